@@ -1,0 +1,1 @@
+"""The entry points: check the arguments, build a search and run it."""

@@ -1,0 +1,1 @@
+"""What every method shares: the space, the search protocol, the Gaussian and results."""

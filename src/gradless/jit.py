@@ -1,0 +1,61 @@
+"""The one way in which hot loops are compiled."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from gradless import clock
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reassociation lets sums vectorize. The flags that assume finite values stay off, so that NaN
+# and infinity can still be detected.
+FAST_MATH = {"contract", "arcp", "nsz", "reassoc"}
+
+
+def compiled(function: Function) -> Function:
+    """Compile `function` on first use, with IEEE arithmetic, and keep the code on disk."""
+    return _compile(function)
+
+
+def vectorized(function: Function) -> Function:
+    """Like `compiled`, but let the compiler reorder arithmetic."""
+    return _compile(function, fastmath=FAST_MATH)
+
+
+def _compile(function: Function, **options: object) -> Function:
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    # With nowhere to write, each process compiles for itself.
+    with contextlib.suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause when our code is not in the cache, and keeps it out of time limits."""
+
+    def __init__(self) -> None:
+        self._said = False
+        self._starts: list[float] = []
+
+    def on_start(self, started: Any) -> None:
+        if _is_ours(started):
+            self._starts.append(clock.now())
+            if not self._said:
+                self._said = True
+                print("gradless: compiling, which takes a few seconds once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        if _is_ours(ended):
+            clock.set_back(self._starts.pop())
+
+
+def _is_ours(compilation: Any) -> bool:
+    return str(compilation.data["dispatcher"].py_func.__module__).startswith("gradless")
+
+
+event.register("numba:compile", _Notice())

@@ -1,0 +1,130 @@
+"""What the methods that move a Gaussian have in common."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradless.arrays import FloatArray, IntArray
+from gradless.core.box import Bounds, Box
+from gradless.core.errors import require_memory, whole_number
+from gradless.core.gaussian import FIRST_SIGMA, Gaussian, sample
+from gradless.core.search import read_costs
+from gradless.optimizers.stopping import REASONS, judge, new_watch
+from gradless.sampling.noise import NormalNoise
+from gradless.sampling.streams import Seed, generator
+
+MOST_CORRELATED_VARIABLES = 5_000
+
+
+class GaussianSearch:
+    """Draws each generation from a Gaussian. A subclass says how the Gaussian then moves.
+
+    Parameters
+    ----------
+    x0 : array_like
+        The first mean.
+    sigma : float or array_like, optional
+        The first standard deviation, in the variables' units. By default a quarter of each
+        range or, without bounds, half the size of the start.
+    bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
+    integer : array_like of bool, optional
+        Which variables are whole numbers.
+    population : int, optional
+        The points in a generation.
+    seed : int, optional
+    """
+
+    correlated: ClassVar[bool] = False
+    least_population: ClassVar[int] = 2
+    # Whether larger populations search more globally, so that restarts should try them.
+    restarts_grow: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        x0: ArrayLike,
+        sigma: ArrayLike | None = None,
+        *,
+        bounds: Bounds = None,
+        integer: ArrayLike | None = None,
+        population: int | None = None,
+        seed: Seed = None,
+    ) -> None:
+        box = Box.read(x0, sigma, bounds, integer)
+        self.dimension = box.dimension
+        if population is None:
+            population = self._default_population()
+        self.population = whole_number("population", population, self.least_population)
+        self._check_size()
+        self.gaussian = Gaussian(box, self.correlated)
+        self.stop_reason: str | None = None
+        self._rng = generator(seed)
+        self._normal = NormalNoise(self._rng, self.population, self.dimension)
+        self._draws = np.empty((2, self.population, self.dimension))
+        self._watch = new_watch(self.dimension, self.population)
+        self._asked = 0
+        self._prepare()
+
+    @property
+    def recommendation(self) -> FloatArray:
+        return self.gaussian.centre
+
+    @property
+    def step_size(self) -> float:
+        """The typical deviation, as a multiple of the first."""
+        return (
+            float((self.gaussian.spread / self.gaussian.table[FIRST_SIGMA]) @ self.gaussian.sigma)
+            / self.dimension
+        )
+
+    def ask(self) -> FloatArray:
+        """Return a new generation, one point a row."""
+        points, gaussian = self._draw(), self.gaussian
+        sample(gaussian.table, gaussian.factor, points, self._draws)
+        self._asked = self.population
+        return points
+
+    def tell(self, costs: ArrayLike) -> None:
+        """Take the costs of the last generation, in order. NaN and +inf rank last."""
+        values = read_costs(costs, self._asked)
+        self._asked = 0
+        if reason := self._learn(values):
+            self.stop_reason = self.stop_reason or REASONS[reason]
+
+    def _default_population(self) -> int:
+        # Hansen's 4 + 3 ln d, made even so that two workers share it equally.
+        return 2 * math.ceil((4 + int(3 * math.log(self.dimension))) / 2)
+
+    def _prepare(self) -> None:
+        """Set up the method's own state."""
+
+    def _draw(self) -> FloatArray:
+        return self._normal.draw()
+
+    def _learn(self, costs: FloatArray) -> int:
+        """Move the Gaussian, and return the verdict of `judge`."""
+        order = costs.argsort(kind="stable")
+        if costs[order[0]] < math.inf:
+            self._update(costs, order)
+        return judge(
+            self.gaussian.table, self._watch, costs[order[0]], costs[order[len(order) // 2]]
+        )
+
+    def _update(self, costs: FloatArray, order: IntArray) -> None:
+        """Move the Gaussian. `order` ranks the costs, and the first of them is not a failure."""
+        raise NotImplementedError
+
+    def _check_size(self) -> None:
+        name = type(self).__name__
+        if self.correlated and self.dimension > MOST_CORRELATED_VARIABLES:
+            raise ValueError(
+                f"{name} keeps a full covariance matrix, so it takes at most "
+                f"{MOST_CORRELATED_VARIABLES:,} variables, not {self.dimension:,}. "
+                "Use sep_cmaes, which is linear in the number of variables."
+            )
+        require_memory(
+            48 * self.population * self.dimension,
+            f"{name} with {self.population:,} points of {self.dimension:,} variables",
+            "Use a smaller population.",
+        )

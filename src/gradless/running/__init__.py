@@ -1,0 +1,1 @@
+"""Calling the user's function: the driver, the evaluator and the workers."""

@@ -1,0 +1,180 @@
+"""Worker processes that can hang or die without ending the run."""
+
+import contextlib
+import math
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import wait
+from time import monotonic
+from typing import NamedTuple
+
+import cloudpickle
+from loky import cpu_count
+from loky.backend.context import get_context
+
+from gradless import clock
+from gradless.arrays import FloatArray
+from gradless.running.backends import next_chunk_size
+from gradless.running.failures import Failure
+from gradless.running.objective import Chunk, Objective
+from gradless.running.worker import kill_family, serve
+
+_THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
+# A dead worker's pipe stays open if it forked, so its life is checked this often too.
+_PULSE_SECONDS = 0.2
+
+
+class _Job(NamedTuple):
+    first: int
+    end: int
+    suspect: bool = False  # It was held by a worker that died.
+
+
+class _Worker:
+    """One process and its pipe. loky starts it, so scripts need no `__main__` guard."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        context = get_context("loky")
+        self.connection, far_end = context.Pipe()
+        self.process = context.Process(target=serve, args=(far_end, os.getpid()), env=environment)
+        self.process.start()
+        far_end.close()
+        self.briefed = self.ready = False
+        self.job: _Job | None = None
+        self.started = math.inf
+
+    def end(self) -> None:
+        kill_family(self.process.pid)
+        self.process.join()
+        self.connection.close()
+
+
+class WorkerPool:
+    """Shares each batch among `workers` processes, and replaces those that hang or die."""
+
+    def __init__(self, objective: Objective, workers: int, timeout: float | None) -> None:
+        try:
+            self._payload = cloudpickle.dumps(objective)
+        except Exception as error:
+            raise TypeError(
+                f"The function cannot be sent to another process ({error}). Open files, locks "
+                "and connections inside it, or run with workers=1 and no timeout."
+            ) from error
+        self._objective = objective
+        self._timeout = math.inf if timeout is None else timeout
+        self._environment = _thread_limits(max(1, cpu_count() // workers))
+        self._workers = [_Worker(self._environment) for _ in range(workers)]
+        self._size = 1
+
+    def run(
+        self, points: FloatArray, streams: Sequence[int], deadline: float
+    ) -> Iterator[tuple[int, Chunk]]:
+        queue = deque([_Job(0, len(points))])
+        # The rows of a random batch share one generator, so a split would change their values.
+        whole = self._objective.batch and self._objective.takes_rng
+        share = len(points) if whole else math.ceil(len(points) / len(self._workers))
+        while queue or any(worker.job for worker in self._workers):
+            if clock.now() >= deadline:
+                queue.clear()
+            self._hand_out(queue, points, streams, share)
+            for worker in self._with_news():
+                if news := self._hear(worker, queue):
+                    yield news
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().end()
+
+    def _hand_out(
+        self, queue: deque[_Job], points: FloatArray, streams: Sequence[int], share: int
+    ) -> None:
+        if not self._objective.batch:
+            # An evaluation sent alone to a ready worker starts when it is sent, as its clock must.
+            share = min(share, self._size if self._timeout == math.inf else 1)
+        for worker in self._workers:
+            # Should a send fail, `_hear` finds the worker dead.
+            with contextlib.suppress(OSError):
+                if not worker.briefed:
+                    worker.briefed = True
+                    worker.connection.send_bytes(self._payload)
+                elif queue and worker.ready and not worker.job:
+                    job = queue.popleft()
+                    end = min(job.end, job.first + (1 if job.suspect else share))
+                    if end < job.end:
+                        queue.appendleft(job._replace(first=end))
+                    worker.job = job._replace(end=end)
+                    worker.connection.send((points[job.first : end], streams[job.first : end]))
+                    worker.started = monotonic()
+
+    def _with_news(self) -> list[_Worker]:
+        """Wait a little for workers that have answered, died or run out of time."""
+        due = min(worker.started for worker in self._workers) + self._timeout
+        pause = max(0, min(due - monotonic(), _PULSE_SECONDS))
+        spoke = wait([worker.connection for worker in self._workers], pause)
+        return [
+            worker
+            for worker in self._workers
+            if worker.connection in spoke
+            or monotonic() > worker.started + self._timeout
+            or not worker.process.is_alive()
+        ]
+
+    def _hear(self, worker: _Worker, queue: deque[_Job]) -> tuple[int, Chunk] | None:
+        job, elapsed = worker.job, monotonic() - worker.started
+        worker.job, worker.started = None, math.inf
+        try:
+            if not worker.connection.poll():
+                return self._replace(worker, job, elapsed, queue, hung=worker.process.is_alive())
+            answer = worker.connection.recv()
+        except (EOFError, OSError):
+            return self._replace(worker, job, elapsed, queue, hung=False)
+        if isinstance(answer, Failure):
+            raise answer.to_raise()
+        worker.ready = True
+        if job is None:
+            return None
+        self._size, done = next_chunk_size(answer), len(answer.values)
+        if job.first + done < job.end:
+            queue.appendleft(job._replace(first=job.first + done))
+        return job.first, answer
+
+    def _replace(
+        self, worker: _Worker, job: _Job | None, elapsed: float, queue: deque[_Job], hung: bool
+    ) -> tuple[int, Chunk] | None:
+        """Start a new worker, and either fail what the old one held or queue it again."""
+        self._workers.remove(worker)
+        worker.end()
+        death = f"The worker process died with exit code {worker.process.exitcode}"
+        if not worker.ready:
+            raise RuntimeError(f"{death} while it was loading the function.")
+        self._workers.append(_Worker(self._environment))
+        if job is None:
+            return None
+        if hung:
+            failure = Failure("timeout", f"The evaluation ran past timeout={self._timeout:g} s.")
+        elif job.suspect:
+            failure = Failure("crash", f"{death}, twice at this point.")
+        else:
+            queue.appendleft(job._replace(suspect=True))
+            return None
+        count = job.end - job.first
+        failures = dict.fromkeys(range(count), failure)
+        return job.first, Chunk(self._objective.blank(count), (0, elapsed), failures)
+
+
+def _thread_limits(threads: int) -> dict[str, str]:
+    """Return settings that cap numerical libraries at `threads`, unless they are capped lower."""
+    current = {name: os.environ.get(name, "") for name in _THREAD_SETTINGS}
+    return {
+        name: value if value.isdigit() and 0 < int(value) < threads else str(threads)
+        for name, value in current.items()
+    }

@@ -1,0 +1,60 @@
+"""What runs inside a worker process, and how one is ended."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+
+import cloudpickle
+import psutil
+
+from gradless.running.failures import Failure
+
+
+def serve(connection: Connection, parent: int) -> None:
+    """Load the objective, then answer each request with a chunk, or with a fatal `Failure`."""
+    if hasattr(os, "setsid"):
+        # A group of its own lets the worker be ended together with whatever it started.
+        os.setsid()
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    try:
+        objective = cloudpickle.loads(connection.recv_bytes())
+        connection.send(None)
+        while True:
+            chunk = objective.evaluate(*connection.recv())
+            # Workers are killed when the run ends, which would lose buffered prints.
+            sys.stdout.flush()
+            connection.send_bytes(cloudpickle.dumps(chunk))
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            connection.send_bytes(cloudpickle.dumps(Failure.of(error)))
+            connection.recv()
+    finally:
+        kill_family(os.getpid())
+
+
+def kill_family(pid: int) -> None:
+    """Kill a process, its descendants and its process group, which holds any orphans."""
+    family = []
+    with contextlib.suppress(psutil.Error):
+        family = psutil.Process(pid).children(recursive=True)
+    for member in family:
+        with contextlib.suppress(psutil.Error):
+            member.kill()
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+    with contextlib.suppress(psutil.Error):
+        psutil.Process(pid).kill()
+
+
+def _end_with(parent: int) -> None:
+    """Outlive the parent by a moment at most, even after `kill -9`."""
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.1)
+    kill_family(os.getpid())

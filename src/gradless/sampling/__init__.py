@@ -1,0 +1,1 @@
+"""Random streams and ways to draw from them."""

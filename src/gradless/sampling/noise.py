@@ -1,0 +1,32 @@
+"""Standard normal noise for the continuous searches."""
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.jit import compiled
+
+_BLOCK = 16_384
+
+
+class NormalNoise:
+    """Draws many generations of noise at once, as a call costs more than a small generation."""
+
+    def __init__(self, rng: np.random.Generator, count: int, dimension: int) -> None:
+        self._rng = rng
+        self._shape = (min(128, max(1, _BLOCK // (count * dimension))), count, dimension)
+        self._ready: list[FloatArray] = []
+
+    def draw(self) -> FloatArray:
+        """Return a `(count, dimension)` array, which is the caller's to change."""
+        if not self._ready:
+            block = np.empty(self._shape)
+            _fill(self._rng, block.reshape(-1))
+            self._ready = list(block)
+        return self._ready.pop()
+
+
+@compiled
+def _fill(rng: np.random.Generator, block: FloatArray) -> None:
+    # Numba's build of NumPy's algorithm runs at nearly three times the speed.
+    for i in range(len(block)):
+        block[i] = rng.standard_normal()

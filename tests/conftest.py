@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+
+class Counted:
+    """A function that remembers the points it was given."""
+
+    def __init__(self, function):
+        self.function, self.points = function, []
+
+    def __call__(self, x):
+        self.points.append(x.copy())
+        return self.function(x)
+
+
+@pytest.fixture
+def counted():
+    return Counted
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
