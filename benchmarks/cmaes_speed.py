@@ -107,7 +107,7 @@ def workers():
             lambda: gl.minimize(busy, np.ones(10), method="cmaes", budget=400, workers=count)
         )
 
-    one, two = harness.race(lambda: run(1), lambda: run(2), rounds=1)
+    one, two = harness.race(lambda: run(1), lambda: run(2), rounds=2)
     method = "Seconds for 400 evaluations that each compute for 20 ms, start-up included."
     harness.table("Workers", method, ["one", "two", "ratio"], [[one, two, one / two]])
 

@@ -4,8 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from gradless import mdp as mdp
+    from gradless import queues as queues
+    from gradless.api import ordinal as ordinal
     from gradless.api.minimize import maximize as maximize
     from gradless.api.minimize import minimize as minimize
+    from gradless.api.select import select as select
+    from gradless.control.controller import Controller as Controller
     from gradless.core.errors import FailedEvaluationsWarning as FailedEvaluationsWarning
     from gradless.core.result import Result as Result
     from gradless.core.search import Search as Search
@@ -14,13 +19,16 @@ if TYPE_CHECKING:
     from gradless.core.variables import Real as Real
     from gradless.optimizers.cmaes import CMAES as CMAES
     from gradless.optimizers.restarts import Restarts as Restarts
+    from gradless.sampling.alias import AliasTable as AliasTable
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that neither `import gradless` nor a worker pays for Numba.
 _HOMES = {
+    "AliasTable": "sampling.alias",
     "CMAES": "optimizers.cmaes",
     "Choice": "core.variables",
+    "Controller": "control.controller",
     "FailedEvaluationsWarning": "core.errors",
     "Integer": "core.variables",
     "Real": "core.variables",
@@ -29,8 +37,9 @@ _HOMES = {
     "Search": "core.search",
     "maximize": "api.minimize",
     "minimize": "api.minimize",
+    "select": "api.select",
 }
-_MODULES: dict[str, str] = {}
+_MODULES = {"mdp": "mdp", "ordinal": "api.ordinal", "queues": "queues"}
 
 __all__ = [*_HOMES, *_MODULES]
 

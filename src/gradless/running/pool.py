@@ -74,6 +74,7 @@ class WorkerPool:
         self._environment = _thread_limits(max(1, cpu_count() // workers))
         self._workers = [_Worker(self._environment) for _ in range(workers)]
         self._size = 1
+        self._next_pulse = 0.0
 
     def run(
         self, points: FloatArray, streams: Sequence[int], deadline: float
@@ -86,8 +87,8 @@ class WorkerPool:
             if clock.now() >= deadline:
                 queue.clear()
             self._hand_out(queue, points, streams, share)
-            for worker in self._with_news():
-                if news := self._hear(worker, queue):
+            for worker, spoke in self._with_news():
+                if news := self._hear(worker, spoke, queue):
                     yield news
 
     def close(self) -> None:
@@ -115,25 +116,29 @@ class WorkerPool:
                     worker.connection.send((points[job.first : end], streams[job.first : end]))
                     worker.started = monotonic()
 
-    def _with_news(self) -> list[_Worker]:
-        """Wait a little for workers that have answered, died or run out of time."""
+    def _with_news(self) -> list[tuple[_Worker, bool]]:
+        """Wait for workers that have spoken (True), or silently died or run out of time."""
         due = min(worker.started for worker in self._workers) + self._timeout
-        pause = max(0, min(due - monotonic(), _PULSE_SECONDS))
+        pause = max(0, min(due, self._next_pulse) - monotonic())
+        # Read before waiting, so that an answer that came in time is never taken for a hang.
+        now = monotonic()
         spoke = wait([worker.connection for worker in self._workers], pause)
+        if pulse := now >= self._next_pulse:
+            self._next_pulse = now + _PULSE_SECONDS
         return [
-            worker
+            (worker, worker.connection in spoke)
             for worker in self._workers
             if worker.connection in spoke
-            or monotonic() > worker.started + self._timeout
-            or not worker.process.is_alive()
+            or now >= worker.started + self._timeout
+            or (pulse and not worker.process.is_alive())
         ]
 
-    def _hear(self, worker: _Worker, queue: deque[_Job]) -> tuple[int, Chunk] | None:
+    def _hear(self, worker: _Worker, spoke: bool, queue: deque[_Job]) -> tuple[int, Chunk] | None:
         job, elapsed = worker.job, monotonic() - worker.started
         worker.job, worker.started = None, math.inf
+        if not spoke:
+            return self._replace(worker, job, elapsed, queue, hung=worker.process.is_alive())
         try:
-            if not worker.connection.poll():
-                return self._replace(worker, job, elapsed, queue, hung=worker.process.is_alive())
             answer = worker.connection.recv()
         except (EOFError, OSError):
             return self._replace(worker, job, elapsed, queue, hung=False)

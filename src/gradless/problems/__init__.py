@@ -1,0 +1,1 @@
+"""Test functions and ready models, one a module."""
