@@ -1,0 +1,1 @@
+"""Choosing among designs under noise: allocation rules and ordinal formulas."""

@@ -1,0 +1,104 @@
+"""Every replication of a selection, kept so that designs can be compared stream by stream."""
+
+import numpy as np
+
+from gradless.arrays import BoolArray, FloatArray, IntArray
+from gradless.core.tally import Tally
+from gradless.jit import compiled
+
+# A design is set aside once it has this many more failures than values, or this many in a row.
+EXCESS_FAILURES = 5
+FAILURES_IN_A_ROW = 12
+
+
+class Record(Tally):
+    """A tally that also keeps each value, and sets aside the designs that keep failing.
+
+    Attributes
+    ----------
+    paired : bool
+        Whether the n-th attempts of all designs share their random numbers.
+    attempts : int array
+        The replications of each design, failed or not.
+    usable : bool array
+    lumpy : bool
+        Whether a design gave one value twice running, as counts and 0/1 outcomes do.
+    """
+
+    def __init__(self, size: int, paired: bool) -> None:
+        super().__init__(size)
+        self.paired, self.lumpy, self.spent = paired, False, 0
+        self.attempts, self.usable = np.zeros(size, np.int64), np.ones(size, bool)
+        self._streaks, self._latest = np.zeros(size, np.int64), np.full(size, np.nan)
+        self._keys, self._values = np.empty((1024, 2), np.int32), np.empty(1024)
+
+    @property
+    def rows(self) -> tuple[IntArray, FloatArray]:
+        """The design and attempt number of every replication, and its value."""
+        return self._keys[: self.spent], self._values[: self.spent]  # type: ignore[return-value]
+
+    def extend(self, designs: IntArray, values: FloatArray) -> None:
+        start, self.spent = self.spent, self.spent + len(values)
+        if self.spent > len(self._values):
+            self._keys = np.resize(self._keys, (2 * self.spent, 2))
+            self._values = np.resize(self._values, 2 * self.spent)
+        self.add(designs, values)
+        self._values[start : self.spent] = values
+        self.lumpy |= _follow(
+            designs,
+            values,
+            self._keys[start:],
+            self.attempts,
+            self.counts,
+            self._streaks,
+            self._latest,
+            self.usable,
+        )
+
+
+@compiled
+def _follow(
+    designs: IntArray,
+    values: FloatArray,
+    keys: np.ndarray,
+    attempts: IntArray,
+    counts: IntArray,
+    streaks: IntArray,
+    latest: FloatArray,
+    usable: BoolArray,
+) -> bool:
+    """Number the attempts, set failing designs aside, and return whether a value was repeated."""
+    repeated = False
+    for row, i in enumerate(designs):
+        keys[row, 0], keys[row, 1] = i, attempts[i]
+        attempts[i] += 1
+        if np.isfinite(values[row]):
+            repeated |= values[row] == latest[i]
+            streaks[i], latest[i] = 0, values[row]
+        else:
+            streaks[i] += 1
+            if streaks[i] >= FAILURES_IN_A_ROW or attempts[i] - 2 * counts[i] >= EXCESS_FAILURES:
+                usable[i] = False
+    return repeated
+
+
+@compiled
+def in_turns(more: IntArray, attempts: IntArray, most: int) -> tuple[IntArray, IntArray]:
+    """List up to `most` of these further replications, with their attempt numbers.
+
+    Designs take turns, so that a round that is cut short has treated them alike.
+    """
+    total = min(more.sum(), most)
+    designs, numbers = np.empty(total, np.int64), np.empty(total, np.int64)
+    waiting = np.flatnonzero(more)
+    size, row, turn = len(waiting), 0, 0
+    while row < total:
+        previous, size = min(size, total - row), 0
+        for i in waiting[:previous]:
+            designs[row], numbers[row] = i, attempts[i] + turn
+            row += 1
+            if more[i] > turn + 1:
+                waiting[size] = i
+                size += 1
+        turn += 1
+    return designs, numbers

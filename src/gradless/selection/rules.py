@@ -1,0 +1,167 @@
+"""The rules that decide which designs to replicate next."""
+
+import heapq
+import math
+
+import numpy as np
+
+from gradless.arrays import BoolArray, FloatArray, IntArray
+from gradless.jit import compiled
+from gradless.selection.allocation import apportion, ocba_shares
+from gradless.selection.comparison import Comparison, evidence
+from gradless.selection.record import EXCESS_FAILURES, Record
+
+ROUNDS = 20
+FLOOR = 1.5
+PEN = 2.0
+
+
+class Rule:
+    """Gives every design the same number of replications, and is the base of the other rules.
+
+    `horizon` is the number of replications that the run will make, if that is known.
+    """
+
+    first_stage = 2
+
+    def __init__(self, record: Record, top: int, horizon: int | None) -> None:
+        self.record, self.top, self.horizon = record, top, horizon
+
+    def floor(self) -> int:
+        """Return the values that every design should have before any is favoured."""
+        return self.first_stage
+
+    def step(self) -> int:
+        """Return the size of the next round.
+
+        Rounds grow with the run, so that the time spent on planning stays in proportion.
+        """
+        return max(len(self.record.counts), self.record.spent // (1 if self.horizon else 8))
+
+    def contenders(self) -> IntArray:
+        """Return the designs that may still be chosen."""
+        return np.flatnonzero(self.record.usable)
+
+    def plan(self, comparison: Comparison, n: int) -> IntArray:
+        """Return each design's part of the next `n` replications. None at all ends the run."""
+        return apportion(self.record.usable.astype(float), self.record.attempts, n)
+
+
+class OCBA(Rule):
+    """The textbook rule. With common random numbers, it uses the variances of the differences."""
+
+    first_stage = 10
+
+    def step(self) -> int:
+        beyond = self.record.spent - self.first_stage * len(self.record.counts)
+        return max(20, beyond // 8, self.record.spent // 100)
+
+    def plan(self, comparison: Comparison, n: int) -> IntArray:
+        record, (leader, means, _, _, own, shared, _) = self.record, comparison
+        return _ocba(
+            means, own, shared, record.squares, record.counts, leader, record.paired, self.top, n
+        )
+
+
+class TopTwo(Rule):
+    """Replicates the leader and its closest challenger, after EB-TCI (Jourdan et al., 2022)."""
+
+    def floor(self) -> int:
+        # No statistic can tell that a few values were unlucky, or that they missed a rare event.
+        each = (self.horizon or self.record.spent) / len(self.record.counts)
+        return max(self.first_stage, int(FLOOR * math.sqrt(each)))
+
+    def step(self) -> int:
+        if self.horizon is None:
+            return max(4, self.record.spent // 16)
+        return max(4, int((self.horizon - self.floor() * len(self.record.counts)) // ROUNDS))
+
+    def plan(self, comparison: Comparison, n: int) -> IntArray:
+        leader, _, _, gaps, own, shared, freedom = comparison
+        record = self.record
+        return _top_two(leader, gaps, own, shared, freedom, record.counts, record.paired, n, PEN)
+
+
+@compiled
+def shortfall(counts: IntArray, usable: BoolArray, floor: int) -> tuple[IntArray, bool]:
+    """Return what brings the usable designs towards `floor` values, and whether there is any."""
+    more = np.zeros(len(counts), np.int64)
+    for i in range(len(counts)):
+        if usable[i] and counts[i] < floor:
+            # A design that has yet to give a value gets only enough to show that it fails.
+            more[i] = floor - counts[i] if counts[i] else min(floor, EXCESS_FAILURES)
+    return more, bool(more.any())
+
+
+@compiled
+def _ocba(
+    means: FloatArray,
+    own: FloatArray,
+    shared: FloatArray,
+    squares: FloatArray,
+    counts: IntArray,
+    leader: int,
+    paired: bool,
+    top: int,
+    n: int,
+) -> IntArray:
+    live = np.flatnonzero(means < np.inf)
+    costs, variances = np.empty(len(live)), np.empty(len(live))
+    for place, i in enumerate(live):
+        # A sample variance of zero would shut a design out for good.
+        textbook = squares[i] > 0 and not paired
+        costs[place] = means[i]
+        variances[place] = squares[i] / (counts[i] - 1) if textbook else own[i] * counts[i]
+        if paired and own[i] == 0:
+            variances[place] = shared[i] * counts[i]
+    shares = np.zeros(len(means))
+    for place, share in enumerate(ocba_shares(costs, variances, top)):
+        shares[live[place]] = share
+    if paired:
+        # A difference needs the leader's value on the same stream.
+        shares[leader] = shares.max()
+    return apportion(shares, counts, n)
+
+
+@compiled
+def _top_two(
+    leader: int,
+    gaps: FloatArray,
+    own: FloatArray,
+    shared: FloatArray,
+    freedom: FloatArray,
+    counts: IntArray,
+    paired: bool,
+    n: int,
+    pen: float,
+) -> IntArray:
+    """Hand out replications one by one, as if each left the means where they are."""
+    more = np.zeros(len(counts), np.int64)
+
+    def variances(i: int) -> tuple[float, float]:
+        return (
+            own[i] * counts[i] / (counts[i] + more[i]),
+            shared[i] * counts[leader] / (counts[leader] + more[leader]),
+        )
+
+    def safety(i: int) -> float:
+        its_own, its_shared = variances(i)
+        score = evidence(gaps[i], its_own + its_shared, freedom[i] + more[i])
+        # The second term keeps a design from being written off on a few replications.
+        return min(score, 1e3) + pen * math.log(counts[i] + more[i])
+
+    queue = [(safety(i), i) for i in range(len(counts)) if i != leader and gaps[i] < np.inf]
+    heapq.heapify(queue)
+    owed = 0.0
+    for _ in range(n):
+        i = queue[0][1]
+        # The two split the replications as they split the variance of their gap.
+        its_own, its_shared = variances(i)
+        owed += its_shared / (its_own + its_shared) if its_own + its_shared > 0 else 0.5
+        if owed > 0.5 or (paired and counts[i] + more[i] >= counts[leader] + more[leader]):
+            more[leader] += 1
+            owed = max(owed - 1, -0.5)
+        else:
+            more[i] += 1
+        heapq.heapreplace(queue, (safety(i), i))
+    return more

@@ -1,0 +1,262 @@
+"""Selection as an ask/tell search."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradless.arrays import FloatArray, IntArray
+from gradless.core.errors import one_of, positive_number, real_number, whole_number
+from gradless.core.result import Limit
+from gradless.core.search import Stop, read_costs
+from gradless.selection.comparison import Comparison, chance_correct, compare
+from gradless.selection.designs import MOST_DESIGNS
+from gradless.selection.kim_nelson import KimNelson
+from gradless.selection.record import Record, in_turns
+from gradless.selection.rules import OCBA, Rule, TopTwo, shortfall
+
+METHODS = ("auto", "equal", "ocba", "ocba_m", "kn")
+MOST_BUDGET = 10**9
+DEFAULT_CONFIDENCE = 0.95
+
+_RULES = {"auto": TopTwo, "equal": Rule, "ocba": OCBA, "ocba_m": OCBA}
+_NOTHING = np.empty(0, np.int64)
+
+
+class Selector:
+    """Finds the best of some noisy designs, which are numbered from 0. It draws nothing itself.
+
+    Parameters
+    ----------
+    designs : int
+        How many designs there are.
+    budget, method, top, confidence, indifference, first_stage, step, maximize
+        As for `select`.
+    common_random_numbers : bool
+        Say true if you seed each replication with its number in `streams`.
+    first_stream : int
+        The least number in `streams`.
+
+    Attributes
+    ----------
+    streams : list of int
+        The random stream for each replication of the last `ask`.
+    budget : int
+        The most replications that will be asked for.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> search = Selector(5, budget=200)
+    >>> while search.stop_reason is None:
+    ...     designs = search.ask()
+    ...     search.tell(rng.normal((designs - 3) ** 2))
+    >>> search.recommendation, round(search.pcs, 2)
+    (3, 1.0)
+    """
+
+    def __init__(
+        self,
+        designs: int,
+        *,
+        budget: int | None = None,
+        method: str = "auto",
+        top: int = 1,
+        confidence: float | None = None,
+        indifference: float | None = None,
+        common_random_numbers: bool = False,
+        first_stage: int | None = None,
+        step: int | None = None,
+        maximize: bool = False,
+        first_stream: int = 0,
+    ) -> None:
+        size, self.top = whole_number("designs", designs), whole_number("top", top)
+        if size > MOST_DESIGNS:
+            raise ValueError(
+                f"{size:,} designs are over the limit of {MOST_DESIGNS:,}. Take a sample of them."
+            )
+        if self.top > size:
+            raise ValueError(f"top = {top} is more than the {size} designs.")
+        budget = None if budget is None else whole_number("budget", budget)
+        self.method = one_of("method", method, METHODS)
+        self.indifference = 0.0
+        if indifference is not None:
+            self.indifference = positive_number("indifference", indifference)
+            if method == "auto" and self.top == 1:
+                self.method = "kn"
+        if confidence is None and (budget is None or self.method == "kn"):
+            confidence = DEFAULT_CONFIDENCE
+        self.confidence = None if confidence is None else probability("confidence", confidence)
+        self.maximize = maximize
+        self._record = Record(size, bool(common_random_numbers))
+        self._rule = self._make_rule(budget)
+        if first_stage is not None:
+            self._rule.first_stage = whole_number("first_stage", first_stage, 2)
+        self.budget = self._check_budget(budget)
+        self._step = None if step is None else whole_number("step", step)
+        self._first_stream = whole_number("first_stream", first_stream, 0)
+        self._comparison: Comparison | None = None
+        self._asked = 0
+        self._designs = self._attempts = _NOTHING
+        self.streams: list[int] = []
+        self.stop_reason: str | None = None
+        self._plan()
+
+    def _make_rule(self, budget: int | None) -> Rule:
+        if self.method != "kn":
+            horizon = budget if self.confidence is None else None
+            return _RULES[self.method](self._record, self.top, horizon)
+        if not self.indifference:
+            raise ValueError(
+                "method = 'kn' needs indifference, the least gap between means that matters to you."
+            )
+        if self.top > 1:
+            raise ValueError(f"method = 'kn' finds one design, not top = {self.top}. Use 'auto'.")
+        return KimNelson(self._record, self.confidence or DEFAULT_CONFIDENCE, self.indifference)
+
+    def _check_budget(self, budget: int | None) -> int:
+        size, each = len(self._record.counts), self._rule.first_stage
+        if budget is None:
+            budget = MOST_BUDGET if self.method == "kn" else 20_000 + max(100, 2 * each) * size
+            budget = min(budget, MOST_BUDGET)
+        if budget > MOST_BUDGET:
+            raise ValueError(f"budget = {budget:,} is over the limit of {MOST_BUDGET:,}.")
+        if budget < each * size:
+            raise ValueError(
+                f"budget = {budget} cannot pay for the first stage of {each} replications for "
+                f"each of {size} designs. The least that works is {each * size}."
+            )
+        return budget
+
+    def ask(self) -> IntArray:
+        """Return the design of each replication to run next. A design may appear many times."""
+        if self.stop_reason is not None:
+            raise RuntimeError(f"The selection has ended ({self.stop_reason}). Check stop_reason.")
+        self._asked, record = len(self._designs), self._record
+        if record.paired:
+            self.streams = (self._attempts + self._first_stream).tolist()
+        else:
+            first = self._first_stream + record.spent
+            self.streams = list(range(first, first + self._asked))
+        return self._designs.copy()
+
+    def tell(self, costs: ArrayLike) -> None:
+        """Take the values of those replications, in the same order. NaN marks a failure."""
+        self.tell_first(read_costs(costs, self._asked))
+
+    def tell_first(self, values: FloatArray) -> None:
+        """Like `tell`, when only the first replications of the last `ask` could be run."""
+        self._record.extend(self._designs[: len(values)], -values if self.maximize else values)
+        self._asked, self._comparison = 0, None
+        self._plan()
+
+    def _plan(self) -> None:
+        """Work out the next round, or why there is none."""
+        record, rule = self._record, self._rule
+        left, usable = self.budget - record.spent, np.count_nonzero(record.usable)
+        more, short = shortfall(record.counts, record.usable, rule.floor())
+        if usable < self.top:
+            self.stop_reason = Stop.FAILED
+        elif not short:
+            if usable == self.top or self._is_confident():
+                self.stop_reason = Stop.CONVERGED
+            else:
+                n = min(self._step or rule.step(), left)
+                more = rule.plan(self._compared, max(n, 1))
+        self._designs, self._attempts = in_turns(more, record.attempts, left)
+        if self.stop_reason is None and not len(self._designs):
+            self.stop_reason = Limit.BUDGET if more.any() else Stop.CONVERGED
+
+    def _is_confident(self) -> bool:
+        if self.confidence is None or self.method == "kn":
+            return False
+        # Looking after every round gives luck many chances, so the bar is higher than asked.
+        record = self._record
+        each = record.spent / len(record.counts)
+        return each >= 10 and (1 - self.pcs) * STRICT * math.log(each) <= 1 - self.confidence
+
+    @property
+    def _compared(self) -> Comparison:
+        if self._comparison is None:
+            self._comparison = compare(self._record, self.top)
+        return self._comparison
+
+    @property
+    def population(self) -> int:
+        """How many replications the next `ask` returns."""
+        return len(self._designs)
+
+    @property
+    def chosen(self) -> IntArray:
+        """The `top` best designs so far, best first. Fewer if too few have given a value."""
+        means = self._compared.means
+        among = self._rule.contenders()
+        among = among[means[among] < np.inf]
+        if self.top == 1 and len(among):
+            return among[means[among].argmin(keepdims=True)]
+        return among[np.argsort(means[among], kind="stable")[: self.top]]
+
+    @property
+    def recommendation(self) -> int | None:
+        """The best design so far, or None while none can be chosen."""
+        return next(iter(self.chosen.tolist()), None)
+
+    @property
+    def means(self) -> FloatArray:
+        """The estimated means, NaN for a design without a value or that keeps failing."""
+        means = self._compared.means
+        return np.where(means < np.inf, -means if self.maximize else means, np.nan)
+
+    @property
+    def stderr(self) -> FloatArray:
+        """The standard errors of `means`."""
+        return self._compared.stderr.copy()
+
+    @property
+    def counts(self) -> IntArray:
+        """The replications of each design, failed ones included."""
+        return self._record.attempts.copy()
+
+    @property
+    def spent(self) -> int:
+        """How many replications have been told."""
+        return self._record.spent
+
+    @property
+    def set_aside(self) -> int:
+        """How many designs are out because they kept failing."""
+        return int(np.count_nonzero(~self._record.usable))
+
+    @property
+    def next_stream(self) -> int:
+        """The least stream above all that have been told."""
+        record = self._record
+        return self._first_stream + (int(record.attempts.max()) if record.paired else record.spent)
+
+    @property
+    def pcs(self) -> float:
+        """The estimated probability that `chosen` is right, to within any `indifference`."""
+        record = self._record
+        compared = np.count_nonzero(record.usable & (record.counts > 0))
+        if compared < self.top:
+            return 0.0
+        chance = chance_correct(self._compared, self.indifference)
+        return float(chance**2 * compared / np.count_nonzero(record.usable))
+
+    @property
+    def guaranteed(self) -> bool:
+        """Whether Kim and Nelson's procedure ran to its end, with no gaps in its data."""
+        record = self._record
+        complete = not record.failures[record.usable].any()
+        return self.method == "kn" and self.stop_reason == Stop.CONVERGED and complete
+
+
+STRICT = 1.0
+
+
+def probability(name: str, value: object) -> float:
+    """Return `value` as a float strictly between 0 and 1."""
+    number = real_number(name, value)
+    if not 0 < number < 1:
+        raise ValueError(f"{name} = {value!r} must be above 0 and below 1, such as 0.95.")
+    return number
