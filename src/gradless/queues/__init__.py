@@ -1,0 +1,51 @@
+"""Queues: a formula where one exists, and otherwise a fast simulator."""
+
+from gradless.queues.arrivals import Population, Schedule, poisson_process
+from gradless.queues.distributions import (
+    Deterministic,
+    Distribution,
+    Empirical,
+    Erlang,
+    Exponential,
+    Gamma,
+    Hyperexponential,
+    Lognormal,
+    Triangular,
+    Uniform,
+)
+from gradless.queues.estimates import Estimate
+from gradless.queues.formulas import erlang_a, erlang_b, erlang_c, fewest_servers, solve
+from gradless.queues.measures import Measures, Simulation
+from gradless.queues.network import CustomerClass, DeadlockError, Network, Station
+from gradless.queues.simulation import simulate
+from gradless.queues.solution import Solution
+
+__all__ = [
+    "CustomerClass",
+    "DeadlockError",
+    "Deterministic",
+    "Distribution",
+    "Empirical",
+    "Erlang",
+    "Estimate",
+    "Exponential",
+    "Gamma",
+    "Hyperexponential",
+    "Lognormal",
+    "Measures",
+    "Network",
+    "Population",
+    "Schedule",
+    "Simulation",
+    "Solution",
+    "Station",
+    "Triangular",
+    "Uniform",
+    "erlang_a",
+    "erlang_b",
+    "erlang_c",
+    "fewest_servers",
+    "poisson_process",
+    "simulate",
+    "solve",
+]

@@ -1,0 +1,153 @@
+"""The ways in which customers arrive, and samples of Poisson processes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradless.arrays import FloatArray
+from gradless.core.errors import one_of, require_memory, whole_number
+from gradless.queues.distributions import Distribution, Exponential, amount, amounts, distribution
+from gradless.sampling.streams import Seed, generator
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Schedule:
+    """A Poisson rate that changes in steps, and then repeats.
+
+    Parameters
+    ----------
+    rates : array
+        Arrivals per unit of time in each step. Zero is allowed.
+    durations : float or array
+        The length of every step, or of each.
+
+    Examples
+    --------
+    >>> day = Schedule([2, 6, 1], durations=[60, 120, 60])
+    >>> day.period, day.mean_rate
+    (240.0, 3.75)
+    """
+
+    rates: FloatArray
+    durations: FloatArray
+
+    def __init__(self, rates: ArrayLike, durations: ArrayLike) -> None:
+        rates = amounts("rates", rates)
+        if np.ndim(durations) == 0:
+            durations = np.full(len(rates), durations)
+        durations = amounts("durations", durations)
+        amount("The least of durations", float(durations.min()))
+        if len(durations) != len(rates):
+            raise ValueError(
+                f"There are {len(durations)} durations for {len(rates)} rates. "
+                "Give one each, or one number for all."
+            )
+        vars(self).update(rates=rates, durations=durations)
+
+    @property
+    def period(self) -> float:
+        """The time after which the rates repeat."""
+        return float(self.durations.sum())
+
+    @property
+    def mean_rate(self) -> float:
+        """The rate over a whole period."""
+        return float(self.rates @ self.durations) / self.period
+
+    def edges(self) -> tuple[FloatArray, FloatArray]:
+        """Return the times that bound the steps, and the arrivals expected by each."""
+        expected = self.rates * self.durations
+        return np.append(0, self.durations.cumsum()), np.append(0, expected.cumsum())
+
+
+@dataclass(frozen=True)
+class Population:
+    """`size` customers, each of whom comes back a time `away` after leaving.
+
+    `away=Deterministic(0)` keeps a fixed number inside, as in a closed network or a CONWIP line.
+
+    >>> Population(5, away=Exponential(mean=40))
+    Population(size=5, away=Exponential(mean=40, sd=40))
+    """
+
+    size: int
+    away: Distribution
+
+    def __post_init__(self) -> None:
+        vars(self).update(size=whole_number("size", self.size))
+        distribution("away", self.away)
+
+
+Source = Distribution | Schedule | Population | Literal["saturated"]
+
+
+def source(name: str, value: float | Source) -> Source | None:
+    """Return what `value` stands for. A number is a Poisson rate, and a rate of zero is None."""
+    if isinstance(value, Distribution):
+        amount(f"The mean gap of {name}", value.mean)
+    elif isinstance(value, str):
+        one_of(name, value, ["saturated"])
+    elif not isinstance(value, Schedule | Population):
+        return Exponential(rate=value) if amount(name, value, zero=True) else None
+    return value
+
+
+def open_rate(arrivals: Source) -> float | None:
+    """Return the long-run rate, or None where it depends on what happens inside."""
+    if isinstance(arrivals, Distribution):
+        return 1 / arrivals.mean
+    return arrivals.mean_rate if isinstance(arrivals, Schedule) else None
+
+
+def poisson_process(
+    rate: float | Schedule | Callable[[FloatArray], ArrayLike],
+    horizon: float,
+    *,
+    max_rate: float | None = None,
+    seed: Seed = None,
+) -> FloatArray:
+    """Return the sorted times of a Poisson process from 0 to `horizon`.
+
+    Parameters
+    ----------
+    rate : float, Schedule or function
+        A function takes an array of times and returns the rate at each.
+    horizon : float
+    max_rate : float
+        For a function, a bound on its values. The process is thinned from that rate.
+    seed : int or Generator, optional
+
+    Examples
+    --------
+    >>> times = poisson_process(lambda t: 50 + 50 * np.sin(t), 2 * np.pi, max_rate=100, seed=0)
+    >>> bool(np.mean(times < np.pi) > 0.7)
+    True
+    """
+    horizon, rng = amount("horizon", horizon, zero=True), generator(seed)
+    if isinstance(rate, Schedule):
+        times, expected = rate.edges()
+        periods, rest = divmod(horizon, times[-1])
+        total = periods * expected[-1] + np.interp(rest, times, expected)
+        period, within = np.divmod(_scatter(total, 1.0, rng), expected[-1])
+        return period * times[-1] + np.interp(within, expected, times)
+    if not callable(rate):
+        return _scatter(horizon, amount("rate", rate, zero=True), rng)
+    if max_rate is None:
+        raise TypeError("A rate function needs max_rate=, a bound on its values up to the horizon.")
+    times = _scatter(horizon, amount("max_rate", max_rate), rng)
+    rates = np.broadcast_to(rate(times.copy()), times.shape)
+    for index in np.flatnonzero(~((rates >= 0) & (rates <= max_rate * (1 + 1e-12))))[:1]:
+        raise ValueError(
+            f"rate({times[index]:.6g}) = {rates[index]:.6g} is not between 0 and "
+            f"max_rate = {max_rate}. Correct the function or raise max_rate."
+        )
+    return times[rng.random(len(times)) * max_rate < rates]
+
+
+def _scatter(length: float, rate: float, rng: np.random.Generator) -> FloatArray:
+    """Given their number, the points of a Poisson process are independent and uniform."""
+    require_memory(32 * length * rate, f"A sample of {length * rate:.3g} times", "Shorten horizon.")
+    return np.sort(rng.uniform(0, length, rng.poisson(length * rate)))

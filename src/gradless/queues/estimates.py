@@ -1,0 +1,80 @@
+"""Confidence intervals for ratios, from batches of a run or from replications."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+
+_LEAST_SEEN = 6
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """A simulated value, `mean`, with its confidence interval from `low` to `high`.
+
+    Where the run cannot support an interval, `stderr` is NaN and the interval holds every
+    possible value.
+    """
+
+    mean: float
+    low: float
+    high: float
+    stderr: float
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __repr__(self) -> str:
+        if math.isnan(self.stderr):
+            return f"{self.mean:.5g} (too little data for an interval)"
+        return f"{self.mean:.5g} ({self.low:.5g} to {self.high:.5g})"
+
+
+def ratio(
+    totals: FloatArray,
+    bases: FloatArray,
+    confidence: float,
+    batches: int,
+    most: float = math.inf,
+    rare: bool = True,
+) -> Estimate:
+    """Estimate Σ totals / Σ bases, which lies from 0 to `most`.
+
+    The entries are merged into `batches` that are taken to be independent. With 0 there is no
+    interval. Nor is there where few entries saw anything, if that could be for being `rare`.
+    """
+    base = float(bases.sum())
+    # Sums of lengths of time can round to just outside the range.
+    mean = min(max(float(totals.sum()) / base, 0.0), most) if base else math.nan
+    batches = min(batches, len(totals))
+    seen = min(np.count_nonzero(totals), np.count_nonzero(totals / most < bases))
+    if batches < 2 or not base or (rare and seen < min(_LEAST_SEEN, len(totals))):
+        return Estimate(mean, 0.0, most, math.nan)
+    residuals = (totals - mean * bases).reshape(batches, -1).sum(axis=1) * (batches / base)
+    stderr = math.sqrt(residuals @ residuals / (batches * (batches - 1)))
+    reach = _student(batches - 1, confidence) * stderr
+    if mean in (0, most) or not reach:
+        return Estimate(mean, mean, mean, 0.0)
+    # A run that misses the long lines gives both a low mean and a low spread. Intervals for the
+    # logarithm, or the log odds, lean the way that makes up for it.
+    factor = math.exp(min(reach / (mean * (1 - mean / most)), 700))
+    low, high = (mean / (mean / most + (1 - mean / most) * by) for by in (factor, 1 / factor))
+    return Estimate(mean, low, high, stderr)
+
+
+@functools.lru_cache
+def _student(freedom: int, confidence: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + confidence) / 2))
+
+
+def lag_one_correlation(series: FloatArray) -> FloatArray:
+    """Return, for each column, von Neumann's estimate of the correlation between neighbours."""
+    spread = ((series - series.mean(axis=0)) ** 2).sum(axis=0)
+    steps = (np.diff(series, axis=0) ** 2).sum(axis=0)
+    varies = spread > 1e-18 * (series**2).sum(axis=0)
+    return np.where(varies, 1 - steps / (2 * np.where(varies, spread, 1)), 0)
