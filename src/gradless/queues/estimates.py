@@ -53,15 +53,18 @@ def ratio(
     seen = min(np.count_nonzero(totals), np.count_nonzero(totals / most < bases))
     if batches < 2 or not base or (rare and seen < min(_LEAST_SEEN, len(totals))):
         return Estimate(mean, 0.0, most, math.nan)
-    residuals = (totals - mean * bases).reshape(batches, -1).sum(axis=1) * (batches / base)
-    stderr = math.sqrt(residuals @ residuals / (batches * (batches - 1)))
-    reach = _student(batches - 1, confidence) * stderr
-    if mean in (0, most) or not reach:
+    residuals = (totals - mean * bases) / base
+    merged = residuals.reshape(batches, -1).sum(axis=1)
+    stderr = math.sqrt(merged @ merged * batches / (batches - 1))
+    if mean in (0, most) or not stderr:
         return Estimate(mean, mean, mean, 0.0)
-    # A run that misses the long lines gives both a low mean and a low spread. Intervals for the
-    # logarithm, or the log odds, lean the way that makes up for it.
-    factor = math.exp(min(reach / (mean * (1 - mean / most)), 700))
-    low, high = (mean / (mean / most + (1 - mean / most) * by) for by in (factor, 1 / factor))
+    # A run that misses the long lines gives both a low mean and a low spread, and Student's
+    # interval then falls short. So it is laid out in the logarithm, or the log odds, and stretched
+    # on the side to which the entries are skewed. benchmarks/queues_accuracy.py checks the result.
+    reach = _student(batches - 1, confidence) * stderr / (mean * (1 - mean / most))
+    skewness = float(((residuals / math.sqrt(residuals @ residuals)) ** 3).sum())
+    down, up = (min(reach * math.exp(max(side * skewness, 0)), 700) for side in (-1, 1))
+    low, high = (mean / (mean / most + (1 - mean / most) * math.exp(by)) for by in (down, -up))
     return Estimate(mean, low, high, stderr)
 
 

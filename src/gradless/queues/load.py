@@ -6,7 +6,7 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.queues.arrivals import Population, Schedule, open_rate
-from gradless.queues.distributions import Distribution
+from gradless.queues.distributions import Distribution, Lognormal
 from gradless.queues.network import Network, Path
 
 _DENSE_STATIONS = 200
@@ -110,7 +110,8 @@ def relaxation_time(network: Network, measured_flows: FloatArray) -> float:
     arrival_scv = max(s.scv if isinstance(s, Distribution) else 1.0 for s in sources)
     closed = [source for source in sources if isinstance(source, Population)]
     crowd = sum(source.size for source in closed) if len(closed) == len(sources) else math.inf
-    slowest = max([longest_period(network), *(source.away.mean for source in closed)])
+    # The shortest run that is trusted then holds two periods in each of its batches.
+    slowest = max([longest_period(network) / 5, *(source.away.mean for source in closed)])
     for number, station in enumerate(network.stations.values()):
         present = [(rates[number], path) for rates, path in zip(flows, paths, strict=True)]
         present = [(rate, path) for rate, path in present if rate > 0]
@@ -135,5 +136,16 @@ def relaxation_time(network: Network, measured_flows: FloatArray) -> float:
             settling = min(settling, max(times.mean for times in patience if times))
         elif drift < 0 and not any(patience):
             settling = math.inf
+        if 0 < drift < 1 and length == math.inf and not station.patience:
+            # One huge service makes a backlog, and a run must be long enough to hold some.
+            settling += max(_rarity(service) * rate / work * mean for rate, service in services)
         slowest = max(slowest, square / (2 * work) + settling)
     return slowest
+
+
+def _rarity(service: Distribution) -> float:
+    """Return the service time that it takes to sample a heavy tail: E[S] E[S⁴] / E[S²]²."""
+    if not isinstance(service, Lognormal):
+        return 0.0
+    # What a cv of 1 needs is covered by the variance alone.
+    return service.mean * max((1 + service.scv) ** 4 - 16, 0)

@@ -108,9 +108,7 @@ class Measures:
 
     def wait_tail(self, time: float) -> Estimate:
         """Estimate the chance that a customer who is let in waits longer than `time`."""
-        waits = self._waits.sum(axis=1)
-        longer = waits @ (1 - self._share_within(time))
-        return self._ratio(longer, waits.sum(axis=1), 1, self._can_wait)
+        return self._tail(time)
 
     def service_level(self, time: float) -> Estimate:
         """Estimate the share of all arrivals who are served after waiting at most `time`."""
@@ -128,10 +126,10 @@ class Measures:
         if math.isnan(wait):
             return Estimate(wait, 0.0, math.inf, math.nan)
         # Woodruff's method: the uncertainty of the share at that wait, read back as waits.
-        tail = self.wait_tail(wait)
+        tail = self._tail(wait, 1 - share)
         if math.isnan(tail.stderr):
             return Estimate(wait, 0.0, math.inf, math.nan)
-        low, high = (self._quantile(share + side) for side in _sides(tail))
+        low, high = (self._quantile(share + tail.mean - end) for end in (tail.high, tail.low))
         spread = tail.stderr and (high - low) * tail.stderr / (tail.high - tail.low)
         return Estimate(wait, low, high, spread)
 
@@ -194,12 +192,21 @@ class Measures:
         return int(self._seen.totals[self._row, self._classes, COLUMNS[name]].sum())
 
     def _ratio(
-        self, totals: FloatArray, bases: FloatArray, most: float = math.inf, rare: bool = True
+        self,
+        totals: FloatArray,
+        bases: FloatArray,
+        most: float = math.inf,
+        rare: bool = True,
+        tail: float = 1.0,
     ) -> Estimate:
         seen = self._seen
-        return ratio(
-            totals, bases, seen.confidence, seen.verdict.batches, most, rare and seen.random
-        )
+        batches = seen.verdict.batches(tail)
+        return ratio(totals, bases, seen.confidence, batches, most, rare and seen.random)
+
+    def _tail(self, time: float, share: float = 1.0) -> Estimate:
+        waits = self._waits.sum(axis=1)
+        longer = waits @ (1 - self._share_within(time))
+        return self._ratio(longer, waits.sum(axis=1), 1, self._can_wait, share)
 
     def _per_server(self, area: FloatArray) -> Estimate:
         servers = sum(station.servers for station in self._chosen)
@@ -234,11 +241,6 @@ class Measures:
         return float(np.interp(share, shares.repeat(2)[1:-1], waits))
 
 
-def _sides(tail: Estimate) -> tuple[float, float]:
-    """Return how far the share within a wait may lie below and above its estimate."""
-    return tail.mean - tail.high, tail.mean - tail.low
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation(Measures):
     """The answer of `simulate`: the `Measures` of the whole network, and facts about the run.
@@ -267,7 +269,7 @@ class Simulation(Measures):
     @property
     def reliable(self) -> bool:
         """Whether the run is long enough for intervals. If not, `message` says what to do."""
-        return self._seen.verdict.batches > 0
+        return self._seen.verdict.batches() > 0
 
     @property
     def message(self) -> str:

@@ -21,10 +21,19 @@ _SHORTEST_WARMUP = 3
 
 
 class Verdict(NamedTuple):
-    """How many independent batches there are, and if none, why."""
+    """The length of the run in relaxation times, or 0 with the reason why it cannot be trusted."""
 
-    batches: int
+    length: float
+    most_batches: int = 0
     message: str = ""
+
+    def batches(self, tail: float = 1.0) -> int:
+        """Return how many batches are independent, for a figure that rests on this share."""
+        length = self.length * min(4 * tail, 1)
+        if length == math.inf:
+            return self.most_batches
+        batches = 16 if length > 2000 else 8 if length > 300 else 4
+        return min(batches, self.most_batches) if length >= _SHORTEST_RUN else 0
 
 
 class Observations:
@@ -89,11 +98,12 @@ class Observations:
     @cached_property
     def verdict(self) -> Verdict:
         """Judge the length of the run against the model, and then against its own data."""
-        if self.replications > 1 and not self.warmup:
-            return Verdict(layout.SECTIONS)
+        fixed_stretch = not self.warmup or self.duration < 10 * load.longest_period(self.network)
+        if self.replications > 1 and fixed_stretch:
+            return Verdict(math.inf, layout.SECTIONS)
         times = self.sections[:, 0, 0, COLUMNS["time"]]
         if not times.all():
-            return Verdict(0, "The run is too short for intervals. Make it far longer.")
+            return Verdict(0, 0, "The run is too short for intervals. Make it far longer.")
         flows = self.sections[:, :-1, :, COLUMNS["arrived"]].sum(axis=0).T / times.sum()
         relaxation = load.relaxation_time(self.network, flows)
         if self.replications > 1:
@@ -106,10 +116,10 @@ class Observations:
         memory = lag_one_correlation(present).max()
         if memory > 0.8:
             return _too_short("run", math.inf)
-        return Verdict(16 if length > 2000 and memory < 0.4 else 8 if length > 300 else 4)
+        return Verdict(length, 16 if memory < 0.4 else 8 if memory < 0.6 else 4)
 
     def _judge_replications(self, relaxation: float) -> Verdict:
-        if self.warmup < _SHORTEST_WARMUP * relaxation - 2 * load.longest_period(self.network):
+        if self.warmup < _SHORTEST_WARMUP * relaxation:
             return _too_short("warm-up", _SHORTEST_WARMUP * relaxation / self.warmup)
         # In a steady state, as many leave as are let in.
         whole = self.sections[:, -1].sum(axis=1).T
@@ -119,7 +129,7 @@ class Observations:
         needed = 3 + 12 / (len(gains) - 1)
         if self.random and gains.mean() * math.sqrt(len(gains)) > needed * (gains.std(ddof=1) + 1):
             return _too_short("warm-up", math.inf)
-        return Verdict(layout.SECTIONS)
+        return Verdict(math.inf, layout.SECTIONS)
 
 
 def _too_short(what: str, factor: float) -> Verdict:
@@ -129,6 +139,7 @@ def _too_short(what: str, factor: float) -> Verdict:
         else "The lines had not settled, and may be growing without end."
     )
     return Verdict(
+        0,
         0,
         f"The {what} is too short for steady-state intervals. {remedy} "
         "To study a fixed stretch from empty, pass warmup=0 and replications=.",
