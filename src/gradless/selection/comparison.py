@@ -19,7 +19,7 @@ from gradless.selection.record import Record
 # The slope common to all designs weighs as much as this many replications of one.
 _SLOPE_PRIOR = 4.0
 # However alike the variances look, the common one is worth at most these degrees of freedom.
-_MOST_PRIOR_FREEDOM = 10.0
+_MOST_PRIOR_FREEDOM = 30.0
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _WEIGHTS /= _WEIGHTS.sum()
 
@@ -101,10 +101,13 @@ def _compare(
             stderr[i], freedom[i] = np.sqrt(anchor_error), counts[i] - 1
         else:
             surprise = lump + gaps[i] ** 2 if lumpy else 0.0
-            total = squares[i] + prior_freedom * prior + surprise
+            total = max(squares[i] + prior_freedom * prior, surprise)
             own[i] = total / (freedom[i] + prior_freedom)
             # Shrinking a large variance would hide the outlier that may be all of the gap.
             own[i] = max(own[i], squares[i] / max(freedom[i], 1)) * leverage[i]
+            if lumpy:
+                # Its streams may have missed all the anchor's events, leaving the slope unknown.
+                own[i] += _SLOPE_PRIOR * common * (leverage[i] - 1 / counts[i])
         freedom[i] += prior_freedom
     for i in range(size):
         shared[i] = own[leader] + (slopes[i] - slopes[leader]) ** 2 * anchor_error
@@ -146,7 +149,7 @@ def _regress(
             weight += sums[i, 1]
             # Clipped, so that one wild design cannot set the slope of the others.
             pooled += min(max(sums[i, 2], -2 * sums[i, 1]), 2 * sums[i, 1])
-    pooled = min(max(pooled / weight, 0.0), 1.0) if weight > 0 else 1.0
+    pooled = min(max(pooled / weight, 0.0), 1.0) if weight > 1e-9 * squares[anchor] else 1.0
     ridge = _SLOPE_PRIOR * squares[anchor] / freedom[anchor]
     for i in range(len(counts)):
         if i != anchor and means[i] < np.inf:
@@ -194,9 +197,12 @@ def evidence(gap: float, variance: float, freedom: float) -> float:
 
 
 def chance_correct(comparison: Comparison, tolerance: float = 0.0) -> float:
-    """Return the chance, under a flat prior, that no design is misplaced by over `tolerance`."""
+    """Estimate the chance that no design is misplaced by more than `tolerance`."""
     leader, _, _, gaps, own, shared, freedom = comparison
-    return _chance(leader, gaps, own, shared, freedom, tolerance, _NODES, _WEIGHTS)
+    chance = _chance(leader, gaps, own, shared, freedom, tolerance, _NODES, _WEIGHTS)
+    # That is the posterior under a flat prior, which expects wide gaps and so flatters a leader
+    # that owes its place to luck. The discount was fitted to simulated runs.
+    return chance * min(1.0, chance + 0.25)
 
 
 @compiled

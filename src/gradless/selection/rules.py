@@ -11,9 +11,9 @@ from gradless.selection.allocation import apportion, ocba_shares
 from gradless.selection.comparison import Comparison, evidence
 from gradless.selection.record import EXCESS_FAILURES, Record
 
-ROUNDS = 20
-FLOOR = 1.5
-PEN = 2.0
+# More rounds than this made no measurable difference to the chance of a right choice.
+_ROUNDS = 16
+_EXPLORATION = 1.7
 
 
 class Rule:
@@ -69,17 +69,17 @@ class TopTwo(Rule):
     def floor(self) -> int:
         # No statistic can tell that a few values were unlucky, or that they missed a rare event.
         each = (self.horizon or self.record.spent) / len(self.record.counts)
-        return max(self.first_stage, int(FLOOR * math.sqrt(each)))
+        return max(self.first_stage, int(math.sqrt(each)))
 
     def step(self) -> int:
         if self.horizon is None:
             return max(4, self.record.spent // 16)
-        return max(4, int((self.horizon - self.floor() * len(self.record.counts)) // ROUNDS))
+        return max(4, (self.horizon - self.floor() * len(self.record.counts)) // _ROUNDS)
 
     def plan(self, comparison: Comparison, n: int) -> IntArray:
         leader, _, _, gaps, own, shared, freedom = comparison
         record = self.record
-        return _top_two(leader, gaps, own, shared, freedom, record.counts, record.paired, n, PEN)
+        return _top_two(leader, gaps, own, shared, freedom, record.counts, record.paired, n)
 
 
 @compiled
@@ -133,7 +133,6 @@ def _top_two(
     counts: IntArray,
     paired: bool,
     n: int,
-    pen: float,
 ) -> IntArray:
     """Hand out replications one by one, as if each left the means where they are."""
     more = np.zeros(len(counts), np.int64)
@@ -148,7 +147,7 @@ def _top_two(
         its_own, its_shared = variances(i)
         score = evidence(gaps[i], its_own + its_shared, freedom[i] + more[i])
         # The second term keeps a design from being written off on a few replications.
-        return min(score, 1e3) + pen * math.log(counts[i] + more[i])
+        return min(score, 1e3) + _EXPLORATION * math.log(counts[i] + more[i])
 
     queue = [(safety(i), i) for i in range(len(counts)) if i != leader and gaps[i] < np.inf]
     heapq.heapify(queue)

@@ -170,10 +170,11 @@ class Selector:
     def _is_confident(self) -> bool:
         if self.confidence is None or self.method == "kn":
             return False
+        size, spent = len(self._record.counts), self.spent
+        if spent < 30 + 5 * size:  # Too few to trust the variances.
+            return False
         # Looking after every round gives luck many chances, so the bar is higher than asked.
-        record = self._record
-        each = record.spent / len(record.counts)
-        return each >= 10 and (1 - self.pcs) * STRICT * math.log(each) <= 1 - self.confidence
+        return (1 - self.pcs) * math.log(10 + spent / size) <= 1 - self.confidence
 
     @property
     def _compared(self) -> Comparison:
@@ -240,8 +241,12 @@ class Selector:
         compared = np.count_nonzero(record.usable & (record.counts > 0))
         if compared < self.top:
             return 0.0
-        chance = chance_correct(self._compared, self.indifference)
-        return float(chance**2 * compared / np.count_nonzero(record.usable))
+        if self.method == "kn":
+            least = self.confidence if self.guaranteed else None
+            chance = max(chance_correct(self._compared), least or 0.0)
+        else:
+            chance = chance_correct(self._compared, self.indifference)
+        return float(chance * compared / np.count_nonzero(record.usable))
 
     @property
     def guaranteed(self) -> bool:
@@ -249,9 +254,6 @@ class Selector:
         record = self._record
         complete = not record.failures[record.usable].any()
         return self.method == "kn" and self.stop_reason == Stop.CONVERGED and complete
-
-
-STRICT = 1.0
 
 
 def probability(name: str, value: object) -> float:

@@ -1,0 +1,166 @@
+"""Ordinal optimization: settle for a good enough design, and let a crude model find it."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from gradless.api.select import select
+from gradless.arrays import FloatArray, IntArray
+from gradless.core.errors import whole_number
+from gradless.running.evaluator import Evaluator
+from gradless.running.objective import Objective
+from gradless.running.progress import ProgressBar
+from gradless.sampling.streams import Seed, generator, resolve_seed
+from gradless.selection.alignment import (
+    blind_alignment,
+    blind_subset_size,
+    race_alignment,
+    race_subset_size,
+    read_goal,
+)
+from gradless.selection.curves import PerformanceCurve, estimate_curve
+from gradless.selection.designs import MOST_DESIGNS, Designs
+from gradless.selection.screening import Screening, size_subset
+
+__all__ = [
+    "PerformanceCurve",
+    "Screening",
+    "blind_alignment",
+    "blind_subset_size",
+    "estimate_curve",
+    "race_alignment",
+    "race_subset_size",
+    "screen",
+]
+
+_PILOT_REPLICATIONS = 2
+_BUDGET_PER_KEPT = 30
+
+
+def screen(
+    sample: Callable[[np.random.Generator], Any] | Iterable[Any],
+    crude: Callable[..., Any],
+    accurate: Callable[..., Any],
+    *,
+    designs: int | None = None,
+    good: int | None = None,
+    k: int = 1,
+    confidence: float = 0.95,
+    pilot: int = 30,
+    budget: int | None = None,
+    maximize: bool = False,
+    seed: Seed = None,
+    workers: int = 1,
+    timeout: float | None = None,
+    progress: bool | None = None,
+) -> Screening:
+    """Rank many designs with a crude model, and `select` among the best with an accurate one.
+
+    A pilot runs both models on a few designs. That measures the crude model's bias as well as its
+    noise, and so how many designs must be kept.
+
+    Parameters
+    ----------
+    sample : callable or iterable
+        Takes a NumPy generator and returns a design. Or the designs themselves.
+    crude, accurate : callable
+        Each like the `simulate` of `select`. `crude` runs once a design, in any units.
+    designs : int, optional
+        How many to sample, by default 1,000. A list is used whole unless this is given.
+    good, k, confidence
+        Keep enough designs that, with this confidence, `k` of them are among the `good` best. By
+        default `good` is 5% of the designs.
+    pilot : int
+        The designs in the pilot. Each takes two replications of `accurate`.
+    budget : int, optional
+        The most replications of `accurate`, the pilot's included. By default the pilot's, 100,
+        and 30 for each design kept.
+    maximize, seed, workers, timeout, progress
+        As for `select`.
+
+    Returns
+    -------
+    Screening
+
+    Examples
+    --------
+    >>> found = screen(
+    ...     sample=lambda rng: rng.uniform(-1, 1, 3),
+    ...     crude=lambda x: np.abs(x).sum(),
+    ...     accurate=lambda x, rng: x @ x + rng.normal(0, 0.1),
+    ...     seed=0,
+    ... )
+    >>> len(found.kept) < 20, float(found.best @ found.best) < 0.1
+    (True, True)
+    """
+    seed = resolve_seed(seed)
+    rng = generator(seed)
+    domain = _sampled(sample, designs, rng)
+    size = len(domain.items)
+    size, good, k = read_goal(size, math.ceil(size / 20) if good is None else good, k)
+    blind_size = blind_subset_size(size, good, k, confidence)
+    pilot = min(whole_number("pilot", pilot, 10), size)
+    piloting = _PILOT_REPLICATIONS * pilot
+    if budget is not None and whole_number("budget", budget) < (least := piloting + 2 * blind_size):
+        raise ValueError(
+            f"budget = {budget} cannot pay for the pilot and then {blind_size} designs, which a "
+            f"poor crude model would need. The least that works is {least}."
+        )
+    running: dict[str, Any] = {"workers": workers, "timeout": timeout, "progress": progress}
+    rough, exact = (Objective(f, domain, resolve_seed(rng)) for f in (crude, accurate))
+    crude_values = _replicate(rough, np.arange(size), 1, **running)[:, 0]
+    # Shuffled, so that the pilot is a fair sample and ties are broken at random.
+    order = rng.permutation(size)
+    piloted = order[np.argsort(np.isnan(crude_values[order]), kind="stable")[:pilot]]
+    pilot_values = _replicate(exact, piloted, _PILOT_REPLICATIONS, **running)
+    subset = size_subset(crude_values, piloted, pilot_values, good, k, confidence, maximize, rng)
+    if subset.ranked:
+        costs = -crude_values if maximize else crude_values
+        order = order[np.argsort(costs[order], kind="stable")]
+    kept = order[: subset.size]
+    selection = select(
+        accurate,
+        [domain.items[i] for i in kept.tolist()],
+        budget=100 + _BUDGET_PER_KEPT * len(kept) if budget is None else budget - piloting,
+        maximize=maximize,
+        seed=rng,
+        **running,
+    )
+    return Screening(
+        best=selection.best,
+        index=None if selection.index is None else int(kept[selection.index]),
+        selection=selection,
+        designs=domain.items,
+        crude_values=crude_values,
+        kept=kept,
+        alignment=subset.alignment,
+        curve=subset.curve,
+        nfev=piloting + selection.nfev,
+        seed=seed,
+    )
+
+
+def _sampled(sample: Any, count: int | None, rng: np.random.Generator) -> Designs:
+    if count is not None and (count := whole_number("designs", count)) > MOST_DESIGNS:
+        raise ValueError(f"designs = {count:,} is over the limit of {MOST_DESIGNS:,}.")
+    if callable(sample):
+        return Designs([sample(rng) for _ in range(count or 1000)])
+    given = Designs(sample)
+    if count is None or count >= len(given.items):
+        return given
+    return Designs([given.items[i] for i in rng.choice(len(given.items), count, replace=False)])
+
+
+def _replicate(
+    objective: Objective, indices: IntArray, times: int, progress: bool | None, **running: Any
+) -> FloatArray:
+    """Return `times` values for each design, with a stream for each column."""
+    points = objective.domain.points(np.tile(indices, times))
+    streams = np.repeat(np.arange(times), len(indices)).tolist()
+    evaluator = Evaluator(objective, budget=len(points), **running)
+    bar = ProgressBar(progress, len(points), lambda: (evaluator.count, "screening"))
+    with evaluator, closing(bar):
+        return evaluator(points, streams, bar.tick)[1].reshape(times, -1).T
