@@ -1,8 +1,9 @@
-"""The compiled containers of the event loop: a heap of events, and waiting lines.
+"""The compiled containers of the event loop: the pending events, and waiting lines.
 
-Each customer knows their place in the heap, so that serving them replaces their abandonment and
-leaves nothing behind. Taking the first event leaves the root vacant, since the next step is nearly
-always to schedule another, and one pass down the heap then does for both.
+Events are the leaves of a tournament tree, in which each node holds the earlier of its two
+children. Unlike in a heap, the path of an update is known before any comparison, so the processor
+never has to guess. Each customer knows their leaf, and serving them overwrites their abandonment.
+The leaf of the event just taken is left vacant, since the next step usually schedules another.
 """
 
 import math
@@ -15,40 +16,44 @@ from gradless.queues.layout import NOBODY, Records, State
 # Numba checks a signed index for wrapping around, and these are on the hottest path.
 at = np.uint64
 
-
-@inlined
-def _precedes(time: float, rank: int, other_time: float, other_rank: int) -> bool:
-    # Without short circuits, there is no branch to mispredict.
-    return (time < other_time) | ((time == other_time) & (rank < other_rank))
+# Times are compared by their bits, which is quicker and gives the same order. An unused leaf has
+# bits past those of infinity, and links to the next unused leaf in place of a customer.
+_UNUSED = int(np.float64(math.inf).view(np.int64)) + 1
 
 
 @inlined
-def _put(state: State, place: int, time: float, rank: int, customer: int) -> None:
-    event = state.agenda[at(place)]
-    event.time, event.rank, event.customer = time, rank, customer
-    state.customers[at(customer)].place = place
+def _set_leaf(state: State, leaf: int, bits: int, customer: int) -> None:
+    node = state.run[0].leaves + leaf
+    while True:
+        winner = state.agenda[at(node)]
+        winner.bits, winner.customer = bits, customer
+        if node == 1:
+            return
+        rival = state.agenda[at(node ^ 1)]
+        loses = rival.bits < bits
+        if rival.bits == bits:
+            loses = state.customers[at(rival.customer)].rank < state.customers[at(customer)].rank
+        # Written as a choice between two values, this would be compiled to a branch.
+        customer = state.agenda[at(node ^ loses)].customer
+        bits = min(bits, rival.bits)
+        node >>= 1
 
 
 @inlined
-def _settle(state: State, place: int, time: float, rank: int, customer: int) -> None:
-    """Put an event in the heap, moving up or down from the empty `place`."""
-    agenda, size = state.agenda, state.run[0].events
-    while place > 0:
-        parent = agenda[at((place - 1) >> 1)]
-        if not _precedes(time, rank, parent.time, parent.rank):
-            break
-        _put(state, place, parent.time, parent.rank, parent.customer)
-        place = (place - 1) >> 1
-    while 2 * place + 1 < size:
-        below = 2 * place + 1
-        left, right = agenda[at(below)], agenda[at(min(below + 1, size - 1))]
-        below += _precedes(right.time, right.rank, left.time, left.rank)
-        child = agenda[at(below)]
-        if not _precedes(child.time, child.rank, time, rank):
-            break
-        _put(state, place, child.time, child.rank, child.customer)
-        place = below
-    _put(state, place, time, rank, customer)
+def _widen(state: State) -> None:
+    """Make the tree the left half of one twice as wide, whose other leaves are unused."""
+    run = state.run[0]
+    width = run.leaves
+    while width:
+        for column in range(width):
+            state.agenda[2 * width + column] = state.agenda[width + column]
+            leaf = run.leaves + column * (run.leaves // width)
+            added = state.agenda[3 * width + column]
+            added.bits, added.customer = _UNUSED + leaf, leaf + 1
+        width //= 2
+    if not run.leaves:
+        state.agenda[1].customer = 1
+    run.leaves = max(2 * run.leaves, 1)
 
 
 @inlined
@@ -57,36 +62,34 @@ def schedule(state: State, customer: int, time: float) -> None:
     run, who = state.run[0], state.customers[at(customer)]
     # Ties go by status, then to the station listed last, then to the event scheduled first.
     run.scheduled += 1
-    rank = (who.status << 61) - (who.station << 46) + run.scheduled
-    place = who.place
-    if place == NOBODY:
-        place = 0 if run.vacant else run.events
-        run.events += 1 - run.vacant
-        run.vacant = 0
-    _settle(state, place, time, rank, customer)
+    who.rank = (who.status << 61) - (who.station << 46) + run.scheduled
+    if who.leaf == NOBODY:
+        who.leaf, run.vacant = run.vacant, NOBODY
+    if who.leaf == NOBODY:
+        if run.unused == run.leaves:
+            _widen(state)
+        who.leaf = run.unused
+        run.unused = state.agenda[at(run.leaves + who.leaf)].customer
+    _set_leaf(state, who.leaf, np.float64(time).view(np.int64), customer)
 
 
 @inlined
 def next_time(state: State) -> float:
     """Return the time of the first event, or infinity if there is none."""
     run = state.run[0]
-    if run.vacant:
-        run.vacant = 0
-        run.events -= 1
-        if run.events:
-            last = state.agenda[at(run.events)]
-            _settle(state, 0, last.time, last.rank, last.customer)
-    return state.agenda[0].time if run.events else math.inf
+    if run.vacant != NOBODY:
+        _set_leaf(state, run.vacant, _UNUSED + run.vacant, run.unused)
+        run.unused, run.vacant = run.vacant, NOBODY
+    return float(np.int64(min(state.agenda[1].bits, _UNUSED - 1)).view(np.float64))
 
 
 @inlined
 def take_next(state: State) -> int:
-    """Move the clock to the first event, and return its customer."""
-    run, first = state.run[0], state.agenda[0]
-    run.now, run.vacant = first.time, 1
-    first.time = -math.inf  # Nothing may rise into the vacant root.
-    state.customers[at(first.customer)].place = NOBODY
-    return first.customer
+    """Return the customer of the first event, which is then no longer pending."""
+    customer = state.agenda[1].customer
+    who = state.customers[at(customer)]
+    state.run[0].vacant, who.leaf = who.leaf, NOBODY
+    return customer
 
 
 @inlined

@@ -1,7 +1,6 @@
 """Distributions of service times, gaps between arrivals, and patience."""
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,9 @@ from gradless.core.errors import real_number, whole_number
 
 def amount(name: str, value: object, *, zero: bool = False) -> float:
     """Return `value` as a finite float above zero, or also at zero if `zero` allows it."""
+    # A network is built afresh for each replication, and the general check is slow.
+    if (type(value) is float or type(value) is int) and 0 < value < math.inf:
+        return float(value)
     number = real_number(name, value)
     if not (0 < number < math.inf or (zero and number == 0)):
         least = "zero or more" if zero else "above zero"
@@ -42,13 +44,12 @@ def amounts(name: str, values: ArrayLike) -> FloatArray:
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Distribution(ABC):
-    """A random length of time, with its `mean` and standard deviation `sd`."""
+class Distribution:
+    """The base of the random lengths of time, with their `mean` and standard deviation `sd`."""
 
     mean: float
     sd: float
 
-    @abstractmethod
     def __init__(self, mean: float, sd: float, **parameters: object) -> None:
         vars(self).update(mean=mean, sd=sd, **parameters)
 

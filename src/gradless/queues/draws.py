@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 from numba.extending import register_jitable
 
+from gradless.arrays import FloatArray
 from gradless.jit import Function
 from gradless.queues import layout
 from gradless.queues.layout import Records, State
@@ -38,16 +39,39 @@ def _uniform(key: np.uint64) -> float:
     return (float(np.int64(key >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
+def _ziggurat_edges() -> FloatArray:
+    """Return the widths of 256 layers of equal area that cover half of the normal curve."""
+    height = math.exp(-(_TAIL**2) / 2)
+    area = _TAIL * height + math.sqrt(math.pi / 2) * math.erfc(_TAIL / math.sqrt(2))
+    edges = [area / height, _TAIL]
+    for _ in range(254):
+        height += area / edges[-1]
+        edges.append(math.sqrt(-2 * math.log(height)))
+    return np.array([*edges, 0])
+
+
+_TAIL = 3.654152885361009  # Where the tail must begin for the top layer to close.
+_EDGES = _ziggurat_edges()
+
+
 @inlined
 def _normal(key: np.uint64) -> float:
-    """Marsaglia's polar method."""
+    """The ziggurat method of Marsaglia and Tsang (2000). The layer takes bits of its own."""
     while True:
-        other = subkey(key, 1)
-        x, y = 2 * _uniform(key) - 1, 2 * _uniform(other) - 1
-        square = x * x + y * y
-        if square < 1:
-            return x * math.sqrt(-2 * math.log(square) / square)
-        key = subkey(other, 1)
+        layer = np.int64(key & np.uint64(255))
+        x = (2 * _uniform(key) - 1) * _EDGES[layer]
+        if abs(x) < _EDGES[layer + 1]:
+            return x
+        key = subkey(key, 1)
+        while layer == 0:
+            beyond = -math.log(_uniform(key)) / _TAIL
+            if -2 * math.log(_uniform(subkey(key, 5))) > beyond * beyond:
+                return math.copysign(_TAIL + beyond, x)
+            key = subkey(key, 1)
+        bottom, top = math.exp(-(_EDGES[layer] ** 2) / 2), math.exp(-(_EDGES[layer + 1] ** 2) / 2)
+        if bottom + _uniform(key) * (top - bottom) < math.exp(-x * x / 2):
+            return x
+        key = subkey(key, 1)
 
 
 @inlined

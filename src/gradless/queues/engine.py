@@ -14,6 +14,8 @@ from gradless.queues.tables import Tables
 
 # Between these, Python can act on Ctrl-C.
 _EVENTS_BETWEEN_PAUSES = 2**22
+# The tree of events has two nodes a leaf, and its leaves double when they run out.
+_NODES_A_CUSTOMER = 4
 MAX_PRESENT = 10_000_000
 
 
@@ -57,7 +59,7 @@ def _empty(
     )
     room = _slots(sum(tables.sources["size"].tolist()), 256 + 8 * cells)
     run = np.zeros(1, layout.RUN)
-    run["free"], run["seed"] = NOBODY, seed
+    run["free"], run["vacant"], run["seed"] = NOBODY, NOBODY, seed
     lines = np.full((len(tables.stations), 2 * len(set(tables.levels.tolist())) + 2), NOBODY)
     wait_range = np.zeros((cells, layout.BINS, 2))
     wait_range[..., 0] = math.inf
@@ -69,7 +71,7 @@ def _empty(
         lines.view(layout.LINE),
         *ends,
         run=run,
-        agenda=np.empty(room, layout.EVENT),
+        agenda=np.empty(_NODES_A_CUSTOMER * room, layout.EVENT),
         customers=np.empty(room, layout.CUSTOMER),
         visits=np.empty(4096 * records, layout.VISIT),
         tallies=np.zeros(cells, layout.TALLY),
@@ -100,9 +102,8 @@ def _with_room(state: State) -> State:
     if run["alive"] + spare > len(state.customers):
         room = _slots(int(run["alive"]), int(run["alive"]) + spare)
         require_memory(room * 256, f"Room for {room:,} customers", "Shorten the run.")
-        return state._replace(
-            customers=_copy(state.customers, room), agenda=_copy(state.agenda, room)
-        )
+        agenda = _copy(state.agenda, _NODES_A_CUSTOMER * room)
+        return state._replace(customers=_copy(state.customers, room), agenda=agenda)
     rows = 2 * len(state.visits) + spare
     require_memory(2 * rows * layout.VISIT.itemsize, "records=True", "Shorten the run.")
     return state._replace(visits=_copy(state.visits, rows))

@@ -14,8 +14,9 @@ from gradless.queues.solution import Solution
 def solve_network(network: Network) -> Solution:
     """Return the totals for a customer's whole trip, and each station's figures for one visit."""
     _require_product_form(network)
-    load.require_stable_network(network)
-    flows, _ = load.assured_flows(network)
+    traffic = load.traffic(network)
+    load.require_stable_network(network, traffic)
+    flows = traffic.flows
     service = next(iter(network.paths.values())).service
     stations = {
         name: _station(sum(rates[number] for rates in flows), service[number].mean, station.servers)

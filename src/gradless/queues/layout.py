@@ -43,14 +43,14 @@ TALLY = _record(
 
 # A customer has at most one event pending, and exists from when their arrival is scheduled.
 CUSTOMER = _record(
-    ints="status kind level source station target lap ahead behind place number row",
+    ints="status kind level source station target lap ahead behind leaf rank number row",
     floats="entered joined started finished total_wait",
     keys="key",
 )
 # In this order, events at the same instant are handled.
 IN_SERVICE, WAITING, ARRIVING, BLOCKED, UNUSED = range(5)
 
-EVENT = _record(floats="time", ints="rank customer")
+EVENT = _record(ints="bits customer")
 LINE = _record(ints="head tail")
 
 VISIT = _record(ints="customer kind station outcome", floats="arrival start finish departure")
@@ -58,7 +58,7 @@ OUTCOMES = ("served", "abandoned", "lost", "present")
 SERVED, ABANDONED, LOST, PRESENT = range(4)
 
 RUN = _record(
-    ints="events vacant scheduled fresh free alive blocked arrivals visits section group",
+    ints="leaves unused vacant scheduled fresh free alive blocked arrivals visits section group",
     floats="now",
     keys="seed",
 )
@@ -71,7 +71,7 @@ SECTIONS = 32
 GROUPS = 8
 # Bins are even on a log scale, as floats are: the exponent and the leading bits index them.
 BIN_BITS = 5
-OCTAVES = 32
+OCTAVES = 31  # With a power of 2, the same bin of every cell would compete for one cache line.
 BINS = OCTAVES << BIN_BITS
 
 

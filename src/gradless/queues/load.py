@@ -1,6 +1,7 @@
 """How hard each station works, and how long the network takes to forget its past."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,64 +25,66 @@ def require_stable(what: str, load: float, way_out: str = "") -> None:
         )
 
 
-def assured_flows(network: Network) -> tuple[list[list[float]], bool]:
-    """Return arrival rates by class and station, and whether those are all the arrivals.
+class Traffic(NamedTuple):
+    """Arrival rates by class and station, as far as the model alone assures them.
 
     Customers who may have been lost or given up on the way, and those whose source slows down
-    with the network, are left out. That makes the rates a lower bound.
+    with the network, are left out. Unless `complete`, the rates are therefore a lower bound.
     """
-    flows, complete = [], True
+
+    flows: list[list[float]]
+    complete: bool
+    loads: list[float]  # By station, from the customers who cannot go unserved there.
+
+
+def traffic(network: Network) -> Traffic:
+    """Follow the arrivals through the network."""
+    stations = list(network.stations.values())
+    flows, complete, loads = [], True, [0.0] * len(stations)
     for path in network.paths.values():
-        rates = [0.0] * len(network.stations)
+        rates = [0.0] * len(stations)
         for number, arrivals in path.sources.items():
             rates[number] = open_rate(arrivals) or 0.0
             complete &= rates[number] > 0
+        leaks = [
+            path.patience[number] is not None
+            or (each.capacity < math.inf and (each.when_full == "lose" or number in path.sources))
+            for number, each in enumerate(stations)
+        ]
         if any(path.routes):
-            leaks = [_leaks(network, path, *station) for station in enumerate(network.stations)]
             complete &= not any(leaks)
             rates = _solve_traffic(path, rates, leaks)
         flows.append(rates)
-    return flows, complete
-
-
-def _leaks(network: Network, path: Path, number: int, name: str) -> bool:
-    station = network.stations[name]
-    loses = station.when_full == "lose" or number in path.sources
-    return path.patience[number] is not None or (loses and station.capacity < math.inf)
+        for number, station in enumerate(stations):
+            if not leaks[number]:
+                loads[number] += rates[number] * path.service[number].mean / station.servers
+    return Traffic(flows, complete, loads)
 
 
 def _solve_traffic(path: Path, outside: list[float], leaks: list[bool]) -> list[float]:
     """Solve flows = outside + Pᵀ flows."""
     size = len(outside)
-    entries = [(number, number, 1.0) for number in range(size)] + [
-        (target, origin, -share)
-        for origin, route in enumerate(path.routes)
-        for target, share in route.items()
-        if not leaks[origin]
-    ]
-    rows, columns, values = zip(*entries, strict=True)
+    routes = [{} if leak else route for route, leak in zip(path.routes, leaks, strict=True)]
+    targets = [target for route in routes for target in route]
+    origins = [origin for origin, route in enumerate(routes) for _ in route]
+    shares = [share for route in routes for share in route.values()]
     if size <= _DENSE_STATIONS:
-        matrix = np.zeros((size, size))
-        np.add.at(matrix, (rows, columns), values)
+        matrix = np.eye(size)
+        matrix[targets, origins] -= shares
         flows = np.linalg.solve(matrix, outside)
     else:
-        from scipy.sparse import csc_array, linalg
+        from scipy.sparse import csc_array, eye_array, linalg
 
-        flows = linalg.spsolve(csc_array((values, (rows, columns))), np.array(outside))
+        moves = csc_array((shares, (targets, origins)), (size, size))
+        flows = linalg.spsolve(eye_array(size, format="csc") - moves, np.array(outside))
     return np.maximum(flows, 0).tolist()
 
 
-def require_stable_network(network: Network, way_out: str = "") -> None:
+def require_stable_network(network: Network, assured: Traffic, way_out: str = "") -> None:
     """Refuse a network with a station that is sure to get more work than it can do."""
-    flows, _ = assured_flows(network)
-    for number, (name, station) in enumerate(network.stations.items()):
-        work = sum(
-            rates[number] * path.service[number].mean
-            for path, rates in zip(network.paths.values(), flows, strict=True)
-            if not _leaks(network, path, number, name)
-        )
-        what = f"Station {name!r}" if len(network.stations) > 1 else "The queue"
-        require_stable(what, work / station.servers, way_out)
+    names, highest = list(network.stations), max(assured.loads)
+    busiest = f"Station {names[assured.loads.index(highest)]!r}"
+    require_stable(busiest if len(names) > 1 else "The queue", highest, way_out)
 
 
 def outside_rate(network: Network) -> float:
@@ -96,49 +99,53 @@ def longest_period(network: Network) -> float:
     return max((source.period for source in sources if isinstance(source, Schedule)), default=0.0)
 
 
-def relaxation_time(network: Network, measured_flows: FloatArray) -> float:
+def relaxation_time(network: Network, assured: Traffic, measured_flows: FloatArray) -> float:
     """Return about how long the slowest station takes to forget its state.
 
     The work at a busy station moves like a reflected Brownian motion, which forgets in a time of
     variance / drift² (Whitt, "Planning queueing simulations", 1989). This comes from the model
     wherever it can, because a short run that missed the long lines also looks quick to forget.
     """
-    assured, complete = assured_flows(network)
-    flows = assured if complete else measured_flows.tolist()
-    paths = list(network.paths.values())
-    sources = [source for path in paths for source in path.sources.values()]
+    flows = assured.flows if assured.complete else measured_flows.tolist()
+    classes = list(zip(flows, network.paths.values(), strict=True))
+    sources = [source for _, path in classes for source in path.sources.values()]
     arrival_scv = max(s.scv if isinstance(s, Distribution) else 1.0 for s in sources)
     closed = [source for source in sources if isinstance(source, Population)]
     crowd = sum(source.size for source in closed) if len(closed) == len(sources) else math.inf
     # The shortest run that is trusted then holds two periods in each of its batches.
     slowest = max([longest_period(network) / 5, *(source.away.mean for source in closed)])
     for number, station in enumerate(network.stations.values()):
-        present = [(rates[number], path) for rates, path in zip(flows, paths, strict=True)]
-        present = [(rate, path) for rate, path in present if rate > 0]
-        services = [(rate, path.service[number]) for rate, path in present]
-        work = sum(rate * service.mean for rate, service in services)
+        # Per unit of time: customers, their service, its square, and the rarity of its tail.
+        rate = work = square = rarity = patience = 0.0
+        fed = saturated = impatient = False
+        for rates, path in classes:
+            if flow := rates[number]:
+                service, waits = path.service[number], path.patience[number]
+                rate += flow
+                work += flow * service.mean
+                square += flow * (service.mean**2 + service.sd**2)
+                rarity += flow * _rarity(service)
+                patience = max(patience, waits.mean if waits else math.inf)
+                impatient |= waits is not None
+                fed |= number in path.sources
+                saturated |= isinstance(path.sources.get(number), str)
         if not work:
             continue
-        mean = work / sum(rate for rate, _ in services)
-        square = sum(rate * (service.mean**2 + service.sd**2) for rate, service in services)
-        feeds = [path.sources.get(number) for path in paths]
-        scv = arrival_scv if any(feeds) else max(arrival_scv, square / work / mean - 1)
-        variance = max(square + (scv - 1) * work * mean, 0.0)
-        drift = station.servers - work
+        mean, drift = work / rate, station.servers - work
+        scv = arrival_scv if fed else max(arrival_scv, square / work / mean - 1)
+        variance = square + (scv - 1) * work * mean
+        line = (min(station.capacity, crowd) - min(station.servers, crowd)) * mean
         settling = variance / drift**2 if drift else math.inf
-        # A bounded line is crossed in about length² / variance, whatever the load.
-        length = (min(station.capacity, crowd) - min(station.servers, crowd)) * mean
-        if "saturated" in feeds or not variance or station.servers == math.inf:
+        if saturated or variance <= 1e-12 * square or station.servers == math.inf:
             settling = 0
-        elif length < math.inf:
-            settling = min(settling, length**2 / (4 * variance))
-        elif all(patience := [path.patience[number] for _, path in present]):
-            settling = min(settling, max(times.mean for times in patience if times))
-        elif drift < 0 and not any(patience):
+        elif line < math.inf or impatient:
+            # Whatever the load, a bounded line is crossed in about length² / variance.
+            settling = min(settling, line**2 / (4 * variance), patience)
+        elif drift < 0:
             settling = math.inf
-        if 0 < drift < 1 and length == math.inf and not station.patience:
+        elif drift < 1:
             # One huge service makes a backlog, and a run must be long enough to hold some.
-            settling += max(_rarity(service) * rate / work * mean for rate, service in services)
+            settling += rarity / rate
         slowest = max(slowest, square / (2 * work) + settling)
     return slowest
 

@@ -43,6 +43,7 @@ def _advance(state: State, events: int) -> int:
         spare = run.blocked + 2
         if run.alive + spare > len(state.customers) or 0 < len(state.visits) < run.visits + spare:
             return layout.CROWDED
+        run.now = time
         _handle(state, take_next(state))
     return layout.PAUSED
 
@@ -65,8 +66,6 @@ def _handle(state: State, customer: int) -> None:
     elif who.status == layout.WAITING:
         who.target = OUTSIDE
     else:
-        route = state.laws[at(state.cells[cell_of(state, who.station, who)].route)]
-        who.target = int(pick(state, route, _key(state, who, _ROUTE)))
         if len(state.visits):
             state.visits[who.row].finish = run.now
         if _must_hold(state, who):
@@ -154,6 +153,8 @@ def _serve(state: State, customer: int, cell: Records) -> None:
         state.visits[who.row].start = now
     service = draw(state, state.laws[at(cell.service)], _key(state, who, _SERVICE))
     schedule(state, customer, now + service)
+    # Drawn ahead of need, so that nothing has to wait for the answer.
+    who.target = int(pick(state, state.laws[at(cell.route)], _key(state, who, _ROUTE)))
 
 
 @inlined
@@ -234,7 +235,7 @@ def _send(state: State, number: int) -> None:
         who.entered = max(time_when_expected(state, law, source.expected), run.now)
     who.status, who.source, who.kind = layout.ARRIVING, number, source.kind
     who.level, who.station, who.target = state.levels[at(source.kind)], OUTSIDE, source.station
-    who.lap, who.total_wait, who.place = 0, 0.0, NOBODY
+    who.lap, who.total_wait, who.leaf = 0, 0.0, NOBODY
     schedule(state, customer, who.entered)
 
 

@@ -1,8 +1,11 @@
 """The description of a queueing network, checked as it is made."""
 
 import math
+import reprlib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeVar
 
 from gradless.core.errors import one_of, real_number, whole_number
@@ -23,7 +26,9 @@ class DeadlockError(RuntimeError):
 
 def count(name: str, value: float) -> float:
     """Return `value` as a whole number of at least 1, or as infinity."""
-    return math.inf if value == math.inf else whole_number(name, value)
+    if (type(value) is int and value > 0) or value == math.inf:
+        return value
+    return whole_number(name, value)
 
 
 @dataclass(frozen=True)
@@ -134,7 +139,7 @@ class Network:
     Network(stations=['make', 'test'], classes=['all'])
     """
 
-    stations: dict[str, Station]
+    _stations: dict[str, Station]
     paths: dict[str, Path]
 
     def __init__(
@@ -160,7 +165,12 @@ class Network:
         }
         if not any(path.sources for path in paths.values()):
             raise ValueError("Nobody arrives. Give a station an arrival rate above zero.")
-        vars(self).update(stations=stations, paths=paths)
+        vars(self).update(_stations=stations, paths=paths)
+
+    @property
+    def stations(self) -> Mapping[str, Station]:
+        """The stations by name. For another design, make another network."""
+        return MappingProxyType(self._stations)
 
     def __repr__(self) -> str:
         return f"Network(stations={list(self.stations)}, classes={list(self.paths)})"
@@ -179,27 +189,29 @@ def _by_station(
     name: str, given: Mapping[str, Value], numbers: dict[str, int]
 ) -> list[tuple[int, str, Value]]:
     """Return each entry's station number, its name for messages, and its value."""
-    if not isinstance(given, Mapping):
+    if not isinstance(given, dict | Mapping):
         raise TypeError(f"{name} = {given!r} must be a dict whose keys are station names.")
-    for key in given:
-        if key not in numbers:
-            raise ValueError(f"{name} names {key!r}, which is not a station: {list(numbers)}.")
-    return [(numbers[key], f"{name}[{key!r}]", value) for key, value in given.items()]
+    try:
+        return [(numbers[key], f"{name}[{key!r}]", value) for key, value in given.items()]
+    except KeyError as key:
+        known = reprlib.repr(list(numbers))
+        raise ValueError(f"{name} names {key}, which is not among the stations {known}.") from None
 
 
 def _routes(routing: Routing, numbers: dict[str, int]) -> dict[int, dict[int, float]]:
     routes = {}
     for origin, name, row in _by_station("routing", routing, numbers):
-        entries = _by_station(name, row if isinstance(row, Mapping) else {row: 1.0}, numbers)
-        shares = {to: amount(label, share, zero=True) for to, label, share in entries}
+        entries = _by_station(name, {row: 1.0} if isinstance(row, str | int) else row, numbers)
+        shares = {to: amount(label, share, zero=True) for to, label, share in entries if share != 0}
         total = sum(shares.values())
         if total > 1 + ROUNDING:
             raise ValueError(
                 f"{name} sums to {total:.9g}. The probabilities of where to go next must sum to "
                 "at most 1, and the rest leaves the network."
             )
-        scale = total if total > 1 - ROUNDING else 1
-        routes[origin] = {to: share / scale for to, share in shares.items() if share}
+        if total > 1 - ROUNDING:
+            shares = {to: share / total for to, share in shares.items()}
+        routes[origin] = shares
     return routes
 
 
@@ -239,7 +251,7 @@ def _path(
 
 def _check_pace(name: str, arrivals: Source, station: Station, service: Distribution) -> None:
     """Refuse a source that would send endless customers in one instant."""
-    if arrivals == "saturated" and (station.servers == math.inf or not service.mean):
+    if isinstance(arrivals, str) and (station.servers == math.inf or not service.mean):
         raise ValueError(f"{name} is saturated, so it needs finite servers that take some time.")
     instant = isinstance(arrivals, Population) and not arrivals.away.mean and arrivals.size
     if instant > station.capacity:
@@ -250,13 +262,15 @@ def _check_pace(name: str, arrivals: Source, station: Station, service: Distribu
 
 
 def _check_exits(path: Path, names: list[str]) -> None:
-    feeders: list[list[int]] = [[] for _ in names]
+    frontier, feeders = [], defaultdict(list)
     for origin, route in enumerate(path.routes):
+        if exit_share(route):
+            frontier.append(origin)
+            continue
         for target in route:
             feeders[target].append(origin)
-    frontier = [number for number, route in enumerate(path.routes) if exit_share(route)]
     free = set(frontier)
-    while frontier:
+    while frontier and len(free) < len(names):
         found = set(feeders[frontier.pop()]) - free
         free |= found
         frontier += found

@@ -44,6 +44,7 @@ class Observations:
 
     def __init__(self, network: Network, confidence: float, replications: int) -> None:
         self.network, self.confidence, self.replications = network, confidence, replications
+        self.traffic = load.traffic(network)
         self._grid = (len(network.stations) + 1, len(network.paths))
         self._added = 0
 
@@ -86,11 +87,11 @@ class Observations:
     def random(self) -> bool:
         """Whether anything is left to chance."""
         return any(
-            any(len(route) > 1 or 0 < sum(route.values()) < 1 for route in path.routes)
+            any(share < 1 for route in path.routes for share in route.values())
             or any(
                 not isinstance(times, Distribution) or times.sd > 0
                 for times in (*path.sources.values(), *path.service, *path.patience)
-                if times not in (None, "saturated")
+                if not isinstance(times, str | None)
             )
             for path in self.network.paths.values()
         )
@@ -105,7 +106,7 @@ class Observations:
         if not times.all():
             return Verdict(0, 0, "The run is too short for intervals. Make it far longer.")
         flows = self.sections[:, :-1, :, COLUMNS["arrived"]].sum(axis=0).T / times.sum()
-        relaxation = load.relaxation_time(self.network, flows)
+        relaxation = load.relaxation_time(self.network, self.traffic, flows)
         if self.replications > 1:
             return self._judge_replications(relaxation)
         length = times.sum() / relaxation if relaxation else math.inf

@@ -79,9 +79,10 @@ def simulate(
         network = kendall.parse(model, parameters).network()
     replications = whole_number("replications", replications)
     ends, steady = _plan(network, customers, horizon, warmup)
-    if steady:
-        load.require_stable_network(network, " To watch it fill from empty, pass warmup=0.")
     seen = Observations(network, proportion("confidence", confidence), replications)
+    if steady:
+        way_out = " To watch it fill from empty, pass warmup=0."
+        load.require_stable_network(network, seen.traffic, way_out)
     seed, written, visits = resolve_seed(seed), tables.tabulate(network), []
     for replication in range(replications):
         key = tables.stream_key((seed, replication))

@@ -1,5 +1,6 @@
 """A network, written out as the tables that the event loop reads."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Sequence
@@ -8,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
+from gradless.jit import compiled
 from gradless.queues import distributions as times
 from gradless.queues import layout
 from gradless.queues.arrivals import Population, Schedule, Source
-from gradless.queues.layout import NOBODY, OUTSIDE, Records
+from gradless.queues.layout import NOBODY, OUTSIDE, UNLIMITED, Records
 from gradless.queues.network import Network, exit_share
 from gradless.sampling.alias import build_table
 
@@ -37,8 +39,7 @@ class _Laws:
 
     def __init__(self) -> None:
         self.rows: list[tuple[int, int, int, float, float, float]] = []
-        self.accept: list[Sequence[float] | FloatArray] = []
-        self.alias: list[Sequence[int] | IntArray] = []
+        self.weights: list[Sequence[float] | FloatArray] = []
         self.values: list[Sequence[float] | FloatArray] = []
         self._size = 0
         self._numbers: dict[object, int] = {}
@@ -61,7 +62,9 @@ class _Laws:
                 return self._add(layout.EXPONENTIAL, law.mean)
             case Schedule():
                 edges, expected = law.edges()
-                return self._add_table(layout.STEPS, np.append(expected, edges), None)
+                return self._add_table(
+                    layout.STEPS, np.append(expected, edges), np.ones(2 * len(edges))
+                )
             case times.Distribution(sd=0):
                 return self._add(layout.CONSTANT, law.mean)
             case times.Gamma():
@@ -88,17 +91,11 @@ class _Laws:
         self,
         family: int,
         values: Sequence[float] | FloatArray,
-        weights: Sequence[float] | FloatArray | None,
+        weights: Sequence[float] | FloatArray,
     ) -> int:
         size = len(values)
         number = self._add(family, 1, size=size // 2 if family == layout.STEPS else size)
-        accept, alias = (
-            ([1.0] * size, [0] * size)
-            if weights is None or size == 1
-            else build_table(np.array(weights))
-        )
-        self.accept.append(accept)
-        self.alias.append(alias)
+        self.weights.append(weights)
         self.values.append(values)
         self._size += size
         return number
@@ -107,39 +104,54 @@ class _Laws:
 def tabulate(network: Network) -> Tables:
     """Return the tables of an empty network."""
     laws, names, paths = _Laws(), list(network.stations), list(network.paths.values())
+    listed, keys = list(network.stations.values()), [stream_key(name) for name in names]
     sources: list[tuple[float, ...]] = []
     feeds: dict[int, int] = {}
     for kind, (label, path) in enumerate(network.paths.items()):
+        class_key = stream_key(("class", label))
         for number, arrivals in path.sources.items():
-            name = names[number]
             if arrivals == "saturated" and feeds.setdefault(number, len(sources)) != len(sources):
-                raise ValueError(f"Two classes saturate {name!r}, and only one can.")
-            mode, gaps, size = _timing(arrivals, network.stations[name].servers)
-            key = stream_key((label, name))
+                raise ValueError(f"Two classes saturate {names[number]!r}, and only one can.")
+            mode, gaps, size = _timing(arrivals, listed[number].servers)
+            key = class_key ^ keys[number]
             sources.append((mode, number, kind, laws.of_times(gaps), size, 0, 0, key))
     stations, cells, slowest = [], [], 0.0
-    for number, (name, station) in enumerate(network.stations.items()):
-        servers, capacity = (min(n, layout.UNLIMITED) for n in (station.servers, station.capacity))
+    for number, station in enumerate(listed):
+        servers, capacity = min(station.servers, UNLIMITED), min(station.capacity, UNLIMITED)
         blocks, feed = station.when_full == "block", feeds.get(number, NOBODY)
-        stations.append((servers, capacity, blocks, feed, 0, 0, stream_key(name)))
-        pace = max(path.service[number].mean for path in paths) / servers or 1.0
+        stations.append((servers, capacity, blocks, feed, 0, 0, keys[number]))
+        pace = max([path.service[number].mean for path in paths]) / servers or 1.0
         slowest = max(slowest, pace)
         for path in paths:
-            service, patience = map(laws.of_times, (path.service[number], path.patience[number]))
+            service = laws.of_times(path.service[number])
+            patience = laws.of_times(path.patience[number])
             route = laws.of_route(path.routes[number])
             cells.append((service, patience, route, 0, 0, 0, 0, 1 / (pace * _FINEST_WAIT)))
     cells += [(0, 0, 0, 0, 0, 0, 0, 1 / (slowest * _FINEST_WAIT))] * len(paths)
     priorities = sorted({path.priority for path in paths})
+    rows, accept = np.array(laws.rows, layout.LAW), np.concatenate(laws.weights, dtype=float)
     return Tables(
-        np.array(laws.rows, layout.LAW),
-        np.concatenate(laws.accept),
-        np.concatenate(laws.alias),
+        rows,
+        accept,
+        _build_alias_tables(rows, accept),
         np.concatenate(laws.values, dtype=float),
         np.array([priorities.index(path.priority) for path in paths]),
         np.array(sources, layout.SOURCE),
         np.array(stations, layout.STATION),
         np.array(cells, layout.CELL),
     )
+
+
+@compiled
+def _build_alias_tables(laws: Records, weights: FloatArray) -> IntArray:
+    """Turn each law's span of `weights` into its acceptances, and return the aliases."""
+    alias = np.zeros(len(weights), np.int64)
+    for law in laws:
+        if law.size:
+            accept, others = build_table(weights[law.first : law.first + law.size])
+            for index in range(law.size):
+                weights[law.first + index], alias[law.first + index] = accept[index], others[index]
+    return alias
 
 
 def _timing(arrivals: Source, servers: float) -> tuple[int, times.Distribution | Schedule, int]:
@@ -151,6 +163,8 @@ def _timing(arrivals: Source, servers: float) -> tuple[int, times.Distribution |
     return layout.OPEN, arrivals, 1
 
 
+@functools.lru_cache(maxsize=4096, typed=True)
 def stream_key(name: object) -> int:
     """Streams go by name, so that adding a station or a class leaves the others' alone."""
-    return int.from_bytes(hashlib.blake2b(repr(name).encode(), digest_size=8).digest())
+    text = repr(name.item() if isinstance(name, np.generic) else name)
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
