@@ -1,0 +1,270 @@
+"""A checked decision process, and the forms that it can be given in."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from gradless.arrays import BoolArray, FloatArray, IntArray
+from gradless.core.errors import one_of
+from gradless.jit import vectorized
+from gradless.mdp.rows import EPSILON, Rows, Sparse, row_maxima, rows_of
+
+# Wide enough for float32, and too narrow for a typing slip.
+SUM_TOLERANCE = 2e-6
+LARGEST_REWARD = 1e200
+MOST_ENTRIES = 2**31 - 1
+
+
+class Model:
+    """A finite decision process, checked once for any number of solves.
+
+    Parameters
+    ----------
+    transitions : array_like, sparse matrix or list of matrices
+        Dense `(S, A, S)`, sparse `(S*A, S)` with row `s*A + a`, or a list of `A` matrices `(S, S)`.
+    rewards : array_like, shape (S, A)
+        To be maximized. `-inf` forbids an action, whose transitions are then ignored.
+    layout : {"state_first", "action_first"}, optional
+        Whether a dense array is `(S, A, S)` or `(A, S, S)`. Needed only where S equals A.
+    states, actions : sequence, optional
+        A label for each state, and for each state a sequence of labels for its actions.
+    ends : bool
+        Whether the last state stands for the end of an episode. It has no label, and is left out
+        of policies and results.
+    start : array_like, optional
+        The probability that an episode starts in each state. By default all are alike.
+
+    Examples
+    --------
+    >>> Model([[[0.5, 0.5]], [[0.0, 1.0]]], [[1.0], [0.0]])
+    Model(2 states, 1 actions, 3 transitions)
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: ArrayLike,
+        *,
+        layout: str | None = None,
+        states: Sequence[Hashable] | None = None,
+        actions: Sequence[Sequence[Any]] | None = None,
+        ends: bool = False,
+        start: ArrayLike | None = None,
+    ) -> None:
+        self.rewards: FloatArray = np.require(numbers("rewards", rewards), requirements="CW")
+        if self.rewards.ndim != 2 or not self.rewards.size:
+            raise ValueError(
+                f"rewards has shape {self.rewards.shape}, and must be (S, A): one expected reward "
+                "for each state and action."
+            )
+        count, choices = self.rewards.shape
+        self.ends, self.start = ends, start
+        self.states = range(count - ends) if states is None else states
+        self._actions = actions
+        for name, labels in (("states", states), ("actions", actions)):
+            if labels is not None and len(labels) != count - ends:
+                raise ValueError(f"{name} has {len(labels)} entries, for {count - ends} states.")
+        self._check_rewards()
+        self.transitions: Sparse = self._checked(_stacked(transitions, count, choices, layout))
+
+    def __repr__(self) -> str:
+        return (
+            f"Model({len(self.states):,} states, {self.rewards.shape[1]:,} actions, "
+            f"{self.transitions.nnz:,} transitions)"
+        )
+
+    @property
+    def allowed(self) -> BoolArray:
+        return self.rewards > -np.inf
+
+    def actions(self, index: int) -> Sequence[Any]:
+        """Return the labels of the actions in the state at `index`."""
+        return range(self.rewards.shape[1]) if self._actions is None else self._actions[index]
+
+    def index(self, state: Hashable) -> int:
+        """Return the place of `state` in arrays of values and policies."""
+        if state not in self._places:
+            raise KeyError(f"{state!r} is not a state of this model. They are in its .states.")
+        return self._places[state]
+
+    def chain(self, policy: IntArray | FloatArray) -> Sparse:
+        """Return the `(S, S)` transitions under an action a state, or `(S, A)` probabilities."""
+        count, choices = self.rewards.shape
+        if policy.ndim == 1:
+            return self.transitions[np.arange(0, count * choices, choices) + policy]
+        used = np.flatnonzero(policy)
+        mixing = policy.flat[used], (used // choices, used)
+        return sparse.csr_array(mixing, shape=(count, count * choices)) @ self.transitions
+
+    def name(self, index: int, action: int | None = None) -> str:
+        """Describe a state, or a state and an action, for a message."""
+        if index >= len(self.states):
+            return "the end of an episode"
+        state = f"state {self.states[index]!r}"
+        if action is None:
+            return state
+        labels = self.actions(index)
+        return f"{state}, action {labels[action] if action < len(labels) else int(action)!r}"
+
+    @cached_property
+    def _places(self) -> dict[Hashable, int]:
+        return {state: index for index, state in enumerate(self.states)}
+
+    def _check_rewards(self) -> None:
+        rewards = self.rewards
+        if rewards.min() >= -LARGEST_REWARD and rewards.max() <= LARGEST_REWARD:
+            return
+        for state, action in np.argwhere(~(abs(rewards) <= LARGEST_REWARD) & (rewards != -np.inf)):
+            raise ValueError(
+                f"The reward of {self.name(state, action)} is {rewards[state, action]}. It must be "
+                f"a number within ±{LARGEST_REWARD:g}, or -inf to forbid the action."
+            )
+        for state in np.flatnonzero(row_maxima(rewards) == -np.inf):
+            raise ValueError(
+                f"There is no allowed action in {self.name(state)}. If the process ends there, "
+                "give it an action that stays put with reward 0."
+            )
+
+    def _checked(self, matrix: Sparse) -> Sparse:
+        """Return `matrix` with each allowed row summing to 1, and the forbidden rows empty."""
+        if max(matrix.nnz, matrix.shape[0]) > MOST_ENTRIES:
+            raise ValueError(f"The model is over the limit of {MOST_ENTRIES:,} transitions.")
+        starts, columns, weights = rows = rows_of(matrix)
+        allowed, sums = self.allowed.ravel(), np.empty(matrix.shape[0])
+        bad, tidy = _inspect(rows, allowed, matrix.shape[1], sums)
+        if bad >= 0:
+            where = self.name(*divmod(bad, self.rewards.shape[1]))
+            entries = slice(starts[bad], starts[bad + 1])
+            for column, weight in zip(columns[entries], weights[entries], strict=True):
+                if column >= matrix.shape[1]:
+                    raise ValueError(f"There is a transition from {where} to no state ({column}).")
+                if not 0 <= weight < np.inf:
+                    raise ValueError(
+                        f"The probability of going from {where} to {self.name(column)} is "
+                        f"{weight}, and must be between 0 and 1."
+                    )
+            raise ValueError(
+                f"The probabilities of {where} sum to {sums[bad]:.10g}, and must sum to 1. "
+                "Correct them, or forbid the action with a reward of -inf."
+            )
+        if not tidy:
+            lengths = np.diff(starts)
+            kept = np.repeat(allowed, lengths)
+            lengths *= allowed
+            weights = weights[: len(kept)][kept] / np.repeat(sums, lengths)
+            columns = columns[: len(kept)][kept]
+            starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]).astype(np.uint32)
+        return sparse.csr_array(
+            (weights, columns.view(np.int32), starts.view(np.int32)), shape=matrix.shape
+        )
+
+
+@vectorized
+def _inspect(rows: Rows, allowed: BoolArray, states: int, sums: FloatArray) -> tuple[int, bool]:
+    """Return the first bad row or -1, and whether the rows can be used as they are."""
+    starts, columns, weights = rows
+    # Two long loops vectorize. The same tests inside each short row would not.
+    suspect = False
+    for entry in range(starts[-1]):
+        suspect |= (weights[entry] < 0) | (columns[entry] >= np.uint32(states))
+    tidy = True
+    for row in range(len(sums)):
+        first, last = starts[row], starts[row + 1]
+        total = 0.0
+        for entry in range(first, last):
+            total += weights[entry]
+        sums[row] = total
+        if not allowed[row]:
+            tidy &= first == last
+            continue
+        if not abs(total - 1) <= SUM_TOLERANCE:
+            return row, False
+        if suspect:
+            for entry in range(first, last):
+                if weights[entry] < 0 or columns[entry] >= states:
+                    return row, False
+        # The Bellman sweep's allowance for rounding covers a sum that is this close.
+        tidy &= abs(total - 1) <= (last - first) * EPSILON
+    return -1, tidy
+
+
+def numbers(name: str, value: Any) -> FloatArray:
+    """Return `value` as a float array."""
+    try:
+        return np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def distributions(name: str, value: Any) -> FloatArray:
+    """Return `value` as probabilities that sum to 1 along its last axis."""
+    table = np.atleast_1d(numbers(name, value))
+    for index in np.argwhere(~(table >= 0)):
+        raise ValueError(f"{name}{index.tolist()} = {table[*index]} is not a probability.")
+    sums = table.sum(axis=-1)
+    for index in np.argwhere(abs(sums - 1) > SUM_TOLERANCE):
+        where = f"{name}{index.tolist() or ''}"
+        raise ValueError(f"{where} sums to {sums[*index]:.10g}, and must sum to 1.")
+    return table / sums[..., None]
+
+
+def _stacked(transitions: Any, states: int, actions: int, layout: str | None) -> Sparse:
+    """Return any accepted form as CSR with row `s*A + a`."""
+    if layout is not None:
+        one_of("layout", layout, ("state_first", "action_first"))
+    shape = (states * actions, states)
+    if sparse.issparse(transitions):
+        if transitions.shape == shape and layout == "action_first":
+            return _by_state(transitions, states, actions)
+        if transitions.shape in (shape, (states, actions, states)):
+            return transitions.reshape(shape).tocsr()
+        raise _misshapen(transitions.shape, states, actions)
+    if isinstance(transitions, list | tuple) and transitions:
+        if any(map(sparse.issparse, transitions)):
+            shapes = {np.shape(matrix) for matrix in transitions}
+            if len(transitions) != actions or shapes != {(states, states)}:
+                raise _misshapen((len(transitions), *max(shapes)), states, actions)
+            return _by_state(sparse.vstack(list(map(_compressed, transitions))), states, actions)
+        if layout is None and states == actions and isinstance(transitions[0], np.ndarray):
+            layout = "action_first"
+    dense = numbers("transitions", transitions)
+    if dense.shape == shape:
+        return _stacked(_compressed(dense), states, actions, layout)
+    state_first = dense.shape == (states, actions, states) and layout != "action_first"
+    action_first = dense.shape == (actions, states, states) and layout != "state_first"
+    if state_first and action_first and not np.array_equal(dense, dense.swapaxes(0, 1), True):
+        raise ValueError(
+            f"With {states} states and as many actions, transitions could be (S, A, S) or "
+            "(A, S, S), which mean different things. Pass layout='state_first' or "
+            "layout='action_first'."
+        )
+    if not state_first and not action_first:
+        raise _misshapen(dense.shape, states, actions)
+    return _compressed(dense if state_first else dense.swapaxes(0, 1))
+
+
+def _by_state(by_action: Sparse, states: int, actions: int) -> Sparse:
+    return by_action.tocsr()[np.arange(states * actions).reshape(actions, states).T.ravel()]
+
+
+def _compressed(matrix: Any) -> Sparse:
+    """Return CSR rows along the last axis. SciPy's own conversion takes three times as long."""
+    if sparse.issparse(matrix):
+        return matrix.tocsr()
+    dense = numbers("transitions", matrix)
+    present, width = dense != 0, dense.shape[-1]
+    starts = np.concatenate([[0], np.cumsum(np.count_nonzero(present, axis=-1))])
+    columns = np.broadcast_to(np.arange(width, dtype=np.int32), dense.shape)[present]
+    return sparse.csr_array((dense[present], columns, starts), shape=(len(starts) - 1, width))
+
+
+def _misshapen(shape: tuple[int, ...], states: int, actions: int) -> ValueError:
+    return ValueError(
+        f"transitions has shape {shape}, but rewards has {states} states and {actions} actions. "
+        f"Give a dense {(states, actions, states)} array, a sparse {(states * actions, states)} "
+        f"matrix, or a list of {actions} matrices of shape {(states, states)}."
+    )

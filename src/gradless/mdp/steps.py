@@ -1,0 +1,128 @@
+"""The methods. Each proposes a step for the values; the sweep that follows judges it."""
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.mdp.bellman import Bellman
+from gradless.mdp.following import FollowingChain
+from gradless.mdp.linear import APERIODIC_PACE, LinearSolver, sweeps
+from gradless.mdp.marching import march, relax
+from gradless.mdp.model import Model
+
+LEAST_LEAK = 1e-12
+
+
+class ValueIteration:
+    """Steps to Tv."""
+
+    def __init__(self, model: Model, bellman: Bellman) -> None:
+        self._model, self._bellman = model, bellman
+
+    def step(self, needed: float) -> FloatArray:
+        """Return a step, up to a constant. Shrinking the residual by `needed` would be enough."""
+        return self._bellman.residual * (APERIODIC_PACE if self._bellman.discount == 1 else 1.0)
+
+
+class ModifiedPolicyIteration(ValueIteration):
+    """Evaluates the greedy policy in part, and further as the policy settles."""
+
+    def __init__(self, model: Model, bellman: Bellman) -> None:
+        super().__init__(model, bellman)
+        self._chain = FollowingChain(bellman.rows, *model.rewards.shape)
+
+    def step(self, needed: float) -> FloatArray:
+        return self._sweeps(needed, patience=50)[0]
+
+    def _sweeps(self, needed: float, patience: int) -> tuple[FloatArray, bool]:
+        bellman = self._bellman
+        reduction = min(0.1, max(needed, 1.5 * bellman.changes / len(bellman.values), 1e-10))
+        return sweeps(
+            self._chain.under(bellman.policy),
+            bellman.discount,
+            bellman.residual,
+            reduction,
+            patience,
+        )
+
+
+class PolicyIteration(ModifiedPolicyIteration):
+    """Evaluates the greedy policy in full.
+
+    Without a discount the system is singular, so the chain is made to leak a little. That slows
+    only what mixes more slowly than the leak, and copes with policies that split the chain.
+    """
+
+    def __init__(self, model: Model, bellman: Bellman) -> None:
+        super().__init__(model, bellman)
+        self._solver = LinearSolver(len(bellman.values))
+        self._leak = 1e-7
+        # The residual's spread before the last step, and how much of it the leak let through.
+        self._spread, self._leaked = np.inf, 0.0
+
+    def step(self, needed: float) -> FloatArray:
+        return self._solve(1e-10)[0]
+
+    def _solve(self, reduction: float) -> tuple[FloatArray, float | None]:
+        """Return the step, and the residual that it leaves if that is the same in every state."""
+        bellman = self._bellman
+        chain = self._chain.under(bellman.policy)
+        if bellman.spread > self._spread / 2 and self._leaked > bellman.spread / 4:
+            self._leak = max(self._leak / 10, LEAST_LEAK)
+        self._spread = bellman.spread
+        # Where most states have the same residual, removing it leaves the solver least to do.
+        gain = float(np.median(bellman.residual[:: 1 + len(bellman.values) // 1009]))
+        b = bellman.residual - gain
+        step = self._solver.solve(chain, self._leaky_discount(), b, reduction)
+        if step is None:
+            return sweeps(chain, bellman.discount, b, reduction, patience=10_000)[0], None
+        leak = bellman.discount - self._leaky_discount()
+        self._leaked = leak * float(np.ptp(step))
+        level = self._leaked <= 0.02 * bellman.spread
+        return step, gain + leak * float(step.mean()) if level else None
+
+    def _leaky_discount(self) -> float:
+        return min(self._bellman.discount, 1 - self._leak)
+
+
+class Auto(PolicyIteration):
+    """Uses plain sweeps while they are quick. Then marches once, and goes on with rough solves."""
+
+    def __init__(self, model: Model, bellman: Bellman) -> None:
+        super().__init__(model, bellman)
+        self._leak = 1e-4
+        self._quick, self._choices = True, model.rewards.shape[1] > 1
+        self._record, self._stalled = np.inf, 0
+
+    def step(self, needed: float) -> FloatArray:
+        bellman = self._bellman
+        self._stalled += 1
+        if bellman.spread <= self._record / 2:
+            self._record, self._stalled = bellman.spread, 0
+        if self._quick:
+            step, self._quick = self._sweeps(needed, patience=8)
+            self._quick &= self._stalled < 4
+            if self._quick:
+                return step
+            self._record = np.inf
+            # Values that have come a long way already are better than a guess.
+            if self._choices and bellman.base is None and needed < 1e-3:
+                guess = march(self._model.transitions, bellman.rewards, self._leaky_discount())
+                return guess - bellman.values
+            return step
+        # Rough solves could cycle and exact ones cannot. So the error allowed follows the least
+        # residual so far, and shrinks during a stall.
+        allowed = 0.02 * 0.3 ** (self._stalled // 4) * self._record
+        step, gain = self._solve(min(0.1, max(allowed / bellman.spread, needed / 3, 1e-10)))
+        if gain is not None and bellman.changes > 1 and self._choices and self._stalled < 16:
+            values = bellman.values + step
+            relax(bellman.rows, bellman.rewards, bellman.discount, gain, values)
+            return values - bellman.values
+        return step
+
+
+METHODS = {
+    "auto": Auto,
+    "value_iteration": ValueIteration,
+    "policy_iteration": PolicyIteration,
+    "modified_policy_iteration": ModifiedPolicyIteration,
+}
