@@ -37,6 +37,7 @@ __all__ = [
 ]
 
 _PILOT_REPLICATIONS = 2
+_KEPT_FROM_PILOT = 3
 _BUDGET_PER_KEPT = 30
 
 
@@ -93,7 +94,7 @@ def screen(
     ...     accurate=lambda x, rng: x @ x + rng.normal(0, 0.1),
     ...     seed=0,
     ... )
-    >>> len(found.kept) < 20, float(found.best @ found.best) < 0.1
+    >>> len(found.kept) < 25, float(found.best @ found.best) < 0.1
     (True, True)
     """
     seed = resolve_seed(seed)
@@ -104,7 +105,8 @@ def screen(
     blind_size = blind_subset_size(size, good, k, confidence)
     pilot = min(whole_number("pilot", pilot, 10), size)
     piloting = _PILOT_REPLICATIONS * pilot
-    if budget is not None and whole_number("budget", budget) < (least := piloting + 2 * blind_size):
+    least = piloting + 2 * min(blind_size + _KEPT_FROM_PILOT, size)
+    if budget is not None and whole_number("budget", budget) < least:
         raise ValueError(
             f"budget = {budget} cannot pay for the pilot and then {blind_size} designs, which a "
             f"poor crude model would need. The least that works is {least}."
@@ -120,7 +122,10 @@ def screen(
     if subset.ranked:
         costs = -crude_values if maximize else crude_values
         order = order[np.argsort(costs[order], kind="stable")]
-    kept = order[: subset.size]
+    # The pilot was a blind pick, so its best few insure against a bias that misleads the ranking.
+    pilot_costs = pilot_values.mean(axis=1) * (-1 if maximize else 1)
+    insurance = piloted[np.argsort(pilot_costs, kind="stable")[:_KEPT_FROM_PILOT]]
+    kept = np.concatenate([order[: subset.size], np.setdiff1d(insurance, order[: subset.size])])
     selection = select(
         accurate,
         [domain.items[i] for i in kept.tolist()],
@@ -157,10 +162,13 @@ def _sampled(sample: Any, count: int | None, rng: np.random.Generator) -> Design
 def _replicate(
     objective: Objective, indices: IntArray, times: int, progress: bool | None, **running: Any
 ) -> FloatArray:
-    """Return `times` values for each design, with a stream for each column."""
+    """Return `times` values for each design.
+
+    Each has its own stream. A shared one would tilt the whole ranking one way, where the horse
+    race assumes independent errors.
+    """
     points = objective.domain.points(np.tile(indices, times))
-    streams = np.repeat(np.arange(times), len(indices)).tolist()
     evaluator = Evaluator(objective, budget=len(points), **running)
     bar = ProgressBar(progress, len(points), lambda: (evaluator.count, "screening"))
     with evaluator, closing(bar):
-        return evaluator(points, streams, bar.tick)[1].reshape(times, -1).T
+        return evaluator(points, range(len(points)), bar.tick)[1].reshape(times, -1).T

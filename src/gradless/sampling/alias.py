@@ -126,9 +126,11 @@ def draw_one(accept: FloatArray, alias: IntArray, uniform: float) -> int:
     """Turn one uniform number in [0, 1) into an outcome."""
     position = uniform * len(accept)
     bucket = int(position)
-    # An unsigned index needs no check for wrapping, and reading both arrays needs no branch.
+    # An unsigned index needs no check for wrapping.
     threshold, other = accept[np.uint64(bucket)], alias[np.uint64(bucket)]
-    return other + (bucket - other) * (position - bucket < threshold)
+    # All ones if accepted. A comparison would compile to a branch that no processor can predict.
+    accepted = int(np.floor(position - bucket - threshold))
+    return other + ((bucket - other) & accepted)
 
 
 @compiled

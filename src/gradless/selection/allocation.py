@@ -77,9 +77,10 @@ def ocba_shares(means: FloatArray, variances: FloatArray, top: int) -> FloatArra
     largest = variances.max()
     if largest == 0 or top >= len(means):
         return np.ones(len(means))
-    # In units of the largest deviation, nothing below overflows.
-    deviation, relative = np.sqrt(largest), variances / largest
     last_in, first_out = boundary(means, top)
+    # In units of the noise where the choice is made, nothing below overflows.
+    unit = max(variances[last_in], variances[first_out]) or largest
+    deviation, relative = np.sqrt(unit), np.minimum(variances / unit, 1e250)
     divide = means[last_in]
     if top > 1:
         # The divide lies equally many deviations from the designs on its two sides.

@@ -42,36 +42,38 @@ class KimNelson(Rule):
         more = np.zeros(len(record.counts), np.int64)
         survivors = self.contenders()
         self._stage = max(self._stage, self.first_stage)
-        if self._first_values is None and not self._end_first_stage():
-            self._stage *= 2
-        else:
-            assert self._first_values is not None
-            survivors = self._survivors = _screen(
-                survivors[np.argsort(comparison.means[survivors], kind="stable")],
-                comparison.means,
-                self._first_values,
-                self._lump,
-                self._h_squared,
-                self._indifference,
-                self._stage,
-                _ALL_PAIRS if len(more) <= _ALL_PAIRS else _LEADING_FEW,
-            )
-            # The bound holds however seldom the sums are looked at.
-            self._stage += 1 + self._stage // 16
+        if record.counts[survivors].min() >= self._stage:
+            if self._first_values is None:
+                self._first_values = self._end_first_stage()
+            if self._first_values is None:
+                self._stage *= 2
+            else:
+                survivors = self._survivors = _screen(
+                    survivors[np.argsort(comparison.means[survivors], kind="stable")],
+                    comparison.means,
+                    self._first_values,
+                    self._lump,
+                    self._h_squared,
+                    self._indifference,
+                    self._stage,
+                    _ALL_PAIRS if len(more) <= _ALL_PAIRS else _LEADING_FEW,
+                )
+                # The bound holds however seldom the sums are looked at.
+                self._stage += 1 + self._stage // 16
         if len(survivors) > 1:
-            more[survivors] = np.maximum(self._stage - record.counts[survivors], 1)
+            more[survivors] = np.maximum(self._stage - record.counts[survivors], 0)
         return more
 
-    def _end_first_stage(self) -> bool:
-        """Fix the variances and the constant h², unless all values so far are the same."""
+    def _end_first_stage(self) -> FloatArray | None:
+        """Fix the constant h² and return the values so far, unless they are all the same."""
         keys, values = self.record.rows
         finite = np.isfinite(values)
         distances = np.diff(np.unique(values[finite]))
         if not len(distances) and self._stage < _LONGEST_FIRST_STAGE:
-            return False
+            return None
         size = len(self.record.counts)
-        self._first_values = np.full((size, keys[:, 1].max() + 1), np.nan)
-        self._first_values[keys[finite, 0], keys[finite, 1]] = values[finite]
+        table = np.full((size, keys[:, 1].max() + 1), np.nan)
+        table[keys[finite, 0], keys[finite, 1]] = values[finite]
         # Outcomes on a lattice, such as 0 and 1, may not have shown their variance yet.
         self._lump = distances.min() ** 2 / self._stage if len(distances) else 0.0
         # Once pairs are skipped, the error is the chance of ever crossing the wrong side of the
@@ -79,7 +81,7 @@ class KimNelson(Rule):
         risk = (1 - self._confidence) / (size - 1) * (2 if size <= _ALL_PAIRS else 1)
         freedom = self._stage - 1
         self._h_squared = freedom * (risk ** (-2 / freedom) - 1)
-        return True
+        return table
 
 
 @compiled
@@ -114,4 +116,4 @@ def _variance_of_differences(first: FloatArray, second: FloatArray) -> float:
             count += 1
             squares += (difference - mean) ** 2 * (count - 1) / count
             mean += (difference - mean) / count
-    return squares / (count - 1) if count > 2 else np.nanvar(first) + np.nanvar(second)
+    return squares / (count - 1) if count > 2 else float(np.nanvar(first) + np.nanvar(second))

@@ -9,6 +9,8 @@ from gradless.jit import compiled
 # A design is set aside once it has this many more failures than values, or this many in a row.
 EXCESS_FAILURES = 5
 FAILURES_IN_A_ROW = 12
+# Penalties such as 1e300 are cut down to a size that can be squared.
+LARGEST_VALUE = 1e150
 
 
 class Record(Tally):
@@ -30,6 +32,7 @@ class Record(Tally):
         self.paired, self.lumpy, self.spent = paired, False, 0
         self.attempts, self.usable = np.zeros(size, np.int64), np.ones(size, bool)
         self._streaks, self._latest = np.zeros(size, np.int64), np.full(size, np.nan)
+        self._excess = np.zeros(size, np.int64)
         self._keys, self._values = np.empty((1024, 2), np.int32), np.empty(1024)
 
     @property
@@ -42,18 +45,19 @@ class Record(Tally):
         if self.spent > len(self._values):
             self._keys = np.resize(self._keys, (2 * self.spent, 2))
             self._values = np.resize(self._values, 2 * self.spent)
-        self.add(designs, values)
-        self._values[start : self.spent] = values
+        kept = self._values[start : self.spent]
+        kept[:] = values
         self.lumpy |= _follow(
             designs,
-            values,
+            kept,
             self._keys[start:],
             self.attempts,
-            self.counts,
+            self._excess,
             self._streaks,
             self._latest,
             self.usable,
         )
+        self.add(designs, kept)
 
 
 @compiled
@@ -62,7 +66,7 @@ def _follow(
     values: FloatArray,
     keys: np.ndarray,
     attempts: IntArray,
-    counts: IntArray,
+    excess: IntArray,
     streaks: IntArray,
     latest: FloatArray,
     usable: BoolArray,
@@ -75,9 +79,12 @@ def _follow(
         if np.isfinite(values[row]):
             repeated |= values[row] == latest[i]
             streaks[i], latest[i] = 0, values[row]
+            excess[i] -= 1
+            values[row] = min(max(values[row], -LARGEST_VALUE), LARGEST_VALUE)
         else:
             streaks[i] += 1
-            if streaks[i] >= FAILURES_IN_A_ROW or attempts[i] - 2 * counts[i] >= EXCESS_FAILURES:
+            excess[i] += 1
+            if streaks[i] >= FAILURES_IN_A_ROW or excess[i] >= EXCESS_FAILURES:
                 usable[i] = False
     return repeated
 

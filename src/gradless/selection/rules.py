@@ -36,7 +36,7 @@ class Rule:
 
         Rounds grow with the run, so that the time spent on planning stays in proportion.
         """
-        return max(len(self.record.counts), self.record.spent // (1 if self.horizon else 8))
+        return max(len(self.record.counts), self.record.spent // (2 if self.horizon else 8))
 
     def contenders(self) -> IntArray:
         """Return the designs that may still be chosen."""
@@ -68,13 +68,18 @@ class TopTwo(Rule):
 
     def floor(self) -> int:
         # No statistic can tell that a few values were unlucky, or that they missed a rare event.
-        each = (self.horizon or self.record.spent) / len(self.record.counts)
+        spent = self.record.spent
+        each = min(self.horizon or spent, 4 * spent) / len(self.record.counts)
         return max(self.first_stage, int(math.sqrt(each)))
 
     def step(self) -> int:
+        spent = self.record.spent
         if self.horizon is None:
-            return max(4, self.record.spent // 16)
-        return max(4, (self.horizon - self.floor() * len(self.record.counts)) // _ROUNDS)
+            return max(4, spent // _ROUNDS)
+        # Early rounds stay small even under a vast budget, as a time limit may end the run.
+        return max(
+            4, min((self.horizon - self.floor() * len(self.record.counts)) // _ROUNDS, spent)
+        )
 
     def plan(self, comparison: Comparison, n: int) -> IntArray:
         leader, _, _, gaps, own, shared, freedom = comparison
@@ -108,12 +113,14 @@ def _ocba(
     live = np.flatnonzero(means < np.inf)
     costs, variances = np.empty(len(live)), np.empty(len(live))
     for place, i in enumerate(live):
-        # A sample variance of zero would shut a design out for good.
         textbook = squares[i] > 0 and not paired
         costs[place] = means[i]
         variances[place] = squares[i] / (counts[i] - 1) if textbook else own[i] * counts[i]
         if paired and own[i] == 0:
             variances[place] = shared[i] * counts[i]
+    # A variance of zero would shut a design out for good.
+    if variances.max() > 0:
+        variances = np.maximum(variances, variances[variances > 0].min())
     shares = np.zeros(len(means))
     for place, share in enumerate(ocba_shares(costs, variances, top)):
         shares[live[place]] = share

@@ -34,7 +34,8 @@ class Screening:
     crude_values : array
         One for each design, NaN where the crude model failed.
     kept : int array
-        The places of the designs that went on to the accurate model.
+        The places of the designs that went on to the accurate model: the subset, then the best
+        three of the pilot.
     alignment : float
         The estimated chance that the kept designs hold `k` good ones.
     curve : PerformanceCurve or None

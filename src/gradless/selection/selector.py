@@ -1,6 +1,7 @@
 """Selection as an ask/tell search."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -95,7 +96,6 @@ class Selector:
         self.budget = self._check_budget(budget)
         self._step = None if step is None else whole_number("step", step)
         self._first_stream = whole_number("first_stream", first_stream, 0)
-        self._comparison: Comparison | None = None
         self._asked = 0
         self._designs = self._attempts = _NOTHING
         self.streams: list[int] = []
@@ -147,7 +147,9 @@ class Selector:
     def tell_first(self, values: FloatArray) -> None:
         """Like `tell`, when only the first replications of the last `ask` could be run."""
         self._record.extend(self._designs[: len(values)], -values if self.maximize else values)
-        self._asked, self._comparison = 0, None
+        self._asked = 0
+        for stale in ("_compared", "pcs"):
+            self.__dict__.pop(stale, None)
         self._plan()
 
     def _plan(self) -> None:
@@ -176,11 +178,9 @@ class Selector:
         # Looking after every round gives luck many chances, so the bar is higher than asked.
         return (1 - self.pcs) * math.log(10 + spent / size) <= 1 - self.confidence
 
-    @property
+    @cached_property
     def _compared(self) -> Comparison:
-        if self._comparison is None:
-            self._comparison = compare(self._record, self.top)
-        return self._comparison
+        return compare(self._record, self.top)
 
     @property
     def population(self) -> int:
@@ -194,7 +194,7 @@ class Selector:
         among = self._rule.contenders()
         among = among[means[among] < np.inf]
         if self.top == 1 and len(among):
-            return among[means[among].argmin(keepdims=True)]
+            return among[[means[among].argmin()]]
         return among[np.argsort(means[among], kind="stable")[: self.top]]
 
     @property
@@ -234,7 +234,7 @@ class Selector:
         record = self._record
         return self._first_stream + (int(record.attempts.max()) if record.paired else record.spent)
 
-    @property
+    @cached_property
     def pcs(self) -> float:
         """The estimated probability that `chosen` is right, to within any `indifference`."""
         record = self._record
