@@ -1,0 +1,75 @@
+"""Fit the polynomials of the kernels' vector maths, and write kernels/coefficients.py.
+
+Run it from anywhere, with mpmath installed: python scripts/fit_polynomials.py
+"""
+
+from pathlib import Path
+
+import mpmath as mp
+
+mp.mp.dps = 60
+TARGET = Path(__file__).parents[1] / "src" / "gradless" / "kernels" / "coefficients.py"
+# Each interval is a little wide, for rounding in the range reduction.
+QUARTER_TURN = (0, (1.01 * mp.pi / 4) ** 2)
+HALF_OCTAVE = 1.01 * mp.log(2) / 2
+
+
+def odd_tail(function, slope=1):
+    """Return P such that function(r) = slope * r + r³ P(r²)."""
+    return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - slope) / z
+
+
+def expm1_tail(r):
+    return mp.hyp1f1(1, 3, r) / 2
+
+
+# The formula, P, its interval, and the number of terms for float32 and for float64.
+FITS = {
+    "SIN": ("sin r = r + r³ P(r²)", odd_tail(mp.sin), QUARTER_TURN, 3, 7),
+    "COS": ("cos r = 1 + r² P(r²)", lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, QUARTER_TURN, 4, 7),
+    "EXPM1": ("exp r - 1 = r + r² P(r)", expm1_tail, (-HALF_OCTAVE, HALF_OCTAVE), 5, 11),
+    "LOG": (
+        "log((1 + r) / (1 - r)) = 2r + r³ P(r²)",
+        odd_tail(lambda r: 2 * mp.atanh(r), 2),
+        (0, 1.01 * (3 - 2 * mp.sqrt(2)) ** 2),
+        3,
+        7,
+    ),
+    "ATAN": ("atan r = r + r³ P(r²)", odd_tail(mp.atan), (0, 1), 8, 20),
+}
+
+
+def split(value, precision, count):
+    """Return `count` floats of `precision` bits whose sum is nearest to `value`."""
+    parts = []
+    for _ in range(count):
+        with mp.workprec(precision):
+            part = +value
+        parts.append(part)
+        value -= part
+    return parts
+
+
+def table(name, comment, single, double):
+    lines = [f"# {comment}", f"{name} = {{"]
+    for bits, numbers in ((32, single), (64, double)):
+        lines += [f"    {bits}: (", *(f"        {float(n)!r}," for n in numbers), "    ),"]
+    return "\n".join([*lines, "}"])
+
+
+def source():
+    tables = [
+        table(name, formula, *(mp.chebyfit(tail, interval, terms) for terms in counts))
+        for name, (formula, tail, interval, *counts) in FITS.items()
+    ]
+    for name, comment, value, count in (
+        ("HALF_PI", "Parts that sum to π/2", mp.pi / 2, 3),
+        ("LOG_2", "Parts that sum to log 2", mp.log(2), 2),
+    ):
+        tables.append(table(name, comment, split(value, 24, count), split(value, 53, count)))
+    summary = "Written by scripts/fit_polynomials.py: by bits of precision, highest power first."
+    return "\n\n".join([f'"""{summary}"""', *tables]) + "\n"
+
+
+if __name__ == "__main__":
+    TARGET.write_text(source(), "utf-8")

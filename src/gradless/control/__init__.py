@@ -1,0 +1,1 @@
+"""Sampling-based control in real time, and the search for feedback policies."""

@@ -1,0 +1,92 @@
+"""How each method turns the costs of the samples into weights, and what it learns from them."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradless.arrays import FloatArray
+from gradless.control.plan import Plan
+from gradless.control.sampler import Sampler
+from gradless.control.settings import Settings
+from gradless.core.cost_weights import elite_weights, softmax_weights
+
+# Both as in iCEM (Pinneri et al., arXiv:2008.06389).
+_KEPT_SHARE = 0.3
+_MOMENTUM = 0.1
+
+
+class Mppi:
+    """Averages the samples with softmax weights (Williams et al., 2017).
+
+    `kept` is the number of samples that a method carries over to the next draw.
+    """
+
+    kept = 0
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def reset(self) -> None:
+        pass
+
+    def before_draw(self, sampler: Sampler, new_step: bool) -> None:
+        pass
+
+    def weights(self, costs: FloatArray) -> FloatArray:
+        return softmax_weights(costs, self._settings.temperature)
+
+    def learn(
+        self, sampler: Sampler, plan: Plan, costs: FloatArray, mean: NDArray[np.float32]
+    ) -> None:
+        pass
+
+
+class PredictiveSampling(Mppi):
+    """Takes the best sample (Howell et al., arXiv:2212.00541)."""
+
+    def weights(self, costs: FloatArray) -> FloatArray:
+        weights = np.zeros(len(costs))
+        best = np.where(np.isfinite(costs), costs, np.inf).argmin()
+        weights[best] = math.isfinite(costs[best])
+        return weights
+
+
+class Cem(Mppi):
+    """Averages the elites, narrows the noise to theirs within a step, and keeps the best few."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        elites = settings.elite_fraction * settings.samples
+        self.kept = min(math.ceil(_KEPT_SHARE * elites), settings.samples - 2)
+        self.reset()
+
+    def reset(self) -> None:
+        self._elites = np.zeros((0, *self._settings.plan.shape))
+
+    def before_draw(self, sampler: Sampler, new_step: bool) -> None:
+        if new_step:
+            sampler.scale[:] = self._settings.sigma
+            self._elites[:, :-1] = self._elites[:, 1:]
+        sampler.include(self._elites)
+
+    def weights(self, costs: FloatArray) -> FloatArray:
+        return elite_weights(costs, self._settings.elite_fraction)
+
+    def learn(
+        self, sampler: Sampler, plan: Plan, costs: FloatArray, mean: NDArray[np.float32]
+    ) -> None:
+        if self.kept:
+            ranked = np.where(np.isfinite(costs), costs, np.inf)
+            best = np.sort(np.argpartition(ranked, self.kept)[: self.kept])
+            self._elites = sampler.controls(sampler.offsets_of(best), plan.centre)
+        if self._settings.iterations > 1:
+            first, second = (
+                sums.sum(axis=0, dtype=float)[: sampler.scale.size].reshape(sampler.scale.shape)
+                for sums in (mean, sampler.weighted_squares())
+            )
+            spread = np.sqrt(np.fmax(second - first**2, 0))
+            sampler.scale[:] = _MOMENTUM * sampler.scale + (1 - _MOMENTUM) * spread
+
+
+METHODS = {"mppi": Mppi, "cem": Cem, "predictive_sampling": PredictiveSampling}

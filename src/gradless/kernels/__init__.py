@@ -1,0 +1,1 @@
+"""Traces NumPy models once, and generates the CPU and CUDA kernels that roll them out."""

@@ -1,0 +1,230 @@
+"""`params`: values that a kernel reads from memory, so that they can change between launches."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradless.kernels import indexing
+from gradless.kernels.elementwise import Element, truth
+from gradless.kernels.graph import Node, as_node
+from gradless.kernels.refusals import refuse
+from gradless.kernels.scan import MAX_ELEMENTS, Arrays, Buffer
+from gradless.kernels.traced import Items, Traced, key_parts, wrap
+
+# Larger arrays are read where they lie, and smaller ones are copied before each launch.
+_COPY_UP_TO = 1024
+_MOST_ITEMS = 50_000
+_READABLE = {np.dtype(code) for code in "?bBhHiIlLqQfd"}
+
+
+class Table(Traced):
+    """An array in memory. Indexing it makes nodes only for what is read."""
+
+    def __init__(
+        self,
+        buffer: Buffer,
+        boolean: bool,
+        start: Node,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+    ) -> None:
+        self._buffer, self._boolean, self._start = buffer, boolean, start
+        self._shape, self._strides = shape, strides
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def items(self) -> Items:
+        if self.size > _MOST_ITEMS:
+            raise refuse(
+                f"This uses all {self.size:,} numbers of an array in params, at every step of "
+                "every rollout. Look up the ones that you need first, then compute with those."
+            )
+        items = np.empty(self.shape, object)
+        for index in np.ndindex(self.shape):
+            items[index] = self.element(index)
+        return items
+
+    @property
+    def T(self) -> "Table":
+        return self._view(self._start, self._shape[::-1], self._strides[::-1])
+
+    def _view(self, start: Node, shape: Any, strides: Any) -> "Table":
+        return Table(self._buffer, self._boolean, start, tuple(shape), tuple(strides))
+
+    def _advance(self, offset: Node, axis: int, index: Element) -> Node:
+        length = self._shape[axis]
+        if isinstance(index, Node):
+            index = indexing.clamped(index, length) if length else None
+        else:
+            index = int(index) % length if -length <= index < length else None
+        if index is None:
+            raise IndexError(f"index is out of bounds for axis {axis} with size {length}")
+        return offset + index * self._strides[axis]
+
+    def element(self, index: tuple[Element, ...]) -> Element:
+        offset = self._start
+        for axis, along in enumerate(index):
+            offset = self._advance(offset, axis, along)
+        return truth(self._buffer[offset]) if self._boolean else self._buffer[offset]
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = key_parts(key)
+        if not all(map(_makes_a_view, parts)):
+            return wrap(indexing.gather(self.shape, parts, self.element))
+        start, shape, strides = self._start, [], []
+        for axis, part in enumerate(indexing.with_all_axes(parts, self.ndim)):
+            if isinstance(part, slice):
+                kept = range(self._shape[axis])[part]
+                start = self._advance(start, axis, kept[0]) if kept else start
+                shape.append(len(kept))
+                strides.append(self._strides[axis] * kept.step)
+            else:
+                start = self._advance(start, axis, np.asarray(part).item())
+        view = self._view(start, shape, strides)
+        return view if shape else Traced(view.items)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise refuse("A model cannot change params. Work on a copy, made with .copy().")
+
+
+def _makes_a_view(part: Any) -> bool:
+    if indexing.is_traced(part):
+        return not part.ndim and not indexing.is_mask(part)
+    return part is ... or isinstance(part, slice | int | np.integer)
+
+
+class _Slot(Protocol):
+    def load(self, value: Any) -> bool:
+        """Take in `value`, or return False if it does not have the layout that was traced."""
+
+    def traced(self) -> Any: ...
+
+
+class Params:
+    """The layout of a `params` dict, and the arrays from which kernels read its numbers.
+
+    `numbers` holds all that are copied. `moved` collects the arrays that kernels must be bound to again. What is not a number, such
+    as a string or a function, is in `fixed`: a model gets it as it is.
+    """
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.arrays: Arrays = {}
+        self.moved: Arrays = {}
+        self.fixed: dict[str, Any] = {}
+        self._copied: list[_Copied] = []
+        root = self.slot(values, "params")
+        self.numbers = np.zeros(sum(slot.size for slot in self._copied))
+        start = 0
+        for slot in self._copied:
+            slot.move_to(self.numbers[start : start + slot.size])
+            start += slot.size
+        self.load, self.traced = root.load, root.traced
+
+    def slot(self, value: Any, label: str) -> _Slot:
+        if isinstance(value, Mapping):
+            return _Branch(value, {k: self.slot(v, f"{label}[{k!r}]") for k, v in value.items()})
+        array = None if hasattr(value, "_fields") else _numbers(value)
+        if array is not None:
+            if _can_stay(value):
+                return _InPlace(self, array, label)
+            self._copied.append(_Copied(self, array, label))
+            return self._copied[-1]
+        if isinstance(value, list | tuple):
+            return _Branch(value, {i: self.slot(v, f"{label}[{i}]") for i, v in enumerate(value)})
+        self.fixed[label] = value
+        return _Fixed(value)
+
+
+def _numbers(value: Any) -> NDArray[Any] | None:
+    try:
+        array = np.asarray(value)
+    except ValueError:  # A ragged list.
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def _can_stay(value: Any) -> bool:
+    if not isinstance(value, np.ndarray) or value.size <= _COPY_UP_TO:
+        return False
+    return value.dtype in _READABLE and (value.flags.c_contiguous or value.flags.f_contiguous)
+
+
+class _Branch:
+    def __init__(self, container: Any, slots: dict[Any, _Slot]) -> None:
+        self._type, self._slots = type(container), slots
+        self._loads = [(key, slot.load) for key, slot in slots.items()]
+
+    def load(self, value: Any) -> bool:
+        if type(value) is not self._type or len(value) != len(self._loads):
+            return False
+        try:
+            for key, load in self._loads:
+                if not load(value[key]):
+                    return False
+        except KeyError:
+            return False
+        return True
+
+    def traced(self) -> Any:
+        values = {key: slot.traced() for key, slot in self._slots.items()}
+        if issubclass(self._type, Mapping):
+            return values
+        return getattr(self._type, "_make", self._type)(values.values())
+
+
+class _Fixed:
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def load(self, value: Any) -> bool:
+        return value is self._value or (isinstance(value, str) and value == self._value)
+
+    def traced(self) -> Any:
+        return self._value
+
+
+class _Copied:
+    def __init__(self, owner: Params, array: NDArray[Any], label: str) -> None:
+        if array.size > MAX_ELEMENTS // 2:
+            raise ValueError(f"{label} has {array.size:,} numbers, over 2**30. Use a coarser one.")
+        self._name, self._shape = f"param{len(owner.arrays)}", array.shape
+        self._boolean = array.dtype.kind == "b"
+        self._arrays, self._moved = owner.arrays, owner.moved
+        self._array = owner.arrays[self._name] = array
+        self._layout, self.size = (array.shape, array.strides, array.dtype), array.size
+
+    def move_to(self, memory: NDArray[np.float64]) -> None:
+        memory[:] = self._array.ravel()
+        self._array = self._arrays[self._name] = memory.reshape(self._shape)
+
+    def load(self, value: Any) -> bool:
+        array = value if type(value) is np.ndarray else _numbers(value)
+        if array is None or array.shape != self._shape:
+            return False
+        if array.dtype.kind not in ("b" if self._boolean else "fiu"):
+            return False
+        self._array[...] = array
+        return True
+
+    def traced(self) -> Any:
+        array = self._array
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        buffer = Buffer(self._name, array.dtype.name)
+        table = Table(buffer, self._boolean, as_node(0, "word"), self._shape, strides)
+        return table if self._shape else Traced(table.items)
+
+
+class _InPlace(_Copied):
+    def load(self, value: Any) -> bool:
+        if not isinstance(value, np.ndarray):
+            return False
+        if (value.shape, value.strides, value.dtype) != self._layout:
+            return False
+        if value is not self._array:
+            self._array = self._arrays[self._name] = self._moved[self._name] = value
+        return True

@@ -1,0 +1,99 @@
+"""Errors for code that cannot be traced. Each shows the user's line and how to rewrite it."""
+
+import contextlib
+import linecache
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Iterator
+from types import FrameType
+
+_LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "numba", "torch", "jax", "pandas"}
+_BATCH = "Code that cannot be rewritten can run on batches of plain arrays, with batch=True."
+_MATH_NAMES = {"pow": "power", "fabs": "abs"} | {
+    name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2")
+}
+
+BRANCH = (
+    "Python needs one truth value here, but each rollout has its own. Write "
+    "np.where(condition, a, b) in place of `if`, & and | in place of `and` and `or`, "
+    "np.minimum and np.maximum in place of min and max, and a `for` of fixed length for `while`."
+)
+NUMBER = (
+    "One plain number is needed here, but each rollout has its own. Use NumPy's functions, such "
+    "as np.sin for math.sin, leave out float(), and write value.astype(int) for int(value). "
+    "Assign only into arrays made inside the function, such as np.zeros_like(x)."
+)
+INDEX = (
+    "This index or count is not known until the rollout runs. To look something up, put the "
+    "array in params and write p['name'][i]. For a slice that moves, write "
+    "p['name'][i + np.arange(n)]. A loop needs a fixed length."
+)
+
+
+class TraceError(TypeError):
+    """A model does something that cannot be recorded once and run for every rollout."""
+
+
+class _Latest(threading.local):
+    """NumPy replaces some of our errors with its own, so the last one is kept with its place."""
+
+    refusal: tuple[tuple[str, int], TraceError] | None = None
+
+
+_latest = _Latest()
+
+
+def is_library(module: object) -> bool:
+    """Return whether a module of this name is known to hold no user's model."""
+    name = str(module)
+    return name.partition(".")[0] in _LIBRARIES or name.startswith("gradless.kernels")
+
+
+def refuse(advice: str) -> TraceError:
+    """Return the error for the user's line that is running now."""
+    place = _users_line(traceback.walk_stack(sys._getframe()))
+    line = linecache.getline(*place).strip()
+    parts = [f"Cannot trace line {place[1]} of {place[0]}:", *([f"    {line}"] if line else [])]
+    parts.append(advice)
+    if (rewritten := _rewrite(line, advice)) != line:
+        parts.append(f"Try:\n    {rewritten}")
+    error = TraceError("\n".join([*parts, _BATCH]))
+    _latest.refusal = place, error
+    return error
+
+
+@contextlib.contextmanager
+def explaining() -> Iterator[None]:
+    """Raise our refusal of a line, where NumPy has put an error of its own in its place."""
+    _latest.refusal = None
+    try:
+        yield
+    except TraceError:
+        raise
+    except Exception as error:
+        place = _users_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+        if _latest.refusal and _latest.refusal[0] == place:
+            raise _latest.refusal[1] from None
+        error.add_note(f"This happened while the model was traced. {_BATCH}")
+        raise
+
+
+def _users_line(innermost_first: Iterable[tuple[FrameType, int]]) -> tuple[str, int]:
+    for frame, line in innermost_first:
+        if not is_library(frame.f_globals.get("__name__")):
+            return frame.f_code.co_filename, line
+    return "<unknown>", 0
+
+
+def _rewrite(line: str, advice: str) -> str:
+    if advice == NUMBER:
+        line = re.sub(r"\bmath\.(\w+)", lambda m: "np." + _MATH_NAMES.get(m[1], m[1]), line)
+        return re.sub(r"(?<![\w.])float\(", "(", line)
+    if advice == BRANCH:
+        line = re.sub(r"(?<![\w.])(min|max)\((?=[^\[]\S*,|\S+ .*,)", r"np.\1imum(", line)
+        return re.sub(
+            r"^(return |\w+ \S?= )(.+) if (.+) else (.+)$", r"\1np.where(\3, \2, \4)", line
+        )
+    return line
