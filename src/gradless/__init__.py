@@ -17,24 +17,52 @@ if TYPE_CHECKING:
     from gradless.core.variables import Choice as Choice
     from gradless.core.variables import Integer as Integer
     from gradless.core.variables import Real as Real
+    from gradless.optimizers.bfgs import BFGS as BFGS
+    from gradless.optimizers.cem import CEM as CEM
     from gradless.optimizers.cmaes import CMAES as CMAES
+    from gradless.optimizers.gradient_descent import GradientDescent as GradientDescent
+    from gradless.optimizers.mppi import MPPI as MPPI
+    from gradless.optimizers.nested_partitions import NestedPartitions as NestedPartitions
+    from gradless.optimizers.one_plus_one import OnePlusOne as OnePlusOne
+    from gradless.optimizers.openai_es import OpenAIES as OpenAIES
+    from gradless.optimizers.partitions import FixedSums as FixedSums
+    from gradless.optimizers.partitions import Permutations as Permutations
+    from gradless.optimizers.random_search import RandomSearch as RandomSearch
     from gradless.optimizers.restarts import Restarts as Restarts
+    from gradless.optimizers.sep_cmaes import SepCMAES as SepCMAES
+    from gradless.optimizers.sqrt_search import SqrtSearch as SqrtSearch
     from gradless.sampling.alias import AliasTable as AliasTable
+    from gradless.selection.allocation import allocate as allocate
+    from gradless.selection.selector import Selector as Selector
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that neither `import gradless` nor a worker pays for Numba.
 _HOMES = {
     "AliasTable": "sampling.alias",
+    "BFGS": "optimizers.bfgs",
+    "CEM": "optimizers.cem",
     "CMAES": "optimizers.cmaes",
     "Choice": "core.variables",
     "Controller": "control.controller",
     "FailedEvaluationsWarning": "core.errors",
+    "FixedSums": "optimizers.partitions",
+    "GradientDescent": "optimizers.gradient_descent",
     "Integer": "core.variables",
+    "MPPI": "optimizers.mppi",
+    "NestedPartitions": "optimizers.nested_partitions",
+    "OnePlusOne": "optimizers.one_plus_one",
+    "OpenAIES": "optimizers.openai_es",
+    "Permutations": "optimizers.partitions",
+    "RandomSearch": "optimizers.random_search",
     "Real": "core.variables",
     "Restarts": "optimizers.restarts",
     "Result": "core.result",
     "Search": "core.search",
+    "Selector": "selection.selector",
+    "SepCMAES": "optimizers.sep_cmaes",
+    "SqrtSearch": "optimizers.sqrt_search",
+    "allocate": "selection.allocation",
     "maximize": "api.minimize",
     "minimize": "api.minimize",
     "select": "api.select",

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ortho_group
 
 import gradless as gl
-from gradless.optimizers.cmaes import _ranking
+from gradless.core.small import ranking
 
 
 def test_learns_the_inverse_hessian_in_as_many_evaluations_as_pycma():
@@ -26,7 +26,7 @@ def test_learns_the_inverse_hessian_in_as_many_evaluations_as_pycma():
 @pytest.mark.parametrize("count", [1, 2, 7, 17, 100, 3000])
 def test_ranking_agrees_with_numpy(count, rng):
     costs = rng.choice([*rng.normal(size=count), np.nan, np.inf, -np.inf], count)
-    order = _ranking(costs)
+    order = ranking(costs)
     assert sorted(order) == list(range(count))
     assert np.array_equal(costs[order], np.sort(costs), equal_nan=True)
 

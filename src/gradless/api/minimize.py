@@ -1,14 +1,17 @@
 """`minimize` and `maximize`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gradless.api.monitor import Callback, Monitor
+from gradless.arrays import FloatArray
 from gradless.core.box import Bounds
 from gradless.core.errors import real_number, whole_number
 from gradless.core.result import Limit, Result
 from gradless.core.space import Space, Start
 from gradless.core.variables import Variable
+from gradless.optimizers.job import Job
 from gradless.running.driver import drive
 from gradless.running.evaluator import Evaluator
 from gradless.running.objective import Objective
@@ -16,13 +19,15 @@ from gradless.running.progress import ProgressBar
 from gradless.sampling.streams import Seed, resolve_seed
 
 if TYPE_CHECKING:
-    from gradless.optimizers.restarts import Method
+    from gradless.optimizers.launch import Method
+
+Function = Callable[..., Any]
 
 CAP_PER_VARIABLE = 10_000
 
 
 def minimize(
-    f: Callable[..., Any],
+    f: Function,
     x0: Start = None,
     *,
     bounds: Bounds = None,
@@ -30,6 +35,9 @@ def minimize(
     budget: int | None = None,
     method: "str | Method" = "auto",
     sigma: Start = None,
+    constraints: Function | Sequence[Function] = (),
+    noisy: bool | None = None,
+    gradient: Function | None = None,
     batch: bool = False,
     target: float | None = None,
     max_time: float | None = None,
@@ -46,7 +54,8 @@ def minimize(
     ----------
     f : callable
         Takes a float array, or a dict if there is a `space`, and returns a number. An exception,
-        NaN or infinity is a failed evaluation, which ranks last.
+        NaN or infinity is a failed evaluation, which ranks last. If it names a parameter `rng`,
+        it gets a NumPy generator, and counts as noisy.
     x0 : array_like or dict, optional
         Where to start. By default the middle of each range.
     bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
@@ -55,16 +64,24 @@ def minimize(
         Named variables, in place of `bounds`.
     budget : int, optional
         The most evaluations. The search restarts until they are spent. Without a budget it stops
-        at convergence, or after 10,000 evaluations a variable.
+        at convergence, or after 10,000 evaluations a variable (1,000 under noise).
     method : str or class
         A name, or an ask/tell class such as `functools.partial(CMAES, population=50)`.
     sigma : float, array_like or dict, optional
         How far to look at first, in the variables' units (decades for a log variable). By default
         a quarter of each range or, without bounds, half the size of the start.
+    constraints : callable or list of callables
+        Each takes what `f` takes and returns one number, to be kept at or below zero.
+    noisy : bool, optional
+        By default a few evaluations are repeated to find out. Under noise, the end of the budget
+        goes to choosing the answer and estimating its mean.
+    gradient : callable, optional
+        The true gradient of `f`, as an array or a dict. It replaces finite differences, and lets
+        BFGS polish what a sampling method finds. It runs in this process, outside the budget.
     batch : bool
         If true, `f` takes an `(n, d)` array, or a dict of columns, and returns `n` values.
     target : float, optional
-        Stop after the generation that reaches this value.
+        Stop after the generation that reaches this value. Under noise, the mean must reach it.
     max_time : float, optional
         Start no evaluation after this many seconds.
     seed : int, optional
@@ -93,34 +110,64 @@ def minimize(
     seed = resolve_seed(seed)
     budget = None if budget is None else whole_number("budget", budget)
     target = None if target is None else real_number("target", target)
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback = {callback!r} must be a function.")
+    constraints = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
+    for name, function in {"callback": callback, "gradient": gradient}.items():
+        if function is not None and not callable(function):
+            raise TypeError(f"{name} = {function!r} must be a function.")
+    if noisy not in (None, True, False):
+        raise TypeError(f"noisy = {noisy!r} must be True, False or None.")
+    objective = Objective(f, domain, seed, batch, constraints)
     evaluator = Evaluator(
-        Objective(f, domain, seed, batch),
+        objective,
         budget=budget or CAP_PER_VARIABLE * len(domain.start),
         max_time=max_time,
         workers=workers,
         timeout=timeout,
     )
-    monitor = Monitor(domain, evaluator, maximize, target, callback)
+    sign = -1 if maximize else 1
+    job = Job(
+        domain,
+        domain.start,
+        seed,
+        budget,
+        width=evaluator.workers,
+        constrained=bool(constraints),
+        gradient=gradient and _in_coordinates(gradient, domain, sign),
+        noisy=objective.takes_rng if noisy is None else noisy,
+        paired=objective.takes_rng,
+    )
     with evaluator:
         # Numba loads here, while the workers are starting.
-        from gradless.optimizers.registry import find_method
-        from gradless.optimizers.restarts import Runs
+        from gradless.optimizers.registry import build
+        from gradless.optimizers.supervisor import Supervisor
 
-        search = monitor.search = Runs(find_method(method), domain, seed, budget is not None)
+        goal = None if target is None else sign * target
+        search = Supervisor(partial(build, method), job, noisy is None, goal, evaluator.time_used)
+        monitor = Monitor(search, job, evaluator, maximize, target, callback)
         bar = ProgressBar(progress, budget, monitor.progress)
         try:
             status = drive(search, evaluator, monitor.review, bar, maximize)
         except KeyboardInterrupt as interrupt:
-            result = monitor.result(Limit.INTERRUPTED, budget is None)
+            result = monitor.result(Limit.INTERRUPTED)
             interrupt.result = result  # type: ignore[attr-defined]
             interrupt.add_note(f"The best so far is this exception's .result:\n{result}")
             raise
-    return monitor.result(status, budget is None)
+    return monitor.result(status)
 
 
-def maximize(f: Callable[..., Any], x0: Start = None, **options: Any) -> Result:
+def _in_coordinates(
+    gradient: Function, space: Space, sign: int
+) -> Callable[[FloatArray], FloatArray]:
+    """Return the gradient of the cost that the search sees."""
+
+    def translated(coordinates: FloatArray) -> FloatArray:
+        points = space.points(coordinates[None])
+        return sign * space.slopes(points[0], gradient(space.arguments(points)[0]))
+
+    return translated
+
+
+def maximize(f: Function, x0: Start = None, **options: Any) -> Result:
     """Find the greatest value of `f`. Takes the arguments of `minimize`; values keep their sign.
 
     Examples

@@ -1,5 +1,6 @@
 """Reading a start, bounds and step sizes into checked arrays."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -135,6 +136,17 @@ def check_start(start: FloatArray, low: FloatArray, high: FloatArray, names: Nam
             f"{_label('x0', i, names)} = {start[i]} is outside its bounds ({low[i]}, {high[i]}). "
             "Move the start or widen the bounds."
         )
+
+
+def square_root(name: str, matrix: ArrayLike, size: int) -> FloatArray:
+    """Return the Cholesky factor of a covariance that the user gave."""
+    square = np.array(matrix, float)
+    if square.shape != (size, size):
+        raise ValueError(f"{name} has shape {square.shape}, and must be ({size}, {size}).")
+    if np.isfinite(square).all() and np.allclose(square, square.T, atol=1e-9 * abs(square).max()):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(square).astype(float)
+    raise ValueError(f"{name} must be a symmetric, positive definite matrix.")
 
 
 def default_sigma(start: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:

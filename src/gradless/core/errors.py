@@ -39,6 +39,14 @@ def positive_number(name: str, value: object) -> float:
     return number
 
 
+def fraction(name: str, value: object) -> float:
+    """Return `value` as a float above zero and at most one."""
+    number = real_number(name, value)
+    if not 0 < number <= 1:
+        raise ValueError(f"{name} = {value!r} must be above 0 and at most 1.")
+    return number
+
+
 def one_of(name: str, value: object, known: Collection[str]) -> str:
     """Return `value` if it is a known word, and otherwise suggest the nearest."""
     if isinstance(value, str) and value in known:

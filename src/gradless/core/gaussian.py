@@ -132,6 +132,25 @@ def sample(table: FloatArray, factor: FloatArray, points: FloatArray, draws: Flo
 
 
 @compiled
+def whitening(
+    table: FloatArray, factor: FloatArray, centre: FloatArray, matrix: FloatArray
+) -> None:
+    """Fill in the linear map, `z = matrix @ (x - centre)`, that undoes sampling near the mean.
+
+    The factor must be lower triangular.
+    """
+    for j in range(len(factor)):
+        mean, low, high, margin = table[MEAN, j], table[LOW, j], table[HIGH, j], table[MARGIN, j]
+        centre[j] = _fold(mean, low, high, margin) if margin else mean
+        mirrored = margin and _fold(mean + 1e-3 * margin, low, high, margin) < centre[j]
+        for i in range(len(factor)):
+            rest = (-1 if mirrored else 1) / table[SIGMA, j] if i == j else 0.0
+            for k in range(j, i):
+                rest -= factor[i, k] * matrix[k, j]
+            matrix[i, j] = rest / factor[i, i]
+
+
+@compiled
 def confine(table: FloatArray) -> None:
     """Keep each deviation below half its range, and each integer able to change."""
     for i in range(table.shape[1]):

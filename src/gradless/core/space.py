@@ -81,6 +81,18 @@ class Space:
         """A name for each column of a point."""
         return list(self.variables or (f"x{i}" for i in range(len(self.low))))
 
+    @property
+    def whole_box(self) -> Box:
+        """All the coordinates, with each choice as an integer."""
+        box, sizes = self.box, self.choices
+        return Box(
+            self.start,
+            np.append(box.sigma, sizes / 4),
+            np.append(box.low, 0 * sizes),
+            np.append(box.high, sizes - 1),
+            np.append(box.integer, sizes > 0),
+        )
+
     def points(self, coordinates: FloatArray) -> FloatArray:
         """Translate rows of search coordinates into points."""
         if self._plain:
@@ -98,6 +110,17 @@ class Space:
     def coordinates(self, point: FloatArray) -> FloatArray:
         """Translate one point into search coordinates."""
         return self._logged(point)[self._free]
+
+    def slopes(self, point: FloatArray, gradient: Any) -> FloatArray:
+        """Translate the user's gradient at `point`, an array or a dict, into search coordinates."""
+        if isinstance(gradient, Mapping):
+            kinds = (self.variables or {}).items()
+            gradient = [gradient[name] if isinstance(kind, Real) else 0 for name, kind in kinds]
+        slopes = np.array(gradient, float, ndmin=1)
+        if slopes.shape != point.shape:
+            raise ValueError(f"gradient returned shape {slopes.shape} for {len(point)} variables.")
+        slopes[self._log] *= point[self._log] * np.log(10)
+        return slopes[self._free]
 
     def columns(self, points: FloatArray) -> dict[str, Any]:
         """Return each variable's values as an array, with choices as their options."""

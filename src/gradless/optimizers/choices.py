@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.search import Search, Stop, lowest, read_costs
 from gradless.core.weights import log_rank_weights
+from gradless.sampling.alias import AliasTable
 
 _LESSON = 8  # The fewest samples worth ranking.
 
@@ -69,7 +70,7 @@ class WithChoices:
 
     def _pick(self, odds: FloatArray) -> IntArray:
         mixed = (1 - self._straying) * odds + self._straying / len(odds)
-        return self._rng.choice(len(odds), self._asked, p=mixed)
+        return AliasTable(mixed).draw(self._asked, self._rng)
 
     def _learn(self, picks: IntArray, costs: FloatArray) -> None:
         order = costs.argsort(kind="stable")

@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.gaussian import MEAN, NOISE, SIGMA, SPREAD, STEPS
+from gradless.core.gaussian import MEAN, NOISE, SIGMA, SPREAD, STEPS, confine, sample
+from gradless.core.small import cholesky, ranking
 from gradless.core.weights import effective_sample_size, log_rank_weights
 from gradless.jit import compiled, vectorized
 from gradless.optimizers.gaussian_search import GaussianSearch
@@ -70,6 +71,25 @@ class CMAES(GaussianSearch):
         self._memory = np.zeros((_COVARIANCE + 2 * (d if self.correlated else 1), d))
         self._memory[_COVARIANCE + np.arange(d) * self.correlated, np.arange(d)] = 1.0
 
+    def start_from(self, root: FloatArray) -> None:
+        """Take `root @ root.T`, in the variables' own units, as the covariance."""
+        std = np.linalg.norm(root, axis=1)
+        correlation = (root / std[:, None]) @ (root / std[:, None]).T + 1e-13 * np.eye(len(std))
+        self._memory[_COVARIANCE : _COVARIANCE + len(std)] = correlation
+        self.gaussian.sigma[:] = std
+        self.gaussian.set_factor(np.linalg.cholesky(correlation))
+        confine(self.gaussian.table)
+
+    def inject(self, noise: FloatArray) -> FloatArray:
+        """Replace the last point asked for by the one that this noise gives, and return it."""
+        # An unusually long step would upset the adaptation (Hansen, arXiv:1110.4181).
+        d = self.dimension
+        point = noise[None] * min(1, (math.sqrt(d) + 2 * d / (d + 2)) / math.sqrt(noise @ noise))
+        draws = np.empty((2, 1, d))
+        sample(self.gaussian.table, self.gaussian.factor, point, draws)
+        self._draws[:, -1:] = draws
+        return point[0]
+
     def _learn(self, costs: FloatArray) -> int:
         # One compiled call for the whole of `tell`: at small sizes, calls are most of the cost.
         gaussian = self.gaussian
@@ -94,7 +114,7 @@ def _tell(
     draws: FloatArray,
     costs: FloatArray,
 ) -> int:
-    order = _ranking(costs)
+    order = ranking(costs)
     best = costs[order[0]]
     if best == costs[order[-1]] < np.inf:
         # A plateau has no order to learn from: look farther.
@@ -107,29 +127,6 @@ def _tell(
         elif not _learn_covariance(table, factor, memory, settings, draws, decay):
             return STALLED
     return judge(table, watch, best, costs[order[len(order) // 2]])
-
-
-@compiled
-def _ranking(costs: FloatArray) -> IntArray:
-    """Return the indices from best to worst, NaN last, by Shell's sort.
-
-    Calling NumPy's `argsort` would add a tenth to a small generation, and Numba's compiles slowly.
-    """
-    order = np.empty(len(costs), np.int64)
-    for k in range(len(order)):
-        order[k] = k
-    gap = len(order)
-    while gap > 1:
-        gap = max(1, gap * 3 // 11) if gap > 16 else 1
-        for k in range(gap, len(order)):
-            moving, place = order[k], k
-            while place >= gap and not math.isnan(costs[moving]):
-                if costs[order[place - gap]] <= costs[moving]:
-                    break
-                order[place] = order[place - gap]
-                place -= gap
-            order[place] = moving
-    return order
 
 
 @vectorized
@@ -218,20 +215,9 @@ def _learn_covariance(
             covariance[i, j] += pull * memory[_PATH, j] + rank_mu[i, j]
     if int(settings[_GENERATION]) % int(settings[_REFRESH]):
         return True
-    # Cholesky's method, in place. Calling LAPACK would double the time of a small generation.
     for i in range(d):
-        for j in range(i + 1):
-            rest = covariance[i, j]
-            for k in range(j):
-                rest -= factor[i, k] * factor[j, k]
-            if j < i:
-                factor[i, j] = rest / factor[j, j]
-            elif rest > 1e-15 * covariance[i, i]:
-                factor[i, i] = math.sqrt(rest)
-            else:
-                return False
         table[SPREAD, i] = math.sqrt(covariance[i, i])
-    return True
+    return cholesky(covariance, factor)
 
 
 @vectorized

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.box import Bounds, Box
 from gradless.core.errors import require_memory, whole_number
-from gradless.core.gaussian import FIRST_SIGMA, Gaussian, sample
+from gradless.core.gaussian import FIRST_SIGMA, STEPS, Gaussian, sample
 from gradless.core.search import read_costs
-from gradless.optimizers.stopping import REASONS, judge, new_watch
+from gradless.optimizers.stopping import REASONS, RIVAL, judge, new_watch
 from gradless.sampling.noise import NormalNoise
 from gradless.sampling.streams import Seed, generator
 
@@ -38,6 +38,8 @@ class GaussianSearch:
 
     correlated: ClassVar[bool] = False
     least_population: ClassVar[int] = 2
+    # Whether it compares costs across generations, which must then keep their meaning.
+    elitist: ClassVar[bool] = False
     # Whether larger populations search more globally, so that restarts should try them.
     restarts_grow: ClassVar[bool] = False
 
@@ -60,7 +62,7 @@ class GaussianSearch:
         self.gaussian = Gaussian(box, self.correlated)
         self.stop_reason: str | None = None
         self._rng = generator(seed)
-        self._normal = NormalNoise(self._rng, self.population, self.dimension)
+        self._normal = NormalNoise(self._rng, self._directions, self.dimension)
         self._draws = np.empty((2, self.population, self.dimension))
         self._watch = new_watch(self.dimension, self.population)
         self._asked = 0
@@ -92,9 +94,18 @@ class GaussianSearch:
         if reason := self._learn(values):
             self.stop_reason = self.stop_reason or REASONS[reason]
 
+    def compete_with(self, cost: float) -> None:
+        """Stop early once it is plain that this run will not reach `cost`."""
+        self._watch[RIVAL] = cost
+
     def _default_population(self) -> int:
         # Hansen's 4 + 3 ln d, made even so that two workers share it equally.
         return 2 * math.ceil((4 + int(3 * math.log(self.dimension))) / 2)
+
+    @property
+    def _directions(self) -> int:
+        """How many rows of noise a generation needs."""
+        return self.population
 
     def _prepare(self) -> None:
         """Set up the method's own state."""
@@ -114,6 +125,10 @@ class GaussianSearch:
     def _update(self, costs: FloatArray, order: IntArray) -> None:
         """Move the Gaussian. `order` ranks the costs, and the first of them is not a failure."""
         raise NotImplementedError
+
+    def _mean_step(self, weights: FloatArray) -> FloatArray:
+        """Return the weighted sum of this generation's offsets from the mean."""
+        return self.gaussian.sigma * (weights @ self._draws[STEPS])
 
     def _check_size(self) -> None:
         name = type(self).__name__

@@ -1,19 +1,39 @@
-"""The methods that have a name."""
+"""From a method's name or class to the search that runs a job."""
+
+from importlib import import_module
 
 from gradless.core.errors import one_of
-from gradless.optimizers.cmaes import CMAES
-from gradless.optimizers.restarts import Method
+from gradless.core.search import Search
+from gradless.optimizers.auto import portfolio
+from gradless.optimizers.job import Job
+from gradless.optimizers.launch import Method
+from gradless.optimizers.restarts import Runs
 
-METHODS: dict[str, Method] = {"auto": CMAES, "cmaes": CMAES}
+# Each lives in the module of its own name, which loads when it is asked for.
+METHODS = {
+    "cmaes": "CMAES",
+    "sep_cmaes": "SepCMAES",
+    "cem": "CEM",
+    "mppi": "MPPI",
+    "random_search": "RandomSearch",
+    "one_plus_one": "OnePlusOne",
+    "openai_es": "OpenAIES",
+    "sqrt_search": "SqrtSearch",
+    "bfgs": "BFGS",
+    "gradient_descent": "GradientDescent",
+    "nested_partitions": "NestedPartitions",
+}
 
 
-def find_method(method: str | Method) -> Method:
-    """Return the class with this name. A class, with or without bound options, is itself."""
+def build(method: str | Method, job: Job) -> Search:
+    """Return the search, restarts and all, for a name or a class with or without bound options."""
     if callable(method):
-        return method
+        return Runs(method, job)
     if hasattr(method, "ask"):
         raise TypeError(
             "method needs a name or a class, not a search that has been built. To set options, "
             f"pass functools.partial({type(method).__name__}, population=...)."
         )
-    return METHODS[one_of("method", method, METHODS)]
+    if one_of("method", method, ["auto", *METHODS]) == "auto":
+        return portfolio(job)
+    return Runs(getattr(import_module(f"gradless.optimizers.{method}"), METHODS[method]), job)

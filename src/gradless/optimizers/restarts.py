@@ -1,6 +1,8 @@
 """Running a method on a space: from its start, and then again from new points."""
 
+import copy
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,73 +10,113 @@ from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
 from gradless.core.box import Bounds, Box
-from gradless.core.search import Procedure, Search, Steps
+from gradless.core.search import Incumbent, Procedure, Search, Steps
 from gradless.core.space import Space
-from gradless.optimizers.choices import WithChoices
+from gradless.optimizers.descent import Descent
+from gradless.optimizers.job import Job
+from gradless.optimizers.launch import Method, launch, method_class
+from gradless.optimizers.local import Local
 from gradless.sampling.streams import Seed, generator, resolve_seed
-
-# A class such as CMAES, perhaps with options bound: `method(x0, sigma, bounds=..., seed=...)`.
-Method = Callable[..., Search]
 
 _MOST_DOUBLINGS = 9
 
 
-def method_class(method: Method) -> Any:
-    """Return the class behind a method whose options may be bound."""
-    return getattr(method, "func", method)
-
-
 class Runs(Procedure):
-    """Tries the start, runs a method from there and, if `restart`, again from random points.
+    """Runs a method from the start and, given a budget, again and again from random points.
 
     Methods that search more globally with larger populations follow BIPOP (Hansen, 2009): runs
-    with doubling populations share the evaluations equally with small, local runs.
+    with doubling populations share the evaluations with small, local runs.
     """
 
-    def __init__(self, method: Method, space: Space, seed: Seed, restart: bool) -> None:
-        self._method, self._space, self._restart = method, space, restart
-        self._rng = generator(seed)
+    def __init__(self, method: Method, job: Job) -> None:
+        super().__init__(job.start)
+        self._method, self._job, self._rng = method, job, generator(job.seed)
         # Built now, so that wrong options are refused before any evaluation.
-        self._first = self._launch(space.box.start)
-        super().__init__(space.start)
+        self._first = launch(method, job, self._rng, job.start)
+        self._population = self._first.population
+        self._ends: list[FloatArray] = []
+        self._doublings = 0
+        self._last_large = 0
+        self._polished = Incumbent(job.start)
+        self._polishes = job.gradient is not None and not (job.noisy or isinstance(self._first, Descent))
+        reserve = min(0.1 * (job.budget or 0), 40 * (len(job.start) + 1))
+        self._last_polish = job.budget - reserve if job.budget else math.inf
+
+    @property
+    def recommendation(self) -> FloatArray:
+        # Under noise the best value is only the luckiest.
+        return (self._current or self._first).recommendation if self._job.noisy else self.best.point.copy()
+
+    @property
+    def alternatives(self) -> list[FloatArray]:
+        """Where earlier runs ended, and what else the current one suggests."""
+        return [*getattr(self._current, "alternatives", [])[:3], *self._ends[::-1]]
 
     def _run(self) -> Steps[str]:
-        yield self._space.start[None]
-        population = self._first.population
-        reason = yield from self._follow(self._first)
-        del self._first
-        if not self._restart:
+        reason = yield from self._opening()
+        if self._job.budget is None:
             return reason
+        self._last_large = self.evaluations
+        regimes = self._regimes()
+        spent = dict.fromkeys(regimes, 0.0)
+        while True:
+            regime, before = min(spent, key=spent.__getitem__), self.evaluations
+            yield from regime()
+            spent[regime] += (self.evaluations - before) / regimes[regime]
+
+    def _opening(self) -> Steps[str]:
+        # A partition of the user's own may not hold the start.
+        if not isinstance(self._first, Descent) and "partition" not in getattr(self._method, "keywords", ()):
+            yield self._job.start[None]
+        return (yield from self._attempt(self._first))
+
+    def _regimes(self) -> dict[Callable[[], Steps[Any]], float]:
+        """Return the ways to restart, each with its share of the evaluations."""
         if getattr(method_class(self._method), "restarts_grow", False):
-            return (yield from self._bipop(population))
-        while True:
-            yield from self._follow(self._launch())
+            if self._job.noisy:
+                return {self._large_run: 1}
+            return {self._large_run: 1, self._small_run: 1}
+        return {lambda: self._attempt(self._launch()): 1}
 
-    def _bipop(self, population: int) -> Steps[str]:
-        doublings, small_total = 0, 0
-        large_total = last_large = self.evaluations
-        while True:
-            before = self.evaluations
-            if doublings and small_total < large_total:
-                size, reach = self._rng.random(2)
-                small = 2 * math.ceil(population * 2 ** ((doublings - 1) * size**2) / 2)
-                search = self._launch(shrink=10 ** (-2 * reach), population=small)
-                yield from self._follow(search, limit=last_large / 2)
-                small_total += self.evaluations - before
-            else:
-                doublings = min(doublings + 1, _MOST_DOUBLINGS)
-                yield from self._follow(self._launch(population=population * 2**doublings))
-                last_large = self.evaluations - before
-                large_total += last_large
+    def _large_run(self) -> Steps[None]:
+        self._doublings, before = min(self._doublings + 1, _MOST_DOUBLINGS), self.evaluations
+        population = int(self._population * 2 ** self._doublings)
+        yield from self._attempt(self._launch(population=population, shrink=1))
+        self._last_large = self.evaluations - before
 
-    def _launch(self, start: FloatArray | None = None, shrink: float = 1, **options: int) -> Search:
-        box, choices = self._space.box, self._space.choices
-        if not box.dimension:
-            return WithChoices(None, choices, self._rng)
-        start = box.random_point(self._rng) if start is None else start
-        seed = resolve_seed(self._rng)
-        search = self._method(start, shrink * box.sigma, seed=seed, **box.options, **options)
-        return WithChoices(search, choices, self._rng) if choices.size else search
+    def _small_run(self) -> Steps[str]:
+        size, reach = self._rng.random(2)
+        population = 2 * math.ceil(self._population * 2 ** ((self._doublings - 1) * size**2) / 2)
+        start = self.best.point if self._rng.random() < 0 else None
+        search = self._launch(start=start, shrink=10 ** (-2 * reach), population=population)
+        return (yield from self._attempt(search, limit=self._last_large * 0.5))
+
+    def _launch(self, **options: Any) -> Search:
+        return launch(self._method, self._job, self._rng, rival=self.best.cost, **options)
+
+    def _attempt(self, search: Search, limit: float = math.inf) -> Steps[str]:
+        """Follow one run, then polish what it found. The budget's end does not skip the polish."""
+        end = self.evaluations + limit
+        if self._polishes and self.evaluations < self._last_polish < end:
+            yield from self._follow(search, self._last_polish - self.evaluations)
+            yield from self._polish()
+        reason = yield from self._follow(search, end - self.evaluations)
+        if self._job.noisy:
+            self._ends = [*self._ends[-3:], search.recommendation]
+        if self._polishes:
+            yield from self._polish()
+        return reason
+
+    def _polish(self) -> Steps[None]:
+        if self.best.beats(self._polished, margin=1e-12):
+            yield from self._follow(self._local(self.best), limit=40 * (len(self.best.point) + 1))
+            self._polished = copy.copy(self.best)
+
+    def _local(self, start: Incumbent) -> Local:
+        job = self._job
+        local = Local(job.space, start.point, job.width, job.gradient, resolve_seed(self._rng))
+        local.best = copy.copy(start)
+        return local
 
 
 class Restarts(Runs):
@@ -92,7 +134,7 @@ class Restarts(Runs):
     >>> import numpy as np
     >>> from gradless import CMAES
     >>> search = Restarts(CMAES, [4.0, 4.0], bounds=[(-5, 5)] * 2, seed=0)
-    >>> while search.best_cost > 1e-9:
+    >>> while search.best.cost > 1e-9:
     ...     x = search.ask()
     ...     search.tell((x**2 + 10 - 10 * np.cos(2 * np.pi * x)).sum(axis=1))
     >>> bool(abs(search.recommendation).max() < 1e-4)
@@ -110,4 +152,4 @@ class Restarts(Runs):
     ) -> None:
         box = Box.read(x0, sigma, bounds)
         space = Space(box.start, box.options.get("bounds"), sigma=box.sigma)
-        super().__init__(method, space, seed, restart=True)
+        super().__init__(method, Job(space, space.start, resolve_seed(seed), budget=sys.maxsize))

@@ -12,13 +12,13 @@ REASONS = (None, Stop.CONVERGED, Stop.STALLED, Stop.DIVERGED, Stop.FAILED)
 GOING, CONVERGED, STALLED, DIVERGED, FAILED = range(5)
 
 # The entries of a watch.
-_PATIENCE, _GENERATION, _LEVEL, _LEVEL_AGE, _BEST, _MEDIAN, _RECORD_AGE, _BLIND = range(8)
+_PATIENCE, _GENERATION, _LEVEL, _LEVEL_AGE, _BEST, _MEDIAN, _RECORD_AGE, _BLIND, RIVAL, CLOSE = range(10)
 
 
 def new_watch(dimension: int, population: int) -> FloatArray:
     """Return the record that `judge` keeps between generations."""
     patience = (10 * max(population, 6) + 30 * dimension) / population
-    return np.array([patience, 0, np.nan, 0, np.inf, np.inf, 0, 0])
+    return np.array([patience, 0, np.nan, 0, np.inf, np.inf, 0, 0, np.inf, 1e-3])
 
 
 @compiled
@@ -33,10 +33,12 @@ def judge(table: FloatArray, watch: FloatArray, best: float, median: float) -> i
         return FAILED if watch[_BLIND] >= 24 else GOING
     confine(table)
     watch[_BLIND] = 0
+    # Behind an earlier run, changes far smaller than the gap to it do not matter.
+    negligible = watch[CLOSE] * (best - watch[RIVAL]) if best > watch[RIVAL] else 0.0
     watch[_GENERATION] += 1
     watch[_LEVEL_AGE] += 1
     watch[_RECORD_AGE] += 1
-    if not abs(best - watch[_LEVEL]) <= 1e-13 * abs(best):
+    if not abs(best - watch[_LEVEL]) <= 1e-13 * abs(best) + negligible:
         watch[_LEVEL], watch[_LEVEL_AGE] = best, 0
     if best < watch[_BEST]:
         watch[_BEST], watch[_RECORD_AGE] = best, 0
@@ -54,6 +56,8 @@ def judge(table: FloatArray, watch: FloatArray, best: float, median: float) -> i
             # Ten digits of the variable or of the first step, whichever is finer.
             settled += std < 1e-10 * min(size, first) + 1e-16 * first + 1e-15 * size
     if watch[_LEVEL_AGE] > watch[_PATIENCE] or 0 < reals == settled:
+        return CONVERGED
+    if watch[_LEVEL_AGE] > 3 and 0 < median - best < negligible:
         return CONVERGED
     if watch[_RECORD_AGE] > 4 * watch[_PATIENCE] + watch[_GENERATION] / 5:
         return STALLED

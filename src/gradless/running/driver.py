@@ -32,12 +32,12 @@ def drive(
             generation += 1
             points, values = evaluator(asked, streams, bar.tick)
             if len(values) == len(asked):
-                search.tell(_negated(values) if maximize else values)
+                search.tell(negated(values) if maximize else values)
             reason = review(points, values) or search.stop_reason or evaluator.stop_reason
     return reason
 
 
-def _negated(values: FloatArray) -> FloatArray:
+def negated(values: FloatArray) -> FloatArray:
     """Flip the objective's sign. Constraints, in later columns, keep theirs."""
     costs = values.copy()
     costs.reshape(len(costs), -1)[:, 0] *= -1

@@ -63,6 +63,14 @@ class Evaluator:
             return Limit.BUDGET
         return Limit.MAX_TIME if clock.now() >= self._deadline else None
 
+    def time_used(self) -> float:
+        """Return the share of `max_time` that has passed."""
+        return (
+            0.0
+            if self._deadline == math.inf
+            else 1 - (self._deadline - clock.now()) / self._max_time
+        )
+
     def __call__(
         self, points: FloatArray, streams: Sequence[int], tick: Callable[[], None]
     ) -> tuple[FloatArray, FloatArray]:

@@ -62,7 +62,10 @@ class Objective:
     def evaluate(self, points: FloatArray, streams: Sequence[int]) -> Chunk:
         """Evaluate the first of `points`, and more until one raises or `CHUNK_SECONDS` pass."""
         if self.batch:
-            return self._evaluate_batch(points, streams[0])
+            count = len(points)
+            if self.takes_rng:  # One call has one generator.
+                count = next((k for k in range(count) if streams[k] != streams[0]), count)
+            return self._evaluate_batch(points[:count], streams[0])
         function, random, source = self.functions[0], self._random[0], self._streams
         constrained = bool(self._row_shape)
         value: Any

@@ -25,6 +25,17 @@ class NormalNoise:
         return self._ready.pop()
 
 
+def orthogonalize(noise: FloatArray) -> FloatArray:
+    """Turn each block of d rows at right angles to each other. Each row stays standard normal."""
+    turned = np.empty_like(noise)
+    for first in range(0, len(noise), noise.shape[1]):
+        rows = slice(first, first + noise.shape[1])
+        axes, triangle = np.linalg.qr(noise[rows].T)
+        lengths = np.linalg.norm(noise[rows], axis=1)
+        turned[rows] = (axes * np.copysign(lengths, triangle.diagonal())).T
+    return turned
+
+
 @compiled
 def _fill(rng: np.random.Generator, block: FloatArray) -> None:
     # Numba's build of NumPy's algorithm runs at nearly three times the speed.

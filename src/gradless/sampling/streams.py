@@ -23,6 +23,11 @@ def generator(seed: Seed) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(resolve_seed(seed)))
 
 
+def fresh_streams(rng: np.random.Generator) -> int:
+    """Return the first of a long run of stream numbers that, all but surely, nothing else uses."""
+    return int(rng.integers(2**40, 2**62))
+
+
 class Streams(ISpawnableSeedSequence):
     """Independent generators, each fixed by the seed and a number.
 

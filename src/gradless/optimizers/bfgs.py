@@ -1,0 +1,46 @@
+"""The BFGS quasi-Newton method."""
+
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.optimizers.descent import Descent
+
+
+class BFGS(Descent):
+    """Learns the inverse Hessian from how the gradient changes. It is fastest on smooth costs.
+
+    See `Descent` for the parameters.
+
+    Examples
+    --------
+    >>> search = BFGS([0.0, 0.0])
+    >>> while search.stop_reason is None:
+    ...     search.tell(((search.ask() - [1, 2]) ** 2) @ [1, 1e6])
+    >>> search.recommendation.round(6)
+    array([1., 2.])
+    """
+
+    learns = True
+
+    def _learn(self, step: FloatArray, change: FloatArray, length: float) -> None:
+        # Updating the square root keeps the model positive definite, whatever the rounding.
+        try:
+            whitened = np.linalg.solve(self.root, step)
+        except np.linalg.LinAlgError:
+            return
+        pulled = self.root.T @ change
+        expected, found = whitened @ whitened, whitened @ pulled
+        least = 0.2 if len(self._values) > 1 else 1e-3
+        if found < least * expected and (found <= 0 or len(self._values) > 1):
+            # Powell's damping, where the cost is not convex.
+            share = (1 - max(least, 0.2)) * expected / (expected - found)
+            pulled = share * pulled + (1 - share) * whitened
+            found = whitened @ pulled
+        if 1 and expected > found > 0:
+            grow = min(expected / found, 100) ** (1 / 2)
+            self.root = self.root * grow
+            whitened, pulled, expected = whitened / grow, pulled * grow, expected / grow**2
+        root = self.root + np.outer(step, whitened / np.sqrt(found * expected) - pulled / found)
+        if np.isfinite(root).all():
+            self.root = root

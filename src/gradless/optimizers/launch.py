@@ -1,0 +1,67 @@
+"""Building one run of a method, wrapped as its job requires."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.search import Search
+from gradless.optimizers.choices import WithChoices
+from gradless.optimizers.descent import Descent
+from gradless.optimizers.gaussian_search import GaussianSearch
+from gradless.optimizers.job import Job
+from gradless.optimizers.nested_partitions import NestedPartitions
+from gradless.optimizers.penalties import Penalized
+from gradless.sampling.streams import resolve_seed
+
+# A class such as CMAES, perhaps with options bound: `method(x0, sigma, bounds=..., seed=...)`.
+Method = Callable[..., Search]
+
+
+def method_class(method: Method) -> Any:
+    """Return the class behind a method whose options may be bound."""
+    return getattr(method, "func", method)
+
+
+def is_a(method: Method, kind: type) -> bool:
+    found = method_class(method)
+    return isinstance(found, type) and issubclass(found, kind)
+
+
+def launch(
+    method: Method,
+    job: Job,
+    rng: np.random.Generator,
+    start: FloatArray | None = None,
+    shrink: float = 1,
+    rival: float = math.inf,
+    **options: Any,
+) -> Search:
+    """Build a run from `start`, or from a random point. It may give up if it cannot reach `rival`."""
+    box, choices = job.space.box, job.space.choices
+    start = box.random_point(rng) if start is None else start[: box.dimension]
+    options |= box.options | {"seed": resolve_seed(rng)}
+    search: Search | None = None
+    if is_a(method, Descent):
+        if box.integer.any() or choices.size:
+            name = method_class(method).__name__
+            raise ValueError(f"{name} needs real variables. Use auto for integers and choices.")
+        if job.gradient:
+            options["gradient"] = job.gradient
+        return method(start, shrink * box.sigma, noisy=job.noisy, **options)
+    if is_a(method, NestedPartitions):
+        whole = job.space.whole_box
+        options |= whole.options | {"unordered": np.arange(whole.dimension) >= box.dimension}
+        search = method(whole.start, noisy=job.noisy, paired=job.paired, **options)
+    else:
+        if box.dimension:
+            search = method(start, shrink * box.sigma, **options)
+        if isinstance(search, GaussianSearch) and not (job.constrained or job.noisy):
+            search.compete_with(rival)
+        if search is None or choices.size:
+            search = WithChoices(search, choices, rng)
+    if job.constrained:
+        return Penalized(search, getattr(method_class(method), "elitist", False))
+    return search

@@ -1,0 +1,157 @@
+"""The search behind `minimize`: it watches for noise and the target, and ends a noisy run honestly."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.result import Limit
+from gradless.core.search import Incumbent, Search, Steps
+from gradless.optimizers.finalists import Estimate, Replicating
+from gradless.optimizers.job import Job
+from gradless.optimizers.noise_watch import NoiseWatch
+from gradless.sampling.streams import generator
+
+NOISY_BUDGET_PER_VARIABLE = 1_000
+# With fewer evaluations than this, none is spent on a repeat.
+_LEAST_BUDGET_TO_WATCH = 4
+
+
+class Supervisor(Replicating):
+    """Runs `build(job)`, and builds it again for noise if a repeat shows some.
+
+    Parameters
+    ----------
+    watch : bool
+        Whether to look for noise, if the job is not known to have it.
+    target : float or None
+    time_used : callable
+        Returns the share of the time limit that has passed.
+
+    Attributes
+    ----------
+    estimate : Estimate or None
+        Under noise, the answer so far.
+    """
+
+    _doubt = 2.0
+
+    def __init__(
+        self,
+        build: Callable[[Job], Search],
+        job: Job,
+        watch: bool,
+        target: float | None,
+        time_used: Callable[[], float],
+    ) -> None:
+        super().__init__(job.start, generator(job.seed + 1), job.paired)
+        self._build, self._job, self._time_used = build, job, time_used
+        self._watching = watch and (job.budget or math.inf) >= _LEAST_BUDGET_TO_WATCH
+        self._target = -math.inf if target is None else target
+        self._budget = job.budget or NOISY_BUDGET_PER_VARIABLE * len(job.start)
+        self.estimate: Estimate | None = None
+        # Built now, so that wrong options are refused before any evaluation.
+        self._current = self._search = self._noisy_search() if job.noisy else build(job)
+
+    def _run(self) -> Steps[str]:
+        if not self._job.noisy:
+            if reason := (yield from self._without_noise()):
+                return reason
+            if self._job.budget is None:
+                self._budget += self.evaluations
+            self._job = dataclasses.replace(self._job, start=self.best.point, noisy=True)
+            self._current = self._search = self._noisy_search()
+        return (yield from self._with_noise())
+
+    def _without_noise(self) -> Steps[str | None]:
+        """Return why the search ended, or None as soon as noise shows."""
+        search, best, target = self._search, self.best, self._target
+        watch = NoiseWatch(len(best.point), self._job.budget or math.inf)
+        reason = None
+        while reason is None:
+            points = search.ask()
+            if self._job.paired:
+                # Declared free of noise, a function of `rng` must always get the same numbers.
+                self.streams = [0] * len(points)
+            search.tell(values := (yield points))
+            reason = Limit.TARGET if best.cost <= target and not best.violation else search.stop_reason
+            if self._watching and (reason or self.evaluations >= watch.due):
+                other = Incumbent(best.point)
+                other = other if other.offer(points[-1:], values[-1:]) else best
+                if (yield from watch.check(best, other, self.evaluations)):
+                    self.estimate = Estimate(best.point, best.cost)
+                    return None
+        return reason
+
+    def _shares(self) -> tuple[int, int]:
+        """Return the evaluations kept for choosing among finalists, and for the final estimate."""
+        budget = self._budget
+        choosing = min(max(24, budget * (0.03 if self._job.smooth else 0.12)), budget / 6)
+        return int(choosing), math.ceil(min(max(30, budget * 0.04), budget / 4))
+
+    def _noisy_search(self) -> Search:
+        left = self._budget - self.evaluations - sum(self._shares())
+        return self._build(dataclasses.replace(self._job, budget=max(1, left)))
+
+    def _with_noise(self) -> Steps[str]:
+        search, (choosing, estimating) = self._search, self._shares()
+        end = self._budget - choosing - estimating
+        # What the search recommended from time to time, each with the costs that it was seeing.
+        trail: list[Estimate] = []
+        recent: list[FloatArray] = []
+        next_mark = next_test = 0.0
+        while search.stop_reason is None and self.evaluations < end and self._time_used() < 0.85:
+            points = search.ask()
+            self.streams = getattr(search, "streams", None)
+            values = yield points[: int(end - self.evaluations)]
+            self.streams = None
+            if len(values) == len(points):
+                search.tell(values)
+            recent.append(values)
+            if self.evaluations < next_mark:
+                continue
+            next_mark = self.evaluations * 1.02 + 8
+            seen = Estimate.of(search.recommendation, np.concatenate(recent))
+            self.estimate, recent = dataclasses.replace(seen, stderr=math.nan, count=0), []
+            trail.append(self.estimate)
+            if self._target > -math.inf and self.best.cost <= self._target and next_test < self.evaluations < end - 30:
+                next_test = 1.3 * self.evaluations + 60
+                if self._meets_target(Estimate.of(seen.point, (yield from self._replicate(seen.point, 30))), 3):
+                    # The test that passed is itself a little lucky, so it is not the estimate.
+                    yield from self._conclude(seen.point, min(estimating, 100))
+                    if self._meets_target(self.estimate, 0):
+                        return Limit.TARGET
+
+        hurried = self._time_used() >= 0.85
+        left = min(self._budget - self.evaluations, self.evaluations / 8 + 2 if hurried else math.inf)
+        if search.stop_reason is not None:
+            choosing = max(choosing, int(left - estimating))
+        finalists, before = self._finalists(trail), self.evaluations
+        choosing = int(min(choosing, left - min(estimating, left / 2)))
+        if self._job.constrained and choosing >= 2:
+            finalists = yield from self._feasible(finalists, choosing // 2)
+        winner = yield from self._choose(finalists, choosing - (self.evaluations - before))
+        yield from self._conclude(finalists[winner], max(1, int(left) - (self.evaluations - before)))
+        if self._meets_target(self.estimate, 1.645):
+            return Limit.TARGET
+        return Limit.MAX_TIME if hurried else Limit.BUDGET
+
+    def _finalists(self, trail: list[Estimate]) -> FloatArray:
+        """Return the search's own answer first, then the best that it passed on the way."""
+        points = [self._search.recommendation, *getattr(self._search, "alternatives", [])]
+        points += [each.point for each in sorted(trail, key=lambda each: (each.violation, each.cost))]
+        distinct = list({point.tobytes(): point for point in points}.values())
+        distinct = distinct[: 3 if self._job.smooth else int(8)]
+        if self.best.cost < math.inf and not any(np.array_equal(self.best.point, each) for each in distinct):
+            distinct.append(self.best.point)
+        return np.array(distinct)
+
+    def _conclude(self, point: FloatArray, count: int) -> Steps[None]:
+        self.estimate = Estimate.of(point, (yield from self._replicate(point, count)))
+
+    def _meets_target(self, estimate: Estimate | None, errors: float) -> bool:
+        if estimate is None or estimate.violation:
+            return False
+        return estimate.cost + errors * estimate.stderr <= self._target
