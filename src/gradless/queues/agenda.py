@@ -70,7 +70,7 @@ def schedule(state: State, customer: int, time: float) -> None:
             _widen(state)
         who.leaf = run.unused
         run.unused = state.agenda[at(run.leaves + who.leaf)].customer
-    _set_leaf(state, who.leaf, np.float64(time).view(np.int64), customer)
+    _set_leaf(state, who.leaf, int(np.float64(time).view(np.int64)), customer)
 
 
 @inlined

@@ -46,7 +46,7 @@ def solve(model: str | Network, **parameters: Unpack[kendall.Parameters]) -> Sol
     if isinstance(model, Network):
         kendall.refuse_parameters(parameters)
         return solve_network(model)
-    station, arrivals, shape_known = kendall.parse(model, parameters)
+    station, arrivals, shape_known = kendall.parse(model, parameters, for_formula=True)
     service, patience = station.service, station.patience
     gaps, population = (
         (arrivals.away, arrivals.size) if isinstance(arrivals, Population) else (arrivals, math.inf)

@@ -49,7 +49,7 @@ class Queue(NamedTuple):
         return Network({"queue": self.station}, {"queue": self.arrivals})
 
 
-def parse(notation: str, given: Parameters) -> Queue:
+def parse(notation: str, given: Parameters, *, for_formula: bool = False) -> Queue:
     """Return the queue that `notation` and its numbers describe."""
     for keyword in given:
         one_of("The keyword", keyword, Parameters.__annotations__)
@@ -67,6 +67,9 @@ def parse(notation: str, given: Parameters) -> Queue:
         count(name, int(size)) if size and size.isdigit() else math.inf
         for name, size in zip(("servers", "capacity", "population"), sizes, strict=True)
     )
+    if for_formula and service_letter == "G" and servers >= min(capacity, population):
+        # Where nobody can wait, the formulas need only the mean of the service.
+        service_letter = "G" if given.get("service") or given.get("service_cv") is not None else "M"
     service = _times(service_letter, "service", "service", given)
     patience = None
     if patience_letter or given.get("patience") or given.get("abandon_rate"):

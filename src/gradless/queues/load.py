@@ -99,12 +99,15 @@ def longest_period(network: Network) -> float:
     return max((source.period for source in sources if isinstance(source, Schedule)), default=0.0)
 
 
-def relaxation_time(network: Network, assured: Traffic, measured_flows: FloatArray) -> float:
+def relaxation_time(
+    network: Network, assured: Traffic, measured_flows: FloatArray, blocked: list[float]
+) -> float:
     """Return about how long the slowest station takes to forget its state.
 
     The work at a busy station moves like a reflected Brownian motion, which forgets in a time of
     variance / drift² (Whitt, "Planning queueing simulations", 1989). This comes from the model
     wherever it can, because a short run that missed the long lines also looks quick to forget.
+    Only a run can tell how many servers at each station are `blocked` on average.
     """
     flows = assured.flows if assured.complete else measured_flows.tolist()
     classes = list(zip(flows, network.paths.values(), strict=True))
@@ -112,42 +115,68 @@ def relaxation_time(network: Network, assured: Traffic, measured_flows: FloatArr
     arrival_scv = max(s.scv if isinstance(s, Distribution) else 1.0 for s in sources)
     closed = [source for source in sources if isinstance(source, Population)]
     crowd = sum(source.size for source in closed) if len(closed) == len(sources) else math.inf
+    away = max((source.away.mean for source in closed), default=0.0)
     # The shortest run that is trusted then holds two periods in each of its batches.
-    slowest = max([longest_period(network) / 5, *(source.away.mean for source in closed)])
+    slowest = max(longest_period(network) / 5, away)
     for number, station in enumerate(network.stations.values()):
-        # Per unit of time: customers, their service, its square, and the rarity of its tail.
-        rate = work = square = rarity = patience = 0.0
-        fed = saturated = impatient = False
-        for rates, path in classes:
-            if flow := rates[number]:
-                service, waits = path.service[number], path.patience[number]
-                rate += flow
-                work += flow * service.mean
-                square += flow * (service.mean**2 + service.sd**2)
-                rarity += flow * _rarity(service)
-                patience = max(patience, waits.mean if waits else math.inf)
-                impatient |= waits is not None
-                fed |= number in path.sources
-                saturated |= isinstance(path.sources.get(number), str)
-        if not work:
+        work = _work(classes, number)
+        if not work.busy:
             continue
-        mean, drift = work / rate, station.servers - work
-        scv = arrival_scv if fed else max(arrival_scv, square / work / mean - 1)
-        variance = square + (scv - 1) * work * mean
+        mean, drift = work.busy / work.rate, station.servers - work.busy - blocked[number]
+        scv = arrival_scv if work.fed else max(arrival_scv, work.square / work.busy / mean - 1)
+        variance = work.square + (scv - 1) * work.busy * mean
         line = (min(station.capacity, crowd) - min(station.servers, crowd)) * mean
-        settling = variance / drift**2 if drift else math.inf
-        if saturated or variance <= 1e-12 * square or station.servers == math.inf:
-            settling = 0
-        elif line < math.inf or impatient:
-            # Whatever the load, a bounded line is crossed in about length² / variance.
-            settling = min(settling, line**2 / (4 * variance), patience)
-        elif drift < 0:
-            settling = math.inf
-        elif drift < 1:
-            # One huge service makes a backlog, and a run must be long enough to hold some.
-            settling += rarity / rate
-        slowest = max(slowest, square / (2 * work) + settling)
+        if work.saturated or station.servers == math.inf or variance <= 1e-12 * work.square:
+            settling = 0.0
+        else:
+            settling = _settling(variance, drift, line, work)
+        if crowd < math.inf and len(network.stations) == 1:
+            settling = min(settling, away)  # The longer the line, the fewer arrive.
+        # Runs that happened to see little blocking would otherwise pass, and be the wrong ones.
+        margin = 3 if blocked[number] else 1
+        slowest = max(slowest, work.square / (2 * work.busy) + margin * settling)
     return slowest
+
+
+class _Work(NamedTuple):
+    """What comes to one station. The first three are per unit of time."""
+
+    rate: float
+    busy: float
+    square: float  # The sum of squared service times.
+    rarity: float
+    patience: float  # The longest mean, among the classes that have one.
+    fed: bool
+    saturated: bool
+
+
+def _work(classes: list[tuple[list[float], Path]], number: int) -> _Work:
+    rate = busy = square = rarity = patience = 0.0
+    fed = saturated = False
+    for rates, path in classes:
+        if flow := rates[number]:
+            service = path.service[number]
+            rate += flow
+            busy += flow * service.mean
+            square += flow * (service.mean**2 + service.sd**2)
+            rarity += flow * _rarity(service)
+            if (limit := path.patience[number]) is not None:
+                patience = max(patience, limit.mean, service.mean)
+            fed |= number in path.sources
+            saturated |= isinstance(path.sources.get(number), str)
+    return _Work(rate, busy, square, rate and rarity / rate, patience or math.inf, fed, saturated)
+
+
+def _settling(variance: float, drift: float, line: float, work: _Work) -> float:
+    """Return the relaxation time of a line that holds at most `line` units of work."""
+    settling = variance / drift**2 if drift else math.inf
+    if drift < 0:
+        settling = max(settling, line / -drift)  # An overloaded line must first fill.
+    elif drift < 1 and line == math.inf:
+        # One huge service makes a backlog, and a run must be long enough to hold some.
+        settling += work.rarity
+    # Whatever the load, a bounded line is crossed in about length² / variance.
+    return min(settling, line**2 / (4 * variance), work.patience)
 
 
 def _rarity(service: Distribution) -> float:

@@ -105,14 +105,15 @@ class Observations:
         times = self.sections[:, 0, 0, COLUMNS["time"]]
         if not times.all():
             return Verdict(0, 0, "The run is too short for intervals. Make it far longer.")
-        flows = self.sections[:, :-1, :, COLUMNS["arrived"]].sum(axis=0).T / times.sum()
-        relaxation = load.relaxation_time(self.network, self.traffic, flows)
+        rates = self.sections[:, :-1].sum(axis=0).T / times.sum()
+        flows, blocked = rates[COLUMNS["arrived"]], rates[COLUMNS["blocked_area"]].sum(axis=0)
+        relaxation = load.relaxation_time(self.network, self.traffic, flows, blocked.tolist())
         if self.replications > 1:
             return self._judge_replications(relaxation)
         length = times.sum() / relaxation if relaxation else math.inf
         if length < _SHORTEST_RUN:
             return _too_short("run", _SHORTEST_RUN / length if length else math.inf)
-        # Blocking can slow a network in ways that its loads do not show.
+        # A network can be slower than any of its stations alone.
         present = self.sections[:, :-1, :, COLUMNS["present_area"]].sum(axis=2) / times[:, None]
         memory = lag_one_correlation(present).max()
         if memory > 0.8:

@@ -1,0 +1,12 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+
+def test_selection_by_simulation_agrees_with_erlang_a(capsys):
+    runpy.run_path(Path(__file__).parents[2] / "examples" / "call_centre.py", run_name="__main__")
+    exact, simulated, _ = re.findall(r"(\d+) agents, at ([\d.]+)", capsys.readouterr().out)
+    assert simulated[0] == exact[0]
+    assert float(simulated[1]) == pytest.approx(float(exact[1]), rel=0.01)
