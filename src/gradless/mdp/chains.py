@@ -11,13 +11,13 @@ from scipy import sparse
 
 from gradless.arrays import FloatArray
 from gradless.jit import vectorized
-from gradless.mdp.classes import closed_classes
+from gradless.mdp.classes import MultichainError, closed_classes
 from gradless.mdp.exploring import as_model
 from gradless.mdp.linear import APERIODIC_PACE, LinearSolver
-from gradless.mdp.model import Model, distributions, numbers
+from gradless.mdp.model import Model, action_numbers, distributions, numbers
 from gradless.mdp.rows import Sparse
 from gradless.mdp.solution import Solution
-from gradless.mdp.solving import solve
+from gradless.mdp.solving import relative_values, solve
 
 ELIMINATED_STATES = 1500
 
@@ -89,9 +89,15 @@ def potentials(
     """
     model, _, fixed = _follow(transitions, rewards, policy, layout)
     shares, earned = stationary(fixed.transitions, model.name), fixed.rewards[:, 0]
-    scale = float(np.abs(earned).max()) or 1.0
-    relative = solve(fixed.transitions, fixed.rewards / scale, average=True, tol=1e-10).values
-    return (scale * (relative - shares @ relative) + shares @ earned)[: len(model.states)]
+    return stationary_potentials(fixed.transitions, earned, shares)[: len(model.states)]
+
+
+def stationary_potentials(chain: Sparse, earned: FloatArray, shares: FloatArray) -> FloatArray:
+    """Return the potentials of a chain whose stationary distribution is `shares`."""
+    gain, scale = shares @ earned, float(np.ptp(earned)) or 1.0
+    excess = (earned - gain)[:, None] / scale
+    relative = relative_values(Model(chain, excess), 1e-12)
+    return scale * (relative - shares @ relative) + gain
 
 
 def stationary(chain: Sparse, name: Callable[[int], str]) -> FloatArray:
@@ -99,7 +105,7 @@ def stationary(chain: Sparse, name: Callable[[int], str]) -> FloatArray:
     classes = closed_classes(chain)
     members = np.flatnonzero(classes >= 0)
     for other in members[classes[members] != members[0]]:
-        raise ValueError(
+        raise MultichainError(
             f"The chain is multichain: neither of {name(members[0])} and {name(other)} can reach "
             "the other, so the long run depends on the start. Pass one closed class alone."
         )
@@ -207,11 +213,7 @@ def _checked_policy(policy: Any, model: Model) -> Any:
         table = np.vstack([distributions("policy", table), np.eye(int(model.ends), choices)])
         forbidden = np.argwhere((table > 0) & ~model.allowed)
     elif table.shape == (count,):
-        for state in np.flatnonzero(~np.isin(table, range(choices))):
-            raise ValueError(
-                f"policy[{state}] = {table[state]:g} must be an action from 0 to {choices - 1}."
-            )
-        table = np.append(table, [0] * model.ends).astype(np.int64)
+        table = np.pad(action_numbers("policy", table, count, choices), (0, int(model.ends)))
         pairs = np.column_stack([np.arange(len(table)), table])
         forbidden = pairs[~model.allowed[*pairs.T]]
     else:

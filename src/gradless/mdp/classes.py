@@ -11,6 +11,10 @@ from gradless.mdp.model import Model
 from gradless.mdp.rows import Sparse
 
 
+class MultichainError(ValueError):
+    """The long run depends on where the process starts."""
+
+
 def closed_classes(chain: Sparse) -> IntArray:
     """Label each state with the first state of its closed class, or -1 if it is in none."""
     graph = chain > 0
@@ -39,7 +43,7 @@ class MultichainCheck:
         kept = closed_classes(self._model.chain(bellman.policy))
         rich, floor = _least_maximum(kept, bellman.slack - bellman.residual)
         if -floor > ceiling:
-            raise ValueError(
+            raise MultichainError(
                 "The model is multichain: the best average reward depends on the start. It is at "
                 f"least {-floor:.6g} from {self._model.name(rich)}, and at most {ceiling:.6g} from "
                 f"{self._model.name(poor)}, which cannot reach it. Solve each closed part alone, "

@@ -46,8 +46,6 @@ def explore(
     """
     if not callable(outcomes):
         raise TypeError(f"outcomes = {outcomes!r} must be a function of a state and an action.")
-    if not callable(actions) and not isinstance(actions, Iterable):
-        raise TypeError(f"actions = {actions!r} must list the actions, as range({actions}) does.")
     if not _is_hashable(start):
         raise TypeError(f"start = {start!r} must be hashable. Use a tuple for a list or an array.")
     return _explore(outcomes, [start], actions, whole_number("max_states", max_states), None)
@@ -93,17 +91,27 @@ def as_model(transitions: Any, rewards: ArrayLike | None, layout: str | None = N
     return Model(transitions, rewards, layout=layout)
 
 
+def menu_maker(actions: Actions) -> Callable[[Any], tuple[Any, ...]]:
+    """Return a function that lists the actions of a state or an event."""
+    if callable(actions):
+        return lambda seen: tuple(actions(seen))
+    if not isinstance(actions, Iterable):
+        raise TypeError(f"actions = {actions!r} must list the actions, as range({actions}) does.")
+    fixed = tuple(actions)
+    return lambda _: fixed
+
+
 def _explore(
     outcomes: Outcomes, states: list[Any], actions: Actions, limit: int, start: ArrayLike | None
 ) -> Model:
-    fixed = () if callable(actions) else tuple(actions)
+    menu_of = menu_maker(actions)
     places = {state: place for place, state in enumerate(states)}
     single_start = len(states) == 1
     menus: list[tuple[Any, ...]] = []
     shared: tuple[Any, ...] = ()
     columns, weights, lengths, rewards = array("i"), array("d"), array("i"), array("d")
     for state in states:  # The list grows as we go.
-        menu = tuple(actions(state)) if callable(actions) else fixed
+        menu = menu_of(state)
         shared = shared if _same_items(menu, shared) else menu
         menus.append(shared)
         for action in menu:
@@ -155,9 +163,8 @@ def _explore(
     )
     if single_start:
         start = np.eye(1, len(states))[0]
-    model = Model(matrix, reward_table, states=states, actions=menus, ends=ends, start=start)
-    model.transitions.sum_duplicates()
-    return model
+    matrix.sum_duplicates()
+    return Model(matrix, reward_table, states=states, actions=menus, ends=ends, start=start)
 
 
 def _same_items(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:

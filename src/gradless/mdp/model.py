@@ -55,17 +55,17 @@ class Model:
         ends: bool = False,
         start: ArrayLike | None = None,
     ) -> None:
-        self.rewards: FloatArray = np.require(numbers("rewards", rewards), requirements="CW")
+        self.rewards: FloatArray = np.require(numbers("rewards", rewards), requirements=["C", "W"])
         if self.rewards.ndim != 2 or not self.rewards.size:
             raise ValueError(
                 f"rewards has shape {self.rewards.shape}, and must be (S, A): one expected reward "
                 "for each state and action."
             )
         count, choices = self.rewards.shape
-        self.ends, self.start = ends, start
+        self.ends, self.start = ends, None if start is None else distributions("start", start)
         self.states = range(count - ends) if states is None else states
         self._actions = actions
-        for name, labels in (("states", states), ("actions", actions)):
+        for name, labels in (("states", states), ("actions", actions), ("start", self.start)):
             if labels is not None and len(labels) != count - ends:
                 raise ValueError(f"{name} has {len(labels)} entries, for {count - ends} states.")
         self._check_rewards()
@@ -100,7 +100,7 @@ class Model:
         mixing = policy.flat[used], (used // choices, used)
         return sparse.csr_array(mixing, shape=(count, count * choices)) @ self.transitions
 
-    def name(self, index: int, action: int | None = None) -> str:
+    def name(self, index: Any, action: Any = None) -> str:
         """Describe a state, or a state and an action, for a message."""
         if index >= len(self.states):
             return "the end of an episode"
@@ -198,6 +198,16 @@ def numbers(name: str, value: Any) -> FloatArray:
         return np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def action_numbers(name: str, value: Any, count: int, choices: int) -> IntArray:
+    """Return `value` as `count` whole numbers below `choices`."""
+    table = numbers(name, value)
+    if table.shape != (count,):
+        raise ValueError(f"{name} has shape {table.shape}, and must hold {count} actions.")
+    for at in np.flatnonzero(table != table.round().clip(0, choices - 1)):
+        raise ValueError(f"{name}[{at}] = {table[at]:g} must be an action from 0 to {choices - 1}.")
+    return table.astype(np.int64)
 
 
 def distributions(name: str, value: Any) -> FloatArray:

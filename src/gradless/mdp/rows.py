@@ -24,12 +24,12 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 def rows_of(matrix: Sparse) -> Rows:
     """Return a CSR matrix's starts, columns and weights, with no copy of the usual types."""
-    starts = np.require(matrix.indptr, np.int32, "CW").view(np.uint32)
-    columns = np.require(matrix.indices, np.int32, "CW").view(np.uint32)
-    return starts, columns, np.require(matrix.data, np.float64, "CW")
+    starts = np.require(matrix.indptr, np.int32, ["C", "W"]).view(np.uint32)
+    columns = np.require(matrix.indices, np.int32, ["C", "W"]).view(np.uint32)
+    return starts, columns, np.require(matrix.data, np.float64, ["C", "W"])
 
 
-def row_maxima(table: FloatArray) -> FloatArray:
+def row_maxima(table: NDArray[Any]) -> NDArray[Any]:
     """Return `table.max(axis=1)`, which NumPy is slow to compute along a short axis."""
     return table[np.arange(len(table)), table.argmax(axis=1)]
 

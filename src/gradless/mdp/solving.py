@@ -74,7 +74,7 @@ def solve(
     one_of("method", method, METHODS)
     tol = positive_number("tol", tol)
     max_iterations = whole_number("max_iterations", max_iterations)
-    discount = _checked_discount(discount, horizon, average)
+    discount = checked_discount(discount, horizon, average)
     if horizon is None and terminal_values is not None:
         raise ValueError("terminal_values needs a horizon, at which they are earned.")
     if horizon is not None and initial_values is not None:
@@ -112,7 +112,14 @@ def solve(
     )
 
 
-def _checked_discount(discount: float | None, horizon: int | None, average: bool) -> float:
+def relative_values(model: Model, target: float) -> FloatArray:
+    """Return the average-reward values, to a residual of `target` or as near as rounding allows."""
+    bellman = Bellman(rows_of(model.transitions), model.rewards, 1.0)
+    _iterate(model, bellman, "auto", target, 1000)
+    return _estimate(bellman)[0]
+
+
+def checked_discount(discount: float | None, horizon: int | None, average: bool) -> float:
     if average and horizon is not None:
         raise ValueError("average=True is for an endless run. Leave out either it or the horizon.")
     if discount is None:
