@@ -20,8 +20,6 @@ from gradless.selection.record import Record
 _SLOPE_PRIOR = 4.0
 # However alike the variances look, the common one is worth at most these degrees of freedom.
 _MOST_PRIOR_FREEDOM = 30.0
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
-_WEIGHTS /= _WEIGHTS.sum()
 
 
 class Comparison(NamedTuple):
@@ -194,40 +192,3 @@ def evidence(gap: float, variance: float, freedom: float) -> float:
         return 0.0
     # Wallace's (1959) approximation.
     return max(freedom - 0.5, freedom / 2) * math.log1p(gap * gap / (variance * freedom))
-
-
-def chance_correct(comparison: Comparison, tolerance: float = 0.0) -> float:
-    """Estimate the chance that no design is misplaced by more than `tolerance`."""
-    leader, _, _, gaps, own, shared, freedom = comparison
-    chance = _chance(leader, gaps, own, shared, freedom, tolerance, _NODES, _WEIGHTS)
-    # That is the posterior under a flat prior, which expects wide gaps and so flatters a leader
-    # that owes its place to luck. The discount was fitted to simulated runs.
-    return chance * min(1.0, chance + 0.25)
-
-
-@compiled
-def _chance(
-    leader: int,
-    gaps: FloatArray,
-    own: FloatArray,
-    shared: FloatArray,
-    freedom: FloatArray,
-    tolerance: float,
-    nodes: FloatArray,
-    weights: FloatArray,
-) -> float:
-    # Given the error that they share, the gaps are taken to be independent.
-    chances = weights.copy()
-    for i in range(len(gaps)):
-        if i == leader or gaps[i] == np.inf:
-            continue
-        variance = own[i] + shared[i]
-        score = math.sqrt(evidence(gaps[i] + tolerance, variance, freedom[i]))
-        if score < 6:
-            # The cap keeps the integrand smooth enough for the nodes.
-            part = min(shared[i] / variance, 0.9) if variance > 0 else 0.0
-            load, scale = math.sqrt(part), math.sqrt(2 * (1 - part))
-            for node in range(len(nodes)):
-                if chances[node] > 1e-12:
-                    chances[node] *= math.erfc((load * nodes[node] - score) / scale) / 2
-    return min(chances.sum(), 1.0)

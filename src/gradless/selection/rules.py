@@ -11,8 +11,7 @@ from gradless.selection.allocation import apportion, ocba_shares
 from gradless.selection.comparison import Comparison, evidence
 from gradless.selection.record import EXCESS_FAILURES, Record
 
-# More rounds than this made no measurable difference to the chance of a right choice.
-_ROUNDS = 16
+# The weight of log(count) against the squared score. EB-TCI has 2; a little less did better.
 _EXPLORATION = 1.7
 
 
@@ -75,11 +74,12 @@ class TopTwo(Rule):
     def step(self) -> int:
         spent = self.record.spent
         if self.horizon is None:
-            return max(4, spent // _ROUNDS)
+            return max(4, spent // 16)
+        # More rounds than this made no measurable difference to the chance of a right choice.
+        spare = max(self.horizon - self.floor() * len(self.record.counts), 0)
+        step = max(4, math.isqrt(spare), spare // 32)
         # Early rounds stay small even under a vast budget, as a time limit may end the run.
-        return max(
-            4, min((self.horizon - self.floor() * len(self.record.counts)) // _ROUNDS, spent)
-        )
+        return min(step, spent)
 
     def plan(self, comparison: Comparison, n: int) -> IntArray:
         leader, _, _, gaps, own, shared, freedom = comparison

@@ -10,7 +10,8 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.core.errors import one_of, positive_number, real_number, whole_number
 from gradless.core.result import Limit
 from gradless.core.search import Stop, read_costs
-from gradless.selection.comparison import Comparison, chance_correct, compare
+from gradless.selection.comparison import Comparison, compare
+from gradless.selection.confidence import chance_correct, posterior
 from gradless.selection.designs import MOST_DESIGNS
 from gradless.selection.kim_nelson import KimNelson
 from gradless.selection.record import Record, in_turns
@@ -176,7 +177,8 @@ class Selector:
         if spent < 30 + 5 * size:  # Too few to trust the variances.
             return False
         # Looking after every round gives luck many chances, so the bar is higher than asked.
-        return (1 - self.pcs) * math.log(10 + spent / size) <= 1 - self.confidence
+        doubt = 1 - posterior(self._compared, self.indifference)
+        return doubt * math.log(10 + spent / size) <= 1 - self.confidence
 
     @cached_property
     def _compared(self) -> Comparison:
@@ -243,9 +245,9 @@ class Selector:
             return 0.0
         if self.method == "kn":
             least = self.confidence if self.guaranteed else None
-            chance = max(chance_correct(self._compared), least or 0.0)
+            chance = max(chance_correct(self._compared, 1), least or 0.0)
         else:
-            chance = chance_correct(self._compared, self.indifference)
+            chance = chance_correct(self._compared, self.top, self.indifference)
         return float(chance * compared / np.count_nonzero(record.usable))
 
     @property
