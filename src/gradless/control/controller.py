@@ -25,6 +25,10 @@ from gradless.kernels.model import Functions
 from gradless.sampling.streams import Seed, generator, resolve_seed
 
 
+# The costs, the weights and the number of usable rollouts of an iteration.
+_Outcome = tuple[FloatArray, FloatArray, int]
+
+
 class NoUsableRolloutWarning(UserWarning):
     """No rollout had a finite cost, so the controller went on with its last plan."""
 
@@ -34,7 +38,8 @@ class Rollouts:
     """Some of the last step's samples, best first.
 
     `paths` has the shape (count, horizon + 1, states) and begins with the state that `act` was
-    given. `controls` has the shape (count, horizon, controls). The `weights` of all samples sum to 1.
+    given. `controls` has the shape (count, horizon, controls). Over all the samples, `weights`
+    sum to 1.
     """
 
     paths: FloatArray = field(repr=False)
@@ -78,7 +83,7 @@ class Controller:
     iterations
         The number of times to sample and improve the plan in each step.
     correlation
-        That of the noise from one step to the next, from 0 to below 1. The default is 0.7.
+        That of the noise from one step to the next, from 0 to below 1. The default is 0.8.
     knots
         Draw the noise as a cubic spline with this many knots, in place of `correlation`.
     smoothing
@@ -140,7 +145,9 @@ class Controller:
         device: str = "cpu",
     ) -> None:
         self.seed = seed = resolve_seed(seed)
-        self._given = {name: value for name, value in locals().items() if name != "self"}
+        self._given: dict[str, Any] = {
+            name: value for name, value in locals().items() if name != "self"
+        }
         self._settings = settings = read_settings(self._given)
         if not isinstance(params, dict | None):
             raise TypeError(f"params = {params!r} must be a dict, such as {{'goal': [1, 2]}}.")
@@ -156,7 +163,8 @@ class Controller:
         self._must_beat_best = settings.method != "mppi" or settings.temperature == "auto"
         self._state = np.zeros(0)
         self._rollouts: TracedRollouts | BatchRollouts | None = None
-        self.reset()
+        self._outcome: _Outcome | None = None
+        self.success = True
 
     def act(self, x: ArrayLike) -> FloatArray:
         """Improve the plan from the state `x`, and return its first control.
@@ -188,8 +196,7 @@ class Controller:
         self._plan.reset()
         self._method.reset()
         self._sampler.rewind()
-        # The costs, the weights and the number of usable rollouts of the last iteration.
-        self._outcome: tuple[FloatArray, FloatArray, int] | None = None
+        self._outcome = None
         self.success = True
 
     def replace(self, **changes: Any) -> "Controller":
@@ -197,7 +204,7 @@ class Controller:
 
         The two share `params` unless that is changed. Given a `plan`, the copy starts from that.
         """
-        given = self._given | {"params": self.params or self._given["params"]}
+        given = self._arguments()
         if "horizon" in changes and np.ndim(given["plan"]) == 2:
             steps = np.arange(whole_number("horizon", changes["horizon"]))
             given["plan"] = self._settings.plan.take(steps, axis=0, mode="clip")
@@ -254,8 +261,16 @@ class Controller:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Compiled kernels point into this controller's arrays, so a copy builds its own.
-        given = self._given | {"params": self.params or self._given["params"]}
-        return _restore, (given, self._plan.current.copy(), self._plan.started)
+        return _restore, (
+            self._arguments(),
+            self._plan.current,
+            self._plan.started,
+            self._sampler.keys,
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        has_params = bool(self.params) or self._given["params"] is not None
+        return self._given | {"params": self.params if has_params else None}
 
     def _prepare(self, x: ArrayLike) -> TracedRollouts | BatchRollouts:
         """Check the state, and bring the compiled model up to date with it and with the params."""
@@ -273,9 +288,7 @@ class Controller:
             self._rollouts = kind(self._functions, self.params, *parts)
         return self._rollouts
 
-    def _iterate(
-        self, rollouts: TracedRollouts | BatchRollouts, new_step: bool
-    ) -> tuple[FloatArray, FloatArray, int]:
+    def _iterate(self, rollouts: TracedRollouts | BatchRollouts, new_step: bool) -> _Outcome:
         """Draw samples around the plan's centre, and set its candidate."""
         sampler, method, plan = self._sampler, self._method, self._plan
         sampler.advance()
@@ -296,7 +309,7 @@ class Controller:
                     plan.propose(sampler.offsets_of(np.array([best])))
         return costs, weights, usable
 
-    def _last_outcome(self) -> tuple[FloatArray, FloatArray, int]:
+    def _last_outcome(self) -> _Outcome:
         if self._outcome is None:
             raise RuntimeError("There are no rollouts yet. Call act first.")
         return self._outcome
@@ -307,9 +320,10 @@ class Controller:
         return np.concatenate([np.tile(self._state, (len(states), 1, 1)), states], axis=1)
 
 
-def _restore(given: dict[str, Any], plan: FloatArray, started: bool) -> Controller:
+def _restore(given: dict[str, Any], plan: FloatArray, started: bool, keys: Any) -> Controller:
     controller = Controller(**given)
     controller._plan.current[:], controller._plan.started = plan, started
+    controller._sampler.keys[:] = keys
     return controller
 
 

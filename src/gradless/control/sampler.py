@@ -66,7 +66,7 @@ class Sampler:
         self.weights = self._weights.reshape(-1)[:samples]
         self.scale = np.tile(settings.sigma, (settings.horizon, 1))
         self._seeds = rng.integers(2**64, size=2, dtype=np.uint64)
-        self._keys = self._seeds.copy()
+        self.keys = self._seeds.copy()
         taps, basis = _spline(settings.horizon, settings.knots or 1)
         noise_rows = _even(settings.knots * settings.controls) if settings.knots else rows
         # Without knots, the noise is shaped where it lies.
@@ -77,8 +77,8 @@ class Sampler:
             OFFSETS.name: self.offsets,
             CENTRE.name: plan.centre,
             STEPS.name: np.array([settings.horizon], np.uint32),
-            MODEL_KEY.name: self._keys.view(np.uint32)[2:],
-            _KEY.name: self._keys.view(np.uint32)[:2],
+            MODEL_KEY.name: self.keys.view(np.uint32)[2:],
+            _KEY.name: self.keys.view(np.uint32)[:2],
             _NOISE.name: noise,
             _KEPT.name: self._kept,
             _SIZES.name: self._sizes,
@@ -100,11 +100,11 @@ class Sampler:
             self.weighted_squares = self.device.weighted_sums(self.offsets, self._weights, 2)
 
     def rewind(self) -> None:
-        self._keys[:] = self._seeds
+        self.keys[:] = self._seeds
 
     def advance(self) -> None:
         """Move on to fresh random numbers, for the noise and for the model."""
-        _advance(self._keys)
+        _advance(self.keys)
 
     def offsets_of(self, samples: IntArray) -> NDArray[np.float32]:
         """Return these samples' offsets, one a row."""

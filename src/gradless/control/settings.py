@@ -12,7 +12,7 @@ from gradless.core.errors import one_of, real_number, require_memory, whole_numb
 from gradless.kernels.scan import BLOCK, MAX_ELEMENTS, block_count, precision_bits
 
 METHODS = ("mppi", "cem", "predictive_sampling")
-_CORRELATION = 0.7
+_CORRELATION = 0.8
 _MOST_CONTROLS = 1000
 
 

@@ -53,8 +53,8 @@ class TracedRollouts:
         self._costs = costs.reshape(-1)[: settings.samples]
         self._own_cost = np.zeros(BLOCK)
         streams = np.arange(costs.size, dtype=np.uint32)
-        self._arrays = sampler.arrays | {_STATE.name: state, STREAMS.name: streams}
-        self._arrays[COSTS.name] = costs
+        own: Arrays = {_STATE.name: state, STREAMS.name: streams, COSTS.name: costs}
+        self._arrays = sampler.arrays | own
         self._no_offsets = lane_array(1, sampler.offsets.shape[1], np.float32)
         # How large the state and the params have been at a check, and likewise a cost.
         self._checked = np.full(len(state) + len(self._params.numbers), 16.0)
@@ -156,6 +156,6 @@ def _loses_steps(start: FloatArray, states: FloatArray) -> bool:
 
 def _loses_order(rough: FloatArray, exact: FloatArray) -> bool:
     """Return whether rounding blurs these costs. Medians forgive a rollout that grazes a wall."""
-    errors = np.nan_to_num(rough - exact, nan=np.inf)
+    errors = rough - exact
     blur = np.sort(abs(errors - np.sort(errors)[len(errors) // 2]))[len(errors) // 2]
     return not blur <= _TOLERANCE * np.ptp(exact)

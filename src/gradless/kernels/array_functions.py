@@ -206,8 +206,14 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None)
     return _full(np.shape(a) if shape is None else shape, fill_value, dtype or float)
 
 
-for _function, _value in ((np.zeros_like, 0.0), (np.empty_like, 0.0), (np.ones_like, 1.0)):
-    FUNCTIONS[_function] = lambda a, *args, _value=_value, **k: _full_like(a, _value, *args, **k)
+@_implements(np.zeros_like, np.empty_like)
+def _zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return _full_like(a, 0.0, dtype, shape=shape)
+
+
+@_implements(np.ones_like)
+def _ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return _full_like(a, 1.0, dtype, shape=shape)
 
 
 def _array(value: Any, dtype: Any = None, *, ndmin: int = 0, **_: Any) -> Any:

@@ -69,7 +69,7 @@ class Captures:
 
     def random_states(self) -> list[bytes]:
         """Return the state of each random generator within reach."""
-        shared = [np.random.mtrand._rand, random.getstate()] if "random" in self._names else []  # type: ignore[attr-defined]
+        shared = [np.random.mtrand._rand, random.getstate()] if "random" in self._names else []
         return [pickle.dumps(generator) for generator in self._generators + shared]
 
     @contextlib.contextmanager
@@ -169,7 +169,9 @@ class Captures:
                     self._pending.append((code, full, 0))
             if found is _MISSING or (name.startswith("__") and name != "__wrapped__"):
                 continue
-            if not hasattr(type(found), "__get__") or isinstance(found, MemberDescriptorType) or (name in getattr(owner, "__dict__", ()) and not isinstance(owner, type)):
+            own = name in getattr(owner, "__dict__", ()) and not isinstance(owner, type)
+            computed = hasattr(type(found), "__get__") and type(found) is not MemberDescriptorType
+            if own or not computed:
                 self._link(read, full)
             elif inspect.isdatadescriptor(found) and not _code_of(found):
                 self._follow_computed(read, full, depth)

@@ -18,7 +18,7 @@ _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "lt": "<", "le": "
 _OPERATORS |= {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"}
 
 # Each block's sums, and then the sum of those, in a fixed order: atomics would not repeat.
-_SUMS_SOURCE = f"""
+SUMS_SOURCE = f"""
 def block_sums(values, weights, sums, rows, power):
     i = cuda.grid(1)
     if i < len(sums):
@@ -96,7 +96,7 @@ def _expression(node: Node, args: list[str]) -> str:
         case "to_word" | "to_real":
             return args[0]
         case "call":
-            return f"{node.detail}({', '.join(args)})"
+            return f"{str(node.detail).removeprefix('ordinary_')}({', '.join(args)})"
     return f"{args[0]} {_OPERATORS[node.op]} {args[1]}"
 
 
@@ -127,7 +127,7 @@ def _simulated() -> bool:
 
 def _launcher(function: Callable[..., None], threads: int) -> Callable[..., None]:
     cuda = import_extra("numba.cuda", "cuda")
-    kernel = cuda.jit(np.errstate(all="ignore")(function) if _simulated() else function)
+    kernel = cuda.jit(function)
 
     def launch(blocks: int, *args: Any) -> None:
         kernel[blocks, threads](*args)
@@ -179,7 +179,7 @@ class Cuda:
     ) -> Callable[[], NDArray[np.float32]]:
         """Like `Cpu.weighted_sums`. Only the totals come back from the GPU."""
         blocks, rows, _ = values.shape
-        names = define(_SUMS_SOURCE)
+        names = define(SUMS_SOURCE)
         block_sums, row_sums = (_launcher(names[n], BLOCK) for n in ("block_sums", "row_sums"))
         there, on_gpu = self.resident(values), self.upload(weights)
         sums, totals = (self.upload(np.zeros(n, np.float32)) for n in (blocks * rows, rows))

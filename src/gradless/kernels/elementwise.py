@@ -102,6 +102,10 @@ def _extreme(limit: Callable[[Node, Node], Node], a: Node, b: Node) -> Node:
     return select(is_nan(b), b, limit(a, b))
 
 
+def _sign(x: Node) -> Node:
+    return select(x > 0, 1, select(x < 0, -1, abs(x)))
+
+
 def _cathetus(x: Node) -> Node:
     return call("sqrt", (1 - x) * (1 + x))
 
@@ -149,7 +153,7 @@ _ON_REALS: dict[str, Rule] = {
     "maximum": partial(_extreme, at_least),
     "fmin": lambda a, b: select(is_nan(a), b, at_most(a, b)),
     "fmax": lambda a, b: select(is_nan(a), b, at_least(a, b)),
-    "sign": lambda x: select(x > 0, 1, select(x < 0, -1, abs(x))),
+    "sign": _sign,
     "heaviside": lambda x, at_zero: select(x.equals(0), at_zero, at_least(_sign(x), 0)),
     "exp2": lambda x: call("pow", 2, x),
     "log2": lambda x: call("log", x) / math.log(2),
@@ -168,4 +172,3 @@ _ON_REALS: dict[str, Rule] = {
     "isinf": lambda x: abs(x).equals(math.inf),
     "isfinite": lambda x: abs(x) < math.inf,
 }
-_sign = _ON_REALS["sign"]

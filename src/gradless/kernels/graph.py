@@ -72,7 +72,7 @@ def call(function: str, *args: Operand) -> Node:
 
 
 def select(condition: Node, yes: Operand, no: Operand) -> Node:
-    kind = next((value.kind for value in (yes, no) if isinstance(value, Node)), "real")
+    kind: Kind = next((value.kind for value in (yes, no) if isinstance(value, Node)), "real")
     return Node("select", kind, condition, as_node(yes, kind), as_node(no, kind))
 
 

@@ -108,8 +108,9 @@ class _Slot(Protocol):
 class Params:
     """The layout of a `params` dict, and the arrays from which kernels read its numbers.
 
-    `numbers` holds all that are copied. `moved` collects the arrays that kernels must be bound to again. What is not a number, such
-    as a string or a function, is in `fixed`: a model gets it as it is.
+    `numbers` holds all that are copied. `moved` collects the arrays that kernels must be bound
+    to again. What is not a number, such as a string or a function, is in `fixed`: a model gets
+    it as it is.
     """
 
     def __init__(self, values: Mapping[str, Any]) -> None:

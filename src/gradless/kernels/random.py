@@ -32,6 +32,7 @@ def uniform(word: Node) -> Node:
 
 def normal_pair(words: Pair) -> Pair:
     """Return two independent standard normal numbers, by the Box-Muller transform."""
-    radius = call("sqrt", -2 * call("log", uniform(words[0])))
+    # The arguments are known to be in range, which saves testing them.
+    radius = call("sqrt", -2 * call("ordinary_log", uniform(words[0])))
     angle = 2 * math.pi * uniform(words[1])
-    return radius * call("cos", angle), radius * call("sin", angle)
+    return radius * call("ordinary_cos", angle), radius * call("ordinary_sin", angle)

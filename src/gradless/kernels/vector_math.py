@@ -47,13 +47,19 @@ class VectorMath:
         return float(limits.tiny), float(limits.max)
 
     def _sin(self, x: Node) -> Node:
-        return _unless(self._too_wide(x), "sin", [x], self._sine(x, 0))
+        return _unless(self._too_wide(x), "sin", [x], self._ordinary_sin(x))
 
     def _cos(self, x: Node) -> Node:
-        return _unless(self._too_wide(x), "cos", [x], self._sine(x, 1))
+        return _unless(self._too_wide(x), "cos", [x], self._ordinary_cos(x))
 
     def _tan(self, x: Node) -> Node:
         return _unless(self._too_wide(x), "tan", [x], self._sine(x, 0) / self._sine(x, 1))
+
+    def _ordinary_sin(self, x: Node) -> Node:
+        return self._sine(x, 0)
+
+    def _ordinary_cos(self, x: Node) -> Node:
+        return self._sine(x, 1)
 
     def _too_wide(self, angle: Node) -> Node:
         return abs(angle) > (5e4 if self._bits(angle) == 32 else 1e9)
@@ -79,7 +85,9 @@ class VectorMath:
         octaves, excess = self._octaves(at_most(at_least(x, -reach), reach))
         # In two factors, so that overflow and underflow come out as IEEE has them.
         half = call("rint", octaves * 0.5)
-        return (1 + excess) * _power_of_two(half) * _power_of_two(octaves - half)
+        value = (1 + excess) * _power_of_two(half) * _power_of_two(octaves - half)
+        # Fused with a later addition, that product would not overflow.
+        return select(x > math.log(self._limits(x)[1]), math.inf, value)
 
     def _tanh(self, x: Node) -> Node:
         octaves, excess = self._octaves(2 * at_most(abs(x), 20))
@@ -89,9 +97,9 @@ class VectorMath:
 
     def _log(self, x: Node) -> Node:
         tiny, huge = self._limits(x)
-        return _unless(((x < tiny) & (x > 0)) | (x > huge), "log", [x], self._plain_log(x))
+        return _unless(((x < tiny) & (x > 0)) | (x > huge), "log", [x], self._ordinary_log(x))
 
-    def _plain_log(self, x: Node) -> Node:
+    def _ordinary_log(self, x: Node) -> Node:
         """Return the logarithm of anything but a subnormal number or +∞."""
         mantissa = Node("mantissa", "real", x)
         ratio = (mantissa - 1) / (mantissa + 1)
@@ -104,7 +112,7 @@ class VectorMath:
         tiny, huge = self._limits(base, power)
         ordinary = ((base >= tiny) & (base <= huge)) | (base.equals(0) & (power > 0))
         ordinary &= (abs(power) <= huge) & (call("copysign", 1, base) > 0)
-        value = self._exp(power * self._plain_log(base))
+        value = self._exp(power * self._ordinary_log(base))
         return _unless(~ordinary, "pow", [base, power], value)
 
     def _atan2(self, y: Node, x: Node) -> Node:

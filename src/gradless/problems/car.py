@@ -1,7 +1,7 @@
 """A car that laps a track known only as a cost map.
 
 The state is (x, y, heading, speed) of a kinematic bicycle, and the controls are acceleration and
-steering angle. `p["map"][i, j]` is the cost of the square cell at `p["origin"] + p["cell"] * (i, j)`.
+steering angle. `p["map"][i, j]` is the cost of the cell at `p["origin"] + p["cell"] * (i, j)`.
 """
 
 from typing import Any

@@ -1,0 +1,80 @@
+"""The CUDA back end with no GPU. Each check needs a process of its own, set up for it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+MODEL = """
+import numpy as np
+import gradless as gl
+
+def dynamics(x, u, rng):
+    drift = np.array([np.sin(x[1]) % 0.7, np.arctan2(x[0], 2.0)]) + 0.01 * rng.normal(size=2)
+    return x + 0.1 * (u + drift)
+
+def cost(x, u, p, t):
+    cell = p["map"][np.floor(4 * x[0] + 20).astype(int), t]
+    return np.linalg.norm(x - p["goal"]) + 0.01 * cell + np.where(u[0] > 2, np.log(-1 - u @ u), 0)
+
+def make(dynamics=dynamics, **options):
+    grid = np.arange(1600, dtype=np.uint8).reshape(40, 40).T % 7
+    params = {"goal": np.array([1.0, 2.0]), "map": grid}
+    return gl.Controller(
+        dynamics, cost, horizon=4, sigma=[1, 1], samples=70, params=params, seed=0, **options
+    )
+"""
+
+SIMULATED = """
+for options in (
+    {},
+    {"method": "cem", "iterations": 2, "knots": 3, "max_change": 0.5, "dtype": "float64"},
+    {"dynamics": lambda x, u: x + 0.1 * u, "bounds": [(-1, 1)] * 2, "smoothing": 0.3},
+):
+    cpu, gpu = make(**options), make(device="cuda", **options)
+    for step in range(2):
+        cpu.params["goal"][0] = gpu.params["goal"][0] = step
+        np.testing.assert_allclose(gpu.act([0.1, 0.2]), cpu.act([0.1, 0.2]), atol=1e-3)
+    assert gpu.failed_rollouts == cpu.failed_rollouts
+    np.testing.assert_allclose(gpu.best_rollouts(3).paths, cpu.best_rollouts(3).paths, atol=1e-3)
+"""
+
+TO_PTX = """
+import numba
+from numba import cuda
+from gradless.kernels import cpu, cuda as backend
+
+stages, job = set(), cpu.Cpu.job
+cpu.Cpu.job = lambda self, given, *rest: stages.update(given) or job(self, given, *rest)
+every = "cbrt rint ceil expm1 log1p tan sinh cosh tanh arcsinh arccosh arctanh exp exp2".split()
+def wide(x, u):
+    return sum(getattr(np, name)(u) for name in every) + np.hypot(x, u) // 2
+make(method="cem", knots=3, max_change=1).act([0, 0])
+make(wide, dtype="float32").act([0, 0])
+
+def ptx(function, *types):
+    return cuda.compile_ptx(function, types, cc=(8, 0))[0]
+
+for scan, bits in stages:
+    if not scan.whole_blocks:
+        source, buffers = backend.cuda_source(scan, bits)
+        arrays = [numba.from_dtype(np.dtype(buffer.dtype))[::1] for buffer in buffers]
+        assert ".entry" in ptx(backend.define(source)["kernel"], numba.int64, *arrays)
+sums, floats = backend.define(backend.SUMS_SOURCE), numba.float32[::1]
+assert ".entry" in ptx(sums["block_sums"], floats, floats, floats, numba.int64, numba.int64)
+assert ".entry" in ptx(sums["row_sums"], floats, floats)
+"""
+
+
+@pytest.mark.parametrize(
+    ("check", "simulator"), [(SIMULATED, "1"), (TO_PTX, "0")], ids=["matches the CPU", "PTX"]
+)
+def test_the_cuda_kernels(check, simulator):
+    done = subprocess.run(
+        [sys.executable, "-c", MODEL + check],
+        env=os.environ | {"NUMBA_ENABLE_CUDASIM": simulator},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,258 @@
+"""Traced functions against the same functions run by NumPy."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gradless.kernels.policy_rollouts import PolicyRollouts
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -3.0, np.inf, -np.inf, np.nan]
+
+
+def compiled(function, points, dtype=np.float64, params=None):
+    """Return `function` of each row, computed by a kernel."""
+    rollouts = PolicyRollouts(
+        lambda x, u: x,
+        lambda x, u: u[0],
+        function,
+        steps=1,
+        dtype=dtype,
+        params=params,
+    )
+    return rollouts(points, [0.0])
+
+
+def agree(function, points, dtype=np.float64, **tolerances):
+    points = np.asarray(points, dtype)
+    with np.errstate(all="ignore"):
+        expected = np.array([function(point.copy()) for point in points], float)
+    got = compiled(lambda weights, x: function(weights), points, dtype)
+    np.testing.assert_allclose(got, expected, **tolerances)
+
+
+def whole_range(rng, dtype, count=4000):
+    """Return numbers of every size and sign, with the special ones."""
+    limits = np.finfo(dtype)
+    sizes = np.exp(rng.uniform(np.log(limits.smallest_subnormal), np.log(limits.max), count))
+    moderate = 10 ** rng.uniform(-3, 10, count)
+    numbers = np.concatenate(
+        [sizes, moderate, rng.uniform(0, 3, count), rng.uniform(0, 800, count)]
+    )
+    return np.concatenate([numbers * rng.choice([-1, 1], len(numbers)), SPECIAL]).astype(dtype)
+
+
+def ulps(got, exact, dtype):
+    """Return the largest error in units of the last place, having matched what is not finite."""
+    rounded = exact.astype(dtype)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    return np.max(abs(got - exact)[finite] / np.spacing(abs(rounded[finite])))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "name",
+    ["sin", "cos", "tan", "exp", "log", "tanh", "arctan", "arcsin", "arccos", "sinh", "log1p"],
+)
+def test_a_function_is_right_to_a_few_ulps_over_the_whole_range(rng, name, dtype):
+    function, points = getattr(np, name), whole_range(rng, dtype)
+    got = compiled(lambda weights, x: function(weights), points[:, None], dtype)
+    with np.errstate(all="ignore"):
+        assert ulps(got, function(points.astype(float)), dtype) <= 5
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("name", "allowed"),
+    [("arctan2", 5), ("hypot", 2), ("fmod", 0), ("remainder", 1), ("power", 2000), ("minimum", 0)],
+)
+def test_a_function_of_two_is_right_over_the_whole_range(rng, name, allowed, dtype):
+    function = getattr(np, name)
+    pairs = np.column_stack([whole_range(rng, dtype), rng.permutation(whole_range(rng, dtype))])
+    pairs = np.vstack([pairs, np.array([(a, b) for a in SPECIAL for b in SPECIAL], dtype)])
+    got = compiled(lambda weights, x: function(*weights), pairs, dtype)
+    with np.errstate(all="ignore"):
+        assert ulps(got, function(*pairs.T.astype(float)), dtype) <= allowed
+
+
+UNARY = ["-{}", "abs({})", "{} ** 2", "{} ** 3", "{} ** -2", "abs({}) ** 1.5", "np.clip({}, -1, 2)"]
+UNARY += [f"np.{name}({{}})" for name in ("sin", "cos", "tanh", "exp", "log", "sqrt", "sign")]
+BINARY = [f"({{}} {sign} {{}})" for sign in "+-*/"]
+BINARY += [f"np.{name}({{}}, {{}})" for name in ("minimum", "maximum", "fmax", "hypot")]
+BINARY += ["np.arctan2({}, 1 + abs({}))", "np.where({0} < {1}, {0}, 2.0)"]
+BINARY += ["1.0 * (({0} > 0.1) & ({1} <= 0.7) | ({0} != {0}))"]
+
+
+def _grow(smaller):
+    unary = st.builds(lambda f, a: "(" + f.format(a) + ")", st.sampled_from(UNARY), smaller)
+    return unary | st.builds(str.format, st.sampled_from(BINARY), smaller, smaller)
+
+
+LEAVES = st.sampled_from(["v[0]", "v[1]", "v[2]", "np.float64(0.3)", "np.float64(-2.0)"])
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(st.recursive(LEAVES, _grow, max_leaves=7))
+def test_random_expressions_agree_with_numpy(expression):
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-2, 2, (200, 3))
+    special = rng.random(points.shape) < 0.25
+    points[special] = rng.choice([0.0, np.inf, -np.inf, np.nan], special.sum())
+    agree(eval(f"lambda v: {expression}", {"np": np}), points, rtol=1e-7, atol=1e-9)
+
+
+MATRIX = np.arange(12.0).reshape(3, 4) / 7
+
+
+def assigning(v):
+    out, plain, summed = np.zeros_like(v), np.zeros(4), np.array([0.0, 0.0, -9.8])
+    out[0], out[2:] = v[1], v[:2] * 3
+    out[1:3] += v[0]
+    view = plain[1:]
+    view[0] = v[3]
+    summed += v[:3]
+    out[out < 0] = 0.5
+    return out @ v + plain.sum() + summed @ summed
+
+
+def runge_kutta(v):
+    def slope(y):
+        return np.array([y[1], -np.sin(y[0])])
+
+    y = v[:2]
+    for _ in range(3):
+        a = slope(y)
+        b = slope(y + 0.05 * a)
+        c = slope(y + 0.05 * b)
+        y = y + 0.1 / 6 * (a + 2 * b + 2 * c + slope(y + 0.1 * c))
+    return y[0]
+
+
+def scalars_are_values(v):
+    a = v[0]
+    b = a
+    a += 1
+    return a * b + v[0]
+
+
+def local_import(v):
+    import numpy
+
+    return numpy.sum(numpy.sin(numpy.array([v[0], 2 * v[1]])) * v[2:])
+
+
+IDIOMS = {
+    "assigning": assigning,
+    "runge_kutta": runge_kutta,
+    "scalars_are_values": scalars_are_values,
+    "local_import": local_import,
+    "stack": lambda v: np.stack([v[:2], v[2:]], axis=1).T[1] @ np.concatenate([[1.0], v[:1]]),
+    "hstack": lambda v: np.hstack([v[0], v[2:], 3.0]) @ np.append(v[1:], 1),
+    "matmul": lambda v: v[:3] @ MATRIX @ v + np.dot(MATRIX, v)[1] + v.dot(v) + MATRIX.dot(v)[0],
+    "cross": lambda v: np.cross(v[:3], [0, 1, 2]) @ np.cross(v[1:], v[:3]),
+    "norms": lambda v: np.linalg.norm(v - MATRIX, axis=1).min() + np.linalg.norm(v, np.inf),
+    "lists": lambda v: np.linalg.norm([v[0], v[1]]) + np.min([v[2], 1]) + np.abs([v[3], 1]).sum(),
+    "reductions": lambda v: v.max() + np.mean(v) + v.std() + v.prod() + np.sum(v > 0) + sum(v),
+    "axes": lambda v: np.outer(v, v).sum(axis=0, keepdims=True)[0, 1] + np.cumsum(v)[2],
+    "clip": lambda v: np.clip(np.array([v[0], v[1]]), [-1, 0], [0.5, v[2] ** 2]).sum(),
+    "comparisons": lambda v: np.where(np.array([v[0], v[1]]) > v[2:], 1.0, v[3]).sum(),
+    "any": lambda v: 2 * np.any(v > 1.5) + np.all(v < 1) + 3 * ~(v[0] > 0),
+    "division": lambda v: v[0] % 0.3 + v[1] // -0.4 + np.round(v[2], 1) + v[3].astype(int),
+    "solve": lambda v: np.linalg.solve(np.outer(v, v[::-1]) + np.diag(v) + 9 * np.eye(4), v)[2],
+    "inverse": lambda v: np.linalg.det(v.reshape(2, 2)) * np.linalg.inv(v.reshape(2, 2))[0, 1],
+    "constants": lambda v: (np.linalg.inv(np.diag([1.0, 2.0])) @ v[:2])[np.array([1, 0])][0],
+    "interp": lambda v: np.interp(v[0], [-1, 0, 0.5], [3, 1, 2]) + np.polyval([1, 2, 3], v[1]),
+    "nearest": lambda v: np.array([4.0, 5, 6, 7])[np.argmin(v)] + v[np.argmax(v * v)],
+    "einsum": lambda v: np.einsum("ij,j->i", MATRIX, v)[2] + np.trace(np.outer(v, np.roll(v, 1))),
+    "dtype": lambda v: np.asarray([v[0], 1], dtype=float) @ np.array(v[2:], dtype=np.float64),
+}
+
+
+@pytest.mark.parametrize("name", IDIOMS)
+def test_ordinary_numpy_works(rng, name):
+    agree(IDIOMS[name], rng.uniform(-2, 2, (70, 4)), rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("stored", ["float64", "float32", "uint8", "int16", "int64", "bool"])
+def test_a_lookup_clamps_to_the_map_and_never_leaves_it(rng, stored, dtype):
+    padded = np.full((52, 40), 99 if stored != "bool" else 1, stored)
+    grid = padded[1:-1]
+    grid[:] = rng.integers(-1 if stored == "int16" else 0, 2 if stored == "bool" else 9, grid.shape)
+    places = [-1e30, -np.inf, -1, 0, 0.9, 17.5, 39, 49, 50, 3e9, np.inf, np.nan]
+    points = np.array([(i, j) for i in places for j in places])
+    i, j = np.clip(np.nan_to_num(points), 0, [49, 39]).astype(int).T
+    for table, look in (
+        (grid, lambda w, x, p: p["map"][w[0].astype(int), w[1].astype(int)]),
+        (grid.T, lambda w, x, p: p["map"][w[1].astype(int)][w[0].astype(int)]),
+    ):
+        assert compiled(look, points, dtype, {"map": table}).tolist() == grid[i, j].tolist()
+
+
+def test_a_window_of_a_path_can_move(rng):
+    path = rng.random((30, 2))
+
+    def window(weights, x, p):
+        return np.sum(p["path"][weights[0].astype(int) + np.arange(3), 1]) + p["path"][-1, 0]
+
+    expected = [path[i : i + 3, 1].sum() + path[-1, 0] for i in range(20)]
+    assert compiled(window, np.arange(20.0)[:, None], params={"path": path}) == pytest.approx(
+        expected
+    )
+
+
+def test_random_draws_have_the_right_laws_and_follow_their_stream():
+    from scipy import stats
+
+    def draws(draw, **options):
+        rollouts = PolicyRollouts(lambda x, u: x, lambda x, u: u[0], draw, steps=1)
+        return rollouts(np.zeros((20_000, 1)), [0.0], **options)
+
+    for draw, law in (
+        (lambda w, x, rng: rng.normal(1, 2, size=3).sum(), stats.norm(3, 12**0.5)),
+        (lambda w, x, rng: rng.uniform(-1, 3), stats.uniform(-1, 4)),
+        (lambda w, x, rng: rng.exponential(2), stats.expon(scale=2)),
+    ):
+        assert stats.kstest(draws(draw), law.cdf).pvalue > 0.001
+    shared = draws(lambda w, x, rng: rng.random(), streams=np.arange(20_000) % 3)
+    assert len(set(shared)) == 3
+    assert set(draws(lambda w, x, rng: rng.choice([2, 5, 7]))) == {2, 5, 7}
+
+
+def branching(weights, x):
+    if weights[0] > 0:
+        return 1.0
+    return 0.0
+
+
+def using_math(weights, x):
+    import math
+
+    return math.atan2(weights[0], 1)
+
+
+def adding_in_place(weights, x):
+    total = MATRIX[0].copy()
+    total += weights[0]
+    return total[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "line", "advice"),
+    [
+        (branching, "if weights[0] > 0:", "np.where"),
+        (using_math, "return math.atan2(weights[0], 1)", "return np.arctan2(weights[0], 1)"),
+        (lambda w, x: max(0, w[0]), "max(0, w[0])", "np.maximum(0, w[0])"),
+        (lambda w, x: int(w[0]), "int(w[0])", "astype(int)"),
+        (lambda w, x: MATRIX[w[0].astype(int), 0], "MATRIX[w[0]", "params"),
+        (lambda w, x: w[w > 0].sum(), "w[w > 0]", "np.where"),
+        (lambda w, x: np.linalg.eigvals(np.diag(w))[0], "eigvals", "batch=True"),
+        (adding_in_place, "total += weights[0]", "a = a + b"),
+    ],
+)
+def test_untraceable_code_is_shown_with_its_rewrite(function, line, advice):
+    with pytest.raises(TypeError, match=rf"(?s){re.escape(line)}.*{re.escape(advice)}"):
+        compiled(function, [[1.0]])
