@@ -128,7 +128,7 @@ def ciw_figures(network, seed, horizon=5000, warmup=200):
     return figures
 
 
-def agreement(runs=16):
+def agreement(runs=24):
     rows = []
     for name, network in networks():
         result = queues.simulate(network, customers=3 * 10**6, seed=0)

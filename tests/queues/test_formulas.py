@@ -1,4 +1,5 @@
 import math
+import pickle
 import subprocess
 import sys
 
@@ -216,6 +217,20 @@ def test_models_without_a_formula_point_to_the_simulator():
         q.solve(q.Network({"a": q.Station(q.Uniform(0, 1))}, {"a": 1}))
     with pytest.raises(ValueError, match="the limit is"):
         q.solve("M/M/1/1000000000000", arrival_rate=2, service_rate=1)
+
+
+@pytest.mark.parametrize("model", ["M/M/2", "M/M/2/5", "M/D/1", "M/E2/1"])
+def test_a_solution_can_be_sent_between_processes(model):
+    queue = q.solve(model, arrival_rate=1, service_rate=2)
+    copy = pickle.loads(pickle.dumps(queue))
+    assert copy.service_level(0.3) == queue.service_level(0.3)
+    assert copy.probability(9) == queue.probability(9)
+
+
+def test_a_station_that_nobody_visits_is_empty():
+    stations = dict.fromkeys("ab", q.Station(q.Exponential(rate=2)))
+    unused = q.solve(q.Network(stations, {"a": 1})).stations["b"]
+    assert (list(unused.probability([0, 1])), unused.wait_quantile(0.9)) == ([1, 0], 0)
 
 
 def test_formulas_do_not_load_numba():

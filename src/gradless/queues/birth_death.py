@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,20 @@ def require_states(states: float) -> None:
             f"This needs a sum over {states:.3g} states, and the limit is {MAX_STATES:,}. "
             "Lower the load, or the number of servers or places."
         )
+
+
+def listed_then_geometric(shares: FloatArray, ratio: float, n: IntArray) -> FloatArray:
+    """Return `shares[n]`, going on past their end by a constant `ratio`."""
+    last = len(shares) - 1
+    return shares[np.minimum(n, last)] * ratio ** np.maximum(n - last, 0)
+
+
+def exponential_tail(p_wait: float, rate: float, time: float) -> float:
+    """Return the chance of waiting past `time`, where those who wait do so exponentially."""
+    return p_wait * math.exp(-rate * time)
+
+
+NO_WAIT = partial(exponential_tail, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -46,8 +61,9 @@ class Chain:
         attempts, entries = float(offered.sum()), float(admitted.sum())
         L, Lq, serving = (float(shares @ n) for n in (present, present - busy, busy))
         waits = (present >= self.servers) & (admitted > 0)
-        line = _Line(self, present[waits] - self.servers + 1, admitted[waits] / entries)
         at_once = float(admitted[present < self.servers].sum()) / entries
+        places, let_in = present[waits] - self.servers + 1, entries / attempts
+        line = _Line(self, places, admitted[waits] / entries, at_once, let_in)
         return Solution(
             L=L,
             Lq=Lq,
@@ -59,9 +75,9 @@ class Chain:
             throughput=self.service * serving,
             utilization=min(serving / self.servers, 1.0),
             method="birth-death chain",
-            _probability=lambda n: np.append(shares, 0)[np.minimum(n, len(shares))],
+            _probability=partial(listed_then_geometric, shares, 0.0),
             _wait_tail=line.tail,
-            _service_level=lambda time: entries / attempts * (at_once + line.served_within(time)),
+            _service_level=line.service_level,
         )
 
     def _erlang_c(self) -> Solution:
@@ -74,10 +90,6 @@ class Chain:
         shares /= shares[:-1].sum() + shares[-1] * pace / slack
         p_wait = float(shares[-1]) * pace / slack
         Wq = p_wait / slack
-
-        def probability(n: IntArray) -> FloatArray:
-            return shares[np.minimum(n, servers)] * load ** np.maximum(n - servers, 0)
-
         return Solution(
             L=self.arrival * (Wq + 1 / self.service),
             Lq=self.arrival * Wq,
@@ -89,8 +101,8 @@ class Chain:
             throughput=self.arrival,
             utilization=load,
             method="Erlang C",
-            _probability=probability,
-            _wait_tail=lambda time: p_wait * math.exp(-slack * time),
+            _probability=partial(listed_then_geometric, shares, load),
+            _wait_tail=partial(exponential_tail, p_wait, slack),
         )
 
     def _births(self, present: IntArray) -> FloatArray:
@@ -135,6 +147,11 @@ class _Line:
     chain: Chain
     places: FloatArray
     shares: FloatArray
+    at_once: float  # The share of those let in who find a free server.
+    let_in: float  # The share of all arrivals.
+
+    def service_level(self, time: float) -> float:
+        return self.let_in * (self.at_once + self._served_within(time))
 
     def tail(self, time: float) -> float:
         from scipy.special import betaincc, gammaincc
@@ -145,7 +162,7 @@ class _Line:
         gone = -math.expm1(-abandon * time)
         return math.exp(-abandon * time) * self.shares @ betaincc(self.places, pace / abandon, gone)
 
-    def served_within(self, time: float) -> float:
+    def _served_within(self, time: float) -> float:
         from scipy.special import betainc, gammainc
 
         pace, abandon = self.chain.servers * self.chain.service, self.chain.abandon

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.queues.birth_death import Chain, require_states
+from gradless.queues.birth_death import NO_WAIT, Chain, require_states
 from gradless.queues.distributions import Distribution, Erlang, Gamma, Hyperexponential
 from gradless.queues.solution import Solution
 
@@ -52,7 +52,7 @@ def _with_wait(markov: Solution, factor: float, service: Distribution, method: s
         Wq=Wq,
         method=method,
         _probability=None,
-        _wait_tail=None if markov.p_wait and factor else lambda _: 0.0,
+        _wait_tail=None if markov.p_wait and factor else NO_WAIT,
         _service_level=None,
     )
 

@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
+import numpy as np
+
 from gradless.queues import load
-from gradless.queues.birth_death import Chain
+from gradless.queues.birth_death import NO_WAIT, Chain, listed_then_geometric
 from gradless.queues.distributions import Exponential
 from gradless.queues.network import Network
 from gradless.queues.solution import Solution
@@ -48,7 +51,8 @@ def _station(rate: float, mean_service: float, servers: float) -> Solution:
     if rate:
         return Chain(rate, 1 / mean_service, servers).solve()
     unused = Solution(0.0, 0.0, mean_service, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, "never visited")
-    return replace(unused, _probability=lambda n: (n == 0) * 1.0, _wait_tail=lambda _: 0.0)
+    empty = partial(listed_then_geometric, np.ones(1), 0.0)
+    return replace(unused, _probability=empty, _wait_tail=NO_WAIT)
 
 
 def _require_product_form(network: Network) -> None:
