@@ -1,5 +1,6 @@
 """The ways in which customers arrive, and samples of Poisson processes."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -91,8 +92,14 @@ def source(name: str, value: float | Source) -> Source | None:
     elif isinstance(value, str):
         one_of(name, value, ["saturated"])
     elif not isinstance(value, Schedule | Population):
-        return Exponential(rate=value) if amount(name, value, zero=True) else None
+        return _poisson_gaps(amount(name, value, zero=True))
     return value
+
+
+@functools.lru_cache(maxsize=4096)
+def _poisson_gaps(rate: float) -> Exponential | None:
+    # Designs under comparison are built again and again with the same rates.
+    return Exponential(rate=rate) if rate else None
 
 
 def open_rate(arrivals: Source) -> float | None:

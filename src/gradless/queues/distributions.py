@@ -51,7 +51,7 @@ class Distribution:
     sd: float
 
     def __init__(self, mean: float, sd: float, **parameters: object) -> None:
-        vars(self).update(mean=mean, sd=sd, **parameters)
+        vars(self).update(parameters, mean=mean, sd=sd)
 
     @property
     def scv(self) -> float:

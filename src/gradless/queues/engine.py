@@ -16,6 +16,7 @@ from gradless.queues.tables import Tables
 _EVENTS_BETWEEN_PAUSES = 2**22
 # The tree of events has two nodes a leaf, and its leaves double when they run out.
 _NODES_A_CUSTOMER = 4
+_NO_WAITS_YET = np.tile([math.inf, 0.0], (layout.BINS, 1))
 MAX_PRESENT = 10_000_000
 
 
@@ -61,8 +62,7 @@ def _empty(
     run = np.zeros(1, layout.RUN)
     run["free"], run["vacant"], run["seed"] = NOBODY, NOBODY, seed
     lines = np.full((len(tables.stations), 2 * len(set(tables.levels.tolist())) + 2), NOBODY)
-    wait_range = np.zeros((cells, layout.BINS, 2))
-    wait_range[..., 0] = math.inf
+    wait_range = np.tile(_NO_WAITS_YET, (cells, 1, 1))
     return State(
         *tables[:5],
         _copy(tables.sources),

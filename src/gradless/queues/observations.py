@@ -15,9 +15,7 @@ from gradless.queues.network import Network
 
 COLUMNS = {name: column for column, name in enumerate(layout.TALLY.names or ())}
 
-# Lengths in relaxation times. One run needs the first, and each replication's warm-up the second.
-_SHORTEST_RUN = 40
-_SHORTEST_WARMUP = 3
+_SHORTEST_RUN = 40  # In relaxation times.
 
 
 class Verdict(NamedTuple):
@@ -121,8 +119,11 @@ class Observations:
         return Verdict(length, 16 if memory < 0.4 else 8 if memory < 0.6 else 4)
 
     def _judge_replications(self, relaxation: float) -> Verdict:
-        if self.warmup < _SHORTEST_WARMUP * relaxation:
-            return _too_short("warm-up", _SHORTEST_WARMUP * relaxation / self.warmup)
+        # The bias of the empty start fades exponentially, and must end up below a standard error
+        # that shrinks as the root of the number of customers present in all the replications.
+        shortest = relaxation * (2 + math.log(self.replications + self.present.sum()) / 2)
+        if self.warmup < shortest:
+            return _too_short("warm-up", shortest / self.warmup)
         # In a steady state, as many leave as are let in.
         whole = self.sections[:, -1].sum(axis=1).T
         gains = whole[COLUMNS["arrived"]] - sum(

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import math
-from collections.abc import Sequence
+from array import array
 from typing import NamedTuple
 
 import numpy as np
@@ -39,17 +39,16 @@ class _Laws:
 
     def __init__(self) -> None:
         self.rows: list[tuple[int, int, int, float, float, float]] = []
-        self.weights: list[Sequence[float] | FloatArray] = []
-        self.values: list[Sequence[float] | FloatArray] = []
-        self._size = 0
+        self.weights, self.values = array("d"), array("d")
         self._numbers: dict[object, int] = {}
 
     def of_times(self, law: times.Distribution | Schedule | None) -> int:
         if law is None:
             return NOBODY
-        if law not in self._numbers:
-            self._numbers[law] = self._describe(law)
-        return self._numbers[law]
+        number = self._numbers.get(law)
+        if number is None:
+            number = self._numbers[law] = self._describe(law)
+        return number
 
     def of_route(self, route: dict[int, float]) -> int:
         if share := exit_share(route):
@@ -57,47 +56,47 @@ class _Laws:
         return self._add_table(layout.TABLE, list(route), list(route.values()))
 
     def _describe(self, law: times.Distribution | Schedule) -> int:
-        match law:
-            case times.Exponential():
-                return self._add(layout.EXPONENTIAL, law.mean)
-            case Schedule():
-                edges, expected = law.edges()
-                return self._add_table(
-                    layout.STEPS, np.append(expected, edges), np.ones(2 * len(edges))
-                )
-            case times.Distribution(sd=0):
-                return self._add(layout.CONSTANT, law.mean)
-            case times.Gamma():
-                return self._add(layout.GAMMA, 1 / law.scv, law.mean * law.scv)
-            case times.Lognormal():
-                variance = math.log1p(law.scv)
-                centre = math.log(law.mean) - variance / 2
-                return self._add(layout.LOGNORMAL, centre, math.sqrt(variance))
-            case times.Uniform():
-                return self._add(layout.UNIFORM, law.low, c=law.high)
-            case times.Triangular():
-                return self._add(layout.TRIANGULAR, law.low, law.mode, law.high)
-            case times.Hyperexponential():
-                return self._add_table(layout.MIXTURE, law.means, law.weights)
-            case times.Empirical():
-                return self._add_table(layout.TABLE, law.data, law.weights)
+        if isinstance(law, times.Exponential):
+            return self._add(layout.EXPONENTIAL, law.mean)
+        if isinstance(law, Schedule):
+            edges, expected = law.edges()
+            steps = np.append(expected, edges)
+            return self._add_table(layout.STEPS, steps, np.ones(len(steps)))
+        if not law.sd:
+            return self._add(layout.CONSTANT, law.mean)
+        if isinstance(law, times.Lognormal):
+            variance = math.log1p(law.scv)
+            centre = math.log(law.mean) - variance / 2
+            return self._add(layout.LOGNORMAL, centre, math.sqrt(variance))
+        if isinstance(law, times.Gamma):
+            return self._add(layout.GAMMA, 1 / law.scv, law.mean * law.scv)
+        if isinstance(law, times.Uniform):
+            return self._add(layout.UNIFORM, law.low, c=law.high)
+        if isinstance(law, times.Triangular):
+            return self._add(layout.TRIANGULAR, law.low, law.mode, law.high)
+        if isinstance(law, times.Hyperexponential):
+            return self._add_table(layout.MIXTURE, law.means, law.weights)
+        if isinstance(law, times.Empirical):
+            return self._add_table(layout.TABLE, law.data, law.weights)
         raise TypeError(f"{law!r} cannot be simulated. Pass a sample of it to Empirical.")
 
     def _add(self, family: int, a: float, b: float = 0, c: float = 0, size: int = 0) -> int:
-        self.rows.append((family, self._size, size, a, b, c))
+        self.rows.append((family, len(self.values), size, a, b, c))
         return len(self.rows) - 1
 
     def _add_table(
         self,
         family: int,
-        values: Sequence[float] | FloatArray,
-        weights: Sequence[float] | FloatArray,
+        values: list[float] | FloatArray,
+        weights: list[float] | FloatArray,
     ) -> int:
         size = len(values)
         number = self._add(family, 1, size=size // 2 if family == layout.STEPS else size)
-        self.weights.append(weights)
-        self.values.append(values)
-        self._size += size
+        for table, numbers in (self.values, values), (self.weights, weights):
+            if isinstance(numbers, list):
+                table.fromlist(numbers)
+            else:
+                table.frombytes(numbers.tobytes())
         return number
 
 
@@ -129,12 +128,12 @@ def tabulate(network: Network) -> Tables:
             cells.append((service, patience, route, 0, 0, 0, 0, 1 / (pace * _FINEST_WAIT)))
     cells += [(0, 0, 0, 0, 0, 0, 0, 1 / (slowest * _FINEST_WAIT))] * len(paths)
     priorities = sorted({path.priority for path in paths})
-    rows, accept = np.array(laws.rows, layout.LAW), np.concatenate(laws.weights, dtype=float)
+    rows, accept = np.array(laws.rows, layout.LAW), np.array(laws.weights)
     return Tables(
         rows,
         accept,
         _build_alias_tables(rows, accept),
-        np.concatenate(laws.values, dtype=float),
+        np.array(laws.values),
         np.array([priorities.index(path.priority) for path in paths]),
         np.array(sources, layout.SOURCE),
         np.array(stations, layout.STATION),
