@@ -1,8 +1,7 @@
 """How many replications each selection rule needs, and whether its confidence is honest."""
 
-from harness import setting, table
+from harness import setting, table  # isort: skip
 
-# isort: split
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_ndtr
@@ -108,6 +107,7 @@ def confidence(paired):
     for name, case, sizes in (
         ("10 × N(i, 6²)", normal(TEN, 6), (100, 300, 1000)),
         ("100 × N(i/10, 1)", normal(np.arange(100) / 10, 1), (400, 1000, 3000)),
+        ("300 means from N(0, 1), σ = 3", normal(RNG.normal(size=300), 3), (2000, 5000, 12_000)),
         ("2 designs, a gap of σ/6", normal([0, 1], 6), (20, 100, 500)),
         ("inventory, paired", paired, (30, 60, 120)),
         ("the best has 100 times the variance", normal(TEN, [10] + [1] * 9), (50, 300, 1000)),

@@ -3,9 +3,8 @@
 Needs: pip install sim-tools
 """
 
-from harness import race, seconds, setting, table
+from harness import race, seconds, setting, table  # isort: skip
 
-# isort: split
 import itertools
 import warnings
 from functools import partial
@@ -15,7 +14,6 @@ from scipy.stats.sampling import DiscreteAliasUrn
 from sim_tools.ovs.fixed_budget import OCBA
 
 import gradless as gl
-from gradless.selection.selector import Selector
 
 RNG = np.random.default_rng(0)
 NOISE = itertools.cycle((6 * RNG.standard_normal(100_003)).tolist())
@@ -40,7 +38,7 @@ class Model:
 
 
 def ask_and_tell(designs, budget):
-    search = Selector(designs, budget=budget)
+    search = gl.Selector(designs, budget=budget)
     while search.stop_reason is None:
         search.tell([simulate(design) for design in search.ask().tolist()])
 

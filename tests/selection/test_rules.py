@@ -93,6 +93,16 @@ def test_the_reported_confidence_is_close_and_not_too_high(method, budget):
 
 
 @pytest.mark.parametrize(
+    ("means", "deviation", "budget"),
+    [(SLIPPAGE, 4, 1000), (np.r_[-5, norm.ppf(np.linspace(0.002, 0.998, 499))], 3, 4000)],
+    ids=["tied rivals", "many barely sampled rivals"],
+)
+def test_a_crowd_of_rivals_does_not_sink_the_reported_confidence(means, deviation, budget):
+    rate, reported, _ = outcomes(means, normal(deviation), 300, budget=budget)
+    assert rate - 0.15 <= reported <= rate + 0.03
+
+
+@pytest.mark.parametrize(
     ("means", "simulate", "paired"),
     [(TEN, normal(6), False), (0.03 * SLIPPAGE - 0.05, shared_coin, True)],
 )

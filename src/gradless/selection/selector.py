@@ -178,7 +178,8 @@ class Selector:
             return False
         # Looking after every round gives luck many chances, so the bar is higher than asked.
         doubt = 1 - posterior(self._compared, self.indifference)
-        return doubt * math.log(10 + spent / size) <= 1 - self.confidence
+        safe = doubt * math.log(10 + spent / size) <= 1 - self.confidence
+        return safe and self.pcs >= self.confidence
 
     @cached_property
     def _compared(self) -> Comparison:
@@ -245,9 +246,9 @@ class Selector:
             return 0.0
         if self.method == "kn":
             least = self.confidence if self.guaranteed else None
-            chance = max(chance_correct(self._compared, 1), least or 0.0)
+            chance = max(chance_correct(self._compared, 1, record.lumpy), least or 0.0)
         else:
-            chance = chance_correct(self._compared, self.top, self.indifference)
+            chance = chance_correct(self._compared, self.top, record.lumpy, self.indifference)
         return float(chance * compared / np.count_nonzero(record.usable))
 
     @property
