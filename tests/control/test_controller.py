@@ -41,7 +41,7 @@ def drive(controller, steps=60, x=START, dynamics=glide):
     "options",
     [
         {},
-        {"samples": 77},
+        {"samples": 333},
         {"method": "cem", "iterations": 3},
         {"method": "predictive_sampling", "knots": 4},
         {"iterations": 3, "dtype": "float64"},

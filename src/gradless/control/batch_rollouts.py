@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradless.arrays import FloatArray, IntArray
+from gradless.control.mujoco import MujocoDynamics
 from gradless.control.plan import Plan
 from gradless.control.sampler import Sampler
 from gradless.control.settings import Settings
@@ -18,7 +19,7 @@ from gradless.sampling.streams import generator
 class BatchRollouts:
     """Calls the model once a step, with one row a rollout. It has `TracedRollouts`'s methods.
 
-    Dynamics with a `rollout(state, controls)` method are given whole plans instead.
+    MuJoCo is given whole plans instead.
     """
 
     def __init__(
@@ -37,7 +38,7 @@ class BatchRollouts:
         self.stochastic = any("rng" in f.extras for f in vars(functions).values() if f)
         self._samples = np.arange(settings.samples)
         sampler.open_device(0)
-        self._draw = sampler.device.job(sampler.stages, settings.samples, sampler.arrays)
+        self._draw = sampler.job([], {})
 
     def load(self, params: Mapping[str, Any]) -> bool:
         self._params = params
@@ -76,7 +77,7 @@ class BatchRollouts:
 
     def _states(self, controls: FloatArray, extras: dict[str, Any]) -> Iterator[FloatArray]:
         dynamics = self._functions.dynamics
-        if hasattr(dynamics.function, "rollout"):
+        if isinstance(dynamics.function, MujocoDynamics):
             yield from dynamics.function.rollout(self._state, controls.swapaxes(0, 1)).swapaxes(
                 0, 1
             )

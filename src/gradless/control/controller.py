@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gradless.arrays import FloatArray
 from gradless.control.batch_rollouts import BatchRollouts
-from gradless.control.methods import METHODS
+from gradless.control.methods import METHODS, survey
+from gradless.control.mujoco import MujocoDynamics
 from gradless.control.plan import Plan
 from gradless.control.sampler import Sampler
 from gradless.control.settings import read_settings
@@ -20,10 +21,9 @@ from gradless.core.box import Bounds, read_vector
 from gradless.core.cost_weights import Temperature
 from gradless.core.errors import whole_number
 from gradless.core.weights import effective_sample_size
-from gradless.jit import compiled, vectorized
+from gradless.jit import compiled
 from gradless.kernels.model import Functions
 from gradless.sampling.streams import Seed, generator, resolve_seed
-
 
 # The costs, the weights and the number of usable rollouts of an iteration.
 _Outcome = tuple[FloatArray, FloatArray, int]
@@ -151,8 +151,8 @@ class Controller:
         self._settings = settings = read_settings(self._given)
         if not isinstance(params, dict | None):
             raise TypeError(f"params = {params!r} must be a dict, such as {{'goal': [1, 2]}}.")
-        if hasattr(dynamics, "rollout") and not batch:
-            raise TypeError(f"{type(dynamics).__name__} runs whole batches. Pass batch=True.")
+        if isinstance(dynamics, MujocoDynamics) and not batch:
+            raise TypeError("MujocoDynamics runs whole batches. Pass batch=True.")
         self._functions = Functions.read(
             params is not None, dynamics=dynamics, cost=cost, terminal_cost=terminal_cost
         )
@@ -295,7 +295,7 @@ class Controller:
         method.before_draw(sampler, new_step)
         costs = rollouts.sample_costs()
         weights = method.weights(costs)
-        usable, best, mean_cost, all_tie = _survey(costs, weights, sampler.weights)
+        usable, best, mean_cost, all_tie = survey(costs, weights, sampler.weights)
         # With nothing to choose between, averaging clipped samples would only drag the plan.
         if usable and not all_tie:
             mean = sampler.weighted_offsets()
@@ -306,7 +306,7 @@ class Controller:
             if weights[best] < 1 and not rollouts.stochastic:
                 bar = costs[best] if self._must_beat_best else mean_cost
                 if not -math.inf < rollouts.candidate_cost() <= bar:
-                    plan.propose(sampler.offsets_of(np.array([best])))
+                    plan.propose(sampler.offset_of(best))
         return costs, weights, usable
 
     def _last_outcome(self) -> _Outcome:
@@ -336,29 +336,3 @@ def _copy_if_finite(source: FloatArray, target: FloatArray) -> int:
     for i in range(len(source)):
         target[i] = source[i]
     return -1
-
-
-@vectorized
-def _survey(
-    costs: FloatArray, weights: FloatArray, narrow: NDArray[np.float32]
-) -> tuple[int, int, float, bool]:
-    """Copy the weights to `narrow`, and sum up the costs.
-
-    Return how many are finite, which is best, their weighted mean, and whether all that are
-    finite equal the centre's.
-    """
-    usable, ties, mean, heaviest, centre = 0, 0, 0.0, 0, costs[0]
-    # Weights are not negative, so their bits have the same order, and integer maxima vectorize.
-    bits = weights.view(np.int64)
-    for i in range(len(costs)):
-        finite = abs(costs[i]) < np.inf
-        usable += finite
-        ties += costs[i] == centre
-        mean += weights[i] * (costs[i] if finite else 0.0)
-        heaviest = max(heaviest, bits[i])
-        narrow[i] = weights[i]
-    best = -1
-    for i in range(len(costs)):
-        if bits[i] == heaviest and (best < 0 or costs[i] < costs[best]):
-            best = i
-    return usable, best, mean, ties == usable and abs(centre) < np.inf

@@ -10,6 +10,7 @@ from gradless.control.plan import Plan
 from gradless.control.sampler import Sampler
 from gradless.control.settings import Settings
 from gradless.core.cost_weights import elite_weights, softmax_weights
+from gradless.jit import vectorized
 
 # Both as in iCEM (Pinneri et al., arXiv:2008.06389).
 _KEPT_SHARE = 0.3
@@ -90,3 +91,29 @@ class Cem(Mppi):
 
 
 METHODS = {"mppi": Mppi, "cem": Cem, "predictive_sampling": PredictiveSampling}
+
+
+@vectorized
+def survey(
+    costs: FloatArray, weights: FloatArray, narrow: NDArray[np.float32]
+) -> tuple[int, int, float, bool]:
+    """Copy the weights to `narrow`, and sum up the costs.
+
+    Return how many are finite, which is best, their weighted mean, and whether all that are
+    finite equal the centre's.
+    """
+    usable, ties, mean, heaviest, centre = 0, 0, 0.0, 0, costs[0]
+    # Weights are not negative, so their bits have the same order, and integer maxima vectorize.
+    bits = weights.view(np.int64)
+    for i in range(len(costs)):
+        finite = abs(costs[i]) < np.inf
+        usable += finite
+        ties += costs[i] == centre
+        mean += weights[i] * (costs[i] if finite else 0.0)
+        heaviest = max(heaviest, bits[i])
+        narrow[i] = weights[i]
+    best = -1
+    for i in range(len(costs)):
+        if bits[i] == heaviest and (best < 0 or costs[i] < costs[best]):
+            best = i
+    return usable, best, mean, ties == usable and abs(centre) < np.inf

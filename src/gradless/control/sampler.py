@@ -12,8 +12,8 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.control.plan import Plan
 from gradless.control.settings import Settings
 from gradless.jit import compiled
-from gradless.kernels.cpu import Cpu, Stage, thread_count
-from gradless.kernels.cuda import Cuda
+from gradless.kernels.cpu import Cpu, Job, Stage, thread_count
+from gradless.kernels.cuda import Cuda, CudaJob
 from gradless.kernels.graph import Node, as_node, at_least, at_most, call, select
 from gradless.kernels.model import MODEL_KEY, STEPS
 from gradless.kernels.random import normal_pair, threefry
@@ -38,7 +38,7 @@ _NOISE = Buffer("noise", "float32", resident=True)
 _KEPT = Buffer("kept", "float32")
 _KEY, _SIZES, _TAPS = words("noise_key"), words("sizes"), words("taps")
 _SCALE, _LIMITS, _FILTERS, _BASIS = map(Buffer, ("scale", "limits", "filters", "basis"))
-# Offsets have a row to spare when there is an odd number, as noise is drawn two rows at a time.
+# Offsets can have rows to spare, as noise is drawn four rows at a time.
 _ROWS, _NOISE_ROWS, _KEPT_COUNT = (_SIZES[i] for i in range(3))
 # What it takes to draw and shape one control, for choosing the number of threads.
 _OPERATIONS = 60
@@ -60,7 +60,7 @@ class Sampler:
 
     def __init__(self, settings: Settings, plan: Plan, kept: int, rng: np.random.Generator) -> None:
         self._settings, self._plan = settings, plan
-        samples, rows = settings.samples, _even(settings.rows)
+        samples, rows = settings.samples, _padded(settings.rows)
         self.offsets = lane_array(samples, rows, np.float32)
         self._weights = lane_array(samples, 1, np.float32)
         self.weights = self._weights.reshape(-1)[:samples]
@@ -68,7 +68,7 @@ class Sampler:
         self._seeds = rng.integers(2**64, size=2, dtype=np.uint64)
         self.keys = self._seeds.copy()
         taps, basis = _spline(settings.horizon, settings.knots or 1)
-        noise_rows = _even(settings.knots * settings.controls) if settings.knots else rows
+        noise_rows = _padded(settings.knots * settings.controls) if settings.knots else rows
         # Without knots, the noise is shaped where it lies.
         noise = lane_array(samples, noise_rows, np.float32) if settings.knots else self.offsets
         self._sizes = np.array([rows, noise_rows, 1], np.uint32)
@@ -88,7 +88,7 @@ class Sampler:
             _LIMITS.name: plan.limits,
             _FILTERS.name: np.array([settings.correlation, settings.smoothing]),
         }
-        self.stages: list[Stage] = [(_NOISE_SCAN, 32), (_shaping_scan(settings, kept > 0), 32)]
+        self._stages: list[Stage] = [(_NOISE_SCAN, 32), (_shaping_scan(settings, kept > 0), 32)]
 
     def open_device(self, model_operations: int) -> None:
         settings = self._settings
@@ -98,6 +98,11 @@ class Sampler:
         self.weighted_offsets = self.device.weighted_sums(self.offsets, self._weights, 1)
         if settings.method == "cem":
             self.weighted_squares = self.device.weighted_sums(self.offsets, self._weights, 2)
+
+    def job(self, later: list[Stage], arrays: Arrays) -> Job | CudaJob:
+        """Return the job that draws the samples, and passes them through these later stages."""
+        lanes = self._weights.size
+        return self.device.job([*self._stages, *later], lanes, self.arrays | arrays)
 
     def rewind(self) -> None:
         self.keys[:] = self._seeds
@@ -109,6 +114,11 @@ class Sampler:
     def offsets_of(self, samples: IntArray) -> NDArray[np.float32]:
         """Return these samples' offsets, one a row."""
         return self.device.lanes(self.offsets, samples)
+
+    def offset_of(self, sample: int) -> NDArray[np.float32]:
+        """Return one sample's offsets, as a row, in less time than `offsets_of`."""
+        block, lane = divmod(sample, BLOCK)
+        return self.device.block(self.offsets, block)[None, :, lane].copy()
 
     def controls(self, offsets: NDArray[np.float32], centre: FloatArray) -> FloatArray:
         """Return the plans that have these offsets, of shape (samples, horizon, controls)."""
@@ -132,8 +142,8 @@ def _advance(keys: NDArray[np.uint64]) -> None:
         keys[i] += np.uint64(0x9E3779B97F4A7C15)
 
 
-def _even(number: int) -> int:
-    return number + number % 2
+def _padded(rows: int) -> int:
+    return rows + -rows % 4
 
 
 def _clip(value: Node, low: Node, high: Node) -> Node:
@@ -153,13 +163,14 @@ def _spline(horizon: int, knots: int) -> tuple[NDArray[np.uint32], FloatArray]:
 
 
 def _noise_scan() -> Scan:
-    """Each lane is a mirrored pair of samples, and each step draws two of their rows."""
+    """Fill whole blocks with mirrored pairs. A number from each lane makes two rows of them."""
     normals = normal_pair(threefry((_KEY[0], _KEY[1]), (LANE, STEP)))
+    within = FIRST & (BLOCK - 1)
     writes = [
-        _NOISE.write_lanes(row_offset(_NOISE_ROWS, STEP * 2 + i, FIRST * 2), normal, -normal)
+        _NOISE.write_lanes(row_offset(_NOISE_ROWS, STEP * 4 + 2 * i) + within, normal, -normal)
         for i, normal in enumerate(normals)
     ]
-    return Scan(_NOISE_ROWS >> 1, each_step=writes, block=BLOCK // 2)
+    return Scan(_NOISE_ROWS >> 2, each_step=writes)
 
 
 _NOISE_SCAN = _noise_scan()

@@ -11,7 +11,7 @@ from gradless.core.cost_weights import Temperature, check_temperature
 from gradless.core.errors import one_of, real_number, require_memory, whole_number
 from gradless.kernels.scan import BLOCK, MAX_ELEMENTS, block_count, precision_bits
 
-METHODS = ("mppi", "cem", "predictive_sampling")
+_METHODS = ("mppi", "cem", "predictive_sampling")
 _CORRELATION = 0.8
 _MOST_CONTROLS = 1000
 
@@ -85,7 +85,7 @@ def read_settings(given: dict[str, Any]) -> Settings:
     return Settings(
         horizon=horizon,
         samples=samples,
-        method=one_of("method", given["method"], METHODS),
+        method=one_of("method", given["method"], _METHODS),
         temperature=check_temperature(given["temperature"]),
         iterations=whole_number("iterations", given["iterations"]),
         elite_fraction=elite_fraction,
@@ -149,7 +149,7 @@ def _check_size(samples: int, horizon: int, controls: int) -> None:
     way_out = "Use fewer samples or a shorter horizon."
     if controls > _MOST_CONTROLS:
         raise ValueError(f"There are {controls:,} controls, over the limit of {_MOST_CONTROLS:,}.")
-    values = block_count(samples) * BLOCK * (horizon * controls + 1)
+    values = block_count(samples) * BLOCK * (horizon * controls + 3)
     if values > MAX_ELEMENTS:
         raise ValueError(f"{what} takes {values:,} numbers, over the limit of 2**31. {way_out}")
     require_memory(8 * values + 32 * samples, what, way_out)

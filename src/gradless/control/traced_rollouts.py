@@ -65,7 +65,7 @@ class TracedRollouts:
         self.bits, self._watchful = bits, bits == 32 and self._settings.bits is None
         device, rollout = self._sampler.device, (self._scan, bits)
         arrays = self._arrays | self._params.arrays
-        self._all = device.job([*self._sampler.stages, rollout], self._settings.samples, arrays)
+        self._all = self._sampler.job([rollout], arrays)
         arrays |= {CENTRE.name: self._plan.candidate, OFFSETS.name: self._no_offsets}
         self._one = device.job([rollout], 1, arrays | {COSTS.name: self._own_cost})
 

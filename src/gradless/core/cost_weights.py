@@ -11,11 +11,12 @@ from gradless.arrays import FloatArray
 from gradless.core.errors import one_of, positive_number
 from gradless.jit import compiled, vectorized
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(7, -1, -1))
 # Past this many temperatures above the best cost, a weight is below 1e-27 and counts as zero.
 _REACH = 64.0
 # On the logarithm of the effective sample size.
 _TOLERANCE = 0.01
+_LANES = 128
 
 
 @dataclass(frozen=True)
@@ -104,12 +105,7 @@ def _finite_positive(name: str, value: object) -> float:
 @vectorized
 def _fill_softmax(costs: FloatArray, temperature: float, weights: FloatArray) -> None:
     """Write the weights. A temperature of 0 asks for the automatic one."""
-    best, finite = np.inf, 0
-    for i in range(len(costs)):
-        if abs(costs[i]) < np.inf:
-            finite += 1
-            if costs[i] < best:
-                best = costs[i]
+    best, finite = _least_finite(costs)
     excess = np.empty(len(costs))
     ties, total, nearest = 0, 0.0, np.inf
     for i in range(len(costs)):
@@ -132,6 +128,23 @@ def _fill_softmax(costs: FloatArray, temperature: float, weights: FloatArray) ->
     share = 1 / total if finite else 0.0
     for i in range(len(costs)):
         weights[i] *= share
+
+
+@compiled
+def _least_finite(costs: FloatArray) -> tuple[float, int]:
+    """Return the least finite cost, and how many are finite."""
+    # A minimum of floats that may be NaN does not vectorize, but one running minimum a lane does.
+    lanes, finite = np.full(_LANES, np.inf), 0
+    for start in range(0, len(costs), _LANES):
+        part = costs[start : start + _LANES]
+        for i in range(len(part)):
+            cost = part[i] if abs(part[i]) < np.inf else np.inf
+            finite += cost < np.inf
+            lanes[i] = cost if cost < lanes[i] else lanes[i]
+    least = np.inf
+    for cost in lanes:
+        least = cost if cost < least else least
+    return least, finite
 
 
 @compiled
@@ -167,11 +180,11 @@ def _decay(excess: FloatArray, rate: float, weights: FloatArray) -> tuple[float,
         z = rate * excess[i]
         near = z < _REACH
         z = z if near else 0.0
-        # A series, squared eight times, vectorizes where a call to `exp` would not.
-        small, weight = z * (-1 / 256), 0.0
+        # A series, squared nine times, vectorizes where a call to `exp` would not.
+        small, weight = z * (-1 / 512), 0.0
         for coefficient in _TAYLOR:
             weight = weight * small + coefficient
-        for _ in range(8):
+        for _ in range(9):
             weight *= weight
         weight = weight if near else 0.0
         weights[i] = weight

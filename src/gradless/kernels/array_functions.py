@@ -79,6 +79,12 @@ FUNCTIONS[np.transpose] = lambda a, axes=None: a.T if axes is None else a.transp
 FUNCTIONS[np.sinc] = lambda x: np.where(x == 0, 1.0, np.sin(np.pi * x) / (np.pi * x))
 
 
+@_implements(np.isclose)
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    a, b = as_array(a), as_array(b)
+    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+
+
 @_implements(np.where)
 def _where(condition: Any, yes: Any, no: Any) -> Any:
     return wrap(each(elementwise.choose, condition, yes, no))

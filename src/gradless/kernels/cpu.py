@@ -26,8 +26,8 @@ from gradless.kernels.team import Team
 
 # A scan, and the bits of precision of its lanes.
 Stage = tuple[Scan, int]
-# Operations times lanes that keep a thread busy for about 15 µs, which is what pays for one.
-_WORK_A_THREAD = 2e6
+# Operations times lanes that keep a thread busy for about 30 µs, which is what pays for one.
+_WORK_A_THREAD = 4e6
 
 
 def thread_count(threads: int | None, lanes: int, operations: int) -> int:
@@ -47,10 +47,9 @@ class Job:
         self._tables = [np.zeros(len(kernel.buffers), np.uintp) for kernel in kernels]
         self._arrays: Arrays = {}
         self.bind(arrays)
-        entries = [len(kernels)]
+        entries = [lanes, len(kernels)]
         for kernel, table in zip(kernels, self._tables, strict=True):
-            own_lanes = -(-lanes * kernel.block // BLOCK)
-            entries += [kernel.address, table.ctypes.data, kernel.block, own_lanes]
+            entries += [kernel.address, table.ctypes.data]
         self._entries = np.array(entries, np.int64)
 
     def bind(self, arrays: Arrays) -> None:
@@ -77,6 +76,10 @@ class Cpu:
             if stage not in self._kernels:
                 self._kernels[stage] = Kernel(*stage)
         return Job(self._team, [self._kernels[stage] for stage in stages], lanes, arrays)
+
+    def block(self, array: NDArray[Any], index: int) -> NDArray[Any]:
+        """Return one block of a resident buffer."""
+        return array[index]
 
     def lanes(self, array: NDArray[Any], lanes: IntArray) -> NDArray[Any]:
         """Return these lanes of a resident buffer, one a row."""

@@ -12,7 +12,10 @@ from gradless.arrays import IntArray
 from gradless.core.errors import import_extra
 from gradless.kernels.cpu import Stage
 from gradless.kernels.graph import Node
-from gradless.kernels.scan import BLOCK, Arrays, Buffer, Scan, schedule
+from gradless.kernels.scan import BLOCK, Arrays, Buffer, Scan, block_count, schedule
+
+# What launches a kernel, its buffers, and those that it writes.
+_Compiled = tuple[Callable[..., None], list[Buffer], set[Buffer]]
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "lt": "<", "le": "<=", "eq": "=="}
 _OPERATORS |= {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"}
@@ -125,12 +128,12 @@ def _simulated() -> bool:
     return "simulator" in import_extra("numba.cuda", "cuda").to_device.__module__
 
 
-def _launcher(function: Callable[..., None], threads: int) -> Callable[..., None]:
+def _launcher(function: Callable[..., None]) -> Callable[..., None]:
     cuda = import_extra("numba.cuda", "cuda")
     kernel = cuda.jit(function)
 
-    def launch(blocks: int, *args: Any) -> None:
-        kernel[blocks, threads](*args)
+    def launch(threads: int, *args: Any) -> None:
+        kernel[block_count(threads), BLOCK](*args)
 
     return launch
 
@@ -144,16 +147,16 @@ class Cuda:
             raise RuntimeError('device = "cuda" found no usable NVIDIA GPU. Use device="cpu".')
         # A small launch is deliberate here, such as the one that checks the averaged plan.
         warnings.filterwarnings("ignore", "Grid size .* under-utilization")
-        self._kernels: dict[Stage, tuple[Callable[..., None], list[Buffer], set[Buffer]]] = {}
+        self._kernels: dict[Stage, _Compiled] = {}
         self._resident: dict[int, tuple[NDArray[Any], Any]] = {}
 
     def job(self, stages: Sequence[Stage], lanes: int, arrays: Arrays) -> "CudaJob":
         for scan, bits in stages:
             if (scan, bits) not in self._kernels:
                 source, buffers = cuda_source(scan, bits)
-                launch = _launcher(define(source)["kernel"], scan.block)
+                launch = _launcher(define(source)["kernel"])
                 self._kernels[scan, bits] = launch, buffers, schedule(scan).written
-        kernels = [(*self._kernels[stage], stage[0].block) for stage in stages]
+        kernels = [self._kernels[stage] for stage in stages]
         return CudaJob(self, kernels, lanes, arrays)
 
     def resident(self, array: NDArray[Any]) -> Any:
@@ -165,13 +168,15 @@ class Cuda:
     def upload(self, array: NDArray[Any]) -> Any:
         return self._cuda.to_device(array.ravel("K").copy())
 
+    def block(self, array: NDArray[Any], index: int) -> NDArray[Any]:
+        """Return one block of a resident buffer."""
+        size = array[0].size
+        there = self.resident(array)[index * size : (index + 1) * size]
+        return there.copy_to_host().reshape(-1, BLOCK)
+
     def lanes(self, array: NDArray[Any], lanes: IntArray) -> NDArray[Any]:
         """Return these lanes of a resident buffer, one a row."""
-        size, there = array[0].size, self.resident(array)
-        blocks = {
-            block: there[block * size : (block + 1) * size].copy_to_host().reshape(-1, BLOCK)
-            for block in set((lanes // BLOCK).tolist())
-        }
+        blocks = {index: self.block(array, index) for index in set((lanes // BLOCK).tolist())}
         return np.array([blocks[lane // BLOCK][:, lane % BLOCK] for lane in lanes.tolist()])
 
     def weighted_sums(
@@ -180,14 +185,14 @@ class Cuda:
         """Like `Cpu.weighted_sums`. Only the totals come back from the GPU."""
         blocks, rows, _ = values.shape
         names = define(SUMS_SOURCE)
-        block_sums, row_sums = (_launcher(names[n], BLOCK) for n in ("block_sums", "row_sums"))
+        block_sums, row_sums = (_launcher(names[n]) for n in ("block_sums", "row_sums"))
         there, on_gpu = self.resident(values), self.upload(weights)
         sums, totals = (self.upload(np.zeros(n, np.float32)) for n in (blocks * rows, rows))
 
         def run() -> NDArray[np.float32]:
             on_gpu.copy_to_device(weights.reshape(-1))
-            block_sums(-(-blocks * rows // BLOCK), there, on_gpu, sums, rows, power)
-            row_sums(-(-rows // BLOCK), sums, totals)
+            block_sums(blocks * rows, there, on_gpu, sums, rows, power)
+            row_sums(rows, sums, totals)
             return cast(NDArray[np.float32], totals.copy_to_host().reshape(1, rows))
 
         return run
@@ -199,7 +204,7 @@ class CudaJob:
     def __init__(
         self,
         device: Cuda,
-        kernels: list[tuple[Callable[..., None], list[Buffer], set[Buffer], int]],
+        kernels: list[_Compiled],
         lanes: int,
         arrays: Arrays,
     ) -> None:
@@ -212,9 +217,9 @@ class CudaJob:
         self._arrays.update(arrays)
 
     def __call__(self) -> None:
-        for launch, buffers, written, block in self._kernels:
+        for launch, buffers, written in self._kernels:
             there = [self._on_gpu(buffer) for buffer in buffers]
-            launch(-(-self._lanes // BLOCK), -(-self._lanes * block // BLOCK), *there)
+            launch(self._lanes, self._lanes, *there)
             for buffer, array in zip(buffers, there, strict=True):
                 if buffer in written and not buffer.resident:
                     array.copy_to_host(self._arrays[buffer.name].reshape(-1))

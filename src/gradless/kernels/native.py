@@ -12,10 +12,13 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import platformdirs
 
+from gradless.kernels.graph import in_order
 from gradless.kernels.llvm_source import llvm_source
-from gradless.kernels.scan import Scan
+from gradless.kernels.scan import BLOCK, Scan
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
+# About how many instructions a function such as a sine takes.
+_CALL_LENGTH = 20
 _lock = threading.Lock()
 _loaded: "weakref.WeakValueDictionary[str, _Code]" = weakref.WeakValueDictionary()
 
@@ -27,9 +30,8 @@ class Kernel:
     """
 
     def __init__(self, scan: Scan, bits: int) -> None:
-        self.block = scan.block
-        self.width = scan.block if scan.whole_blocks else min(scan.block, _width(scan, bits))
-        self.source, self.buffers = llvm_source(scan, bits, self.width)
+        width = BLOCK if scan.whole_blocks else _width(scan, bits)
+        self.source, self.buffers = llvm_source(scan, bits, width)
         key = hashlib.sha256(repr((self.source, _processor())).encode()).hexdigest()
         with _lock:
             code = _loaded.get(key)
@@ -58,11 +60,16 @@ class _Code:
 def _width(scan: Scan, bits: int) -> int:
     """Return how many lanes to compute together.
 
-    Several registers a value hide the latency of a step, until there are too few to go round.
+    Several registers a value hide the latency of a short step. A long one has enough to do
+    without them, and would only spill more and take longer to compile.
     """
     features = _processor()[2]
     register = 512 if "+avx512f" in features else 256 if "+avx" in features else 128
-    return register // bits * (4 if len(scan.start) <= 8 else 2)
+    operations = sum(
+        _CALL_LENGTH if n.op == "call" else 1 for n in in_order(scan.roots) if n.varying
+    )
+    registers = 1 if operations > 1000 else 2 if operations > 400 or len(scan.start) > 8 else 4
+    return register // bits * registers
 
 
 def _machine_code(source: str, path: Path) -> bytes:

@@ -109,8 +109,8 @@ def carried(index: int) -> Node:
 class Scan:
     """Carry `start` through `steps` (at least one) applications of `update`.
 
-    The effects `at_end` see the values of the last step. `block` lanes of this scan cover one
-    block of the buffers, and `whole_blocks` says that they must be computed together.
+    The effects `at_end` see the values of the last step. `whole_blocks` says that the lanes of
+    a block must be computed together.
     """
 
     steps: Node
@@ -118,7 +118,6 @@ class Scan:
     update: Sequence[Node] = ()
     each_step: Sequence[Node] = ()
     at_end: Sequence[Node] = ()
-    block: int = BLOCK
     whole_blocks: bool = False
 
     @property
@@ -131,7 +130,7 @@ class Scan:
         steps = next(new)
         parts = (self.start, self.update, self.each_step, self.at_end)
         start, update, each_step, at_end = ([next(new) for _ in part] for part in parts)
-        return Scan(steps, start, update, each_step, at_end, self.block, self.whole_blocks)
+        return Scan(steps, start, update, each_step, at_end, self.whole_blocks)
 
 
 @dataclass

@@ -19,6 +19,7 @@ from numba.extending import intrinsic
 
 from gradless.arrays import IntArray
 from gradless.jit import compiled
+from gradless.kernels.scan import BLOCK
 
 # The board is what the threads share. Its entries lie on cache lines of their own.
 _LINE = 16
@@ -27,17 +28,21 @@ _JOB, _POSTED, _DONE, _RANGES = (i * _LINE for i in range(4))
 _SPINS = 500_000
 # A range is packed as next << 32 | end, so that one addition claims a block.
 _ONE_BLOCK = 1 << 32
+# After this many jobs in a row that fell to one thread, helpers rest for this many seconds.
+_PATIENCE, _REST = 12, 0.05
+# After a stall they rest this many times as long as it lasted.
+_REST_FOR_A_STALL = 20
 
 
 class Team:
     """Runs jobs on the calling thread and `size - 1` helpers.
 
-    A job is an array: the number of kernels, and then for each its address, its table of
-    buffers, its lanes in a block and its lanes in all. A block passes through each in turn.
+    A job is an array: the numbers of lanes and of kernels, and then each kernel's address and
+    that of its table of buffers. A block of lanes passes through the kernels in turn.
     """
 
     def __init__(self, size: int) -> None:
-        self.size = size
+        self.size, self._alone_until, self._unshared = size, 0.0, 0
         self._board = np.zeros(_RANGES + size * _LINE, np.int64)
         self._bells = [threading.Lock() for _ in range(size - 1)]
         dismissed = threading.Event()
@@ -47,17 +52,24 @@ class Team:
             threading.Thread(target=_help, args=args, name="gradless", daemon=True).start()
 
     def run(self, job: IntArray, blocks: int) -> None:
-        if self.size == 1 or blocks == 1:
+        if self.size == 1 or blocks == 1 or (start := time.perf_counter()) < self._alone_until:
             _run_alone(job, blocks)
             return
         _ring(self._bells)
         try:
-            finished = _lead(self._board, job, blocks, self.size)
+            finished, shared = _lead(self._board, job, blocks, self.size)
         except BaseException:
             self._wait()  # Helpers must not outlive the buffers, even after Ctrl-C.
             raise
+        # On a busy machine helpers only get in the way, so they are then left out for a while.
+        self._unshared = 0 if shared else self._unshared + 1
         if not finished:
+            stalled = time.perf_counter()
             self._wait()
+            if (lost := time.perf_counter() - stalled) > stalled - start:
+                self._alone_until = stalled + min(_REST_FOR_A_STALL * lost, 1.0)
+        elif self._unshared >= _PATIENCE:
+            self._alone_until, self._unshared = start + _REST, 0
 
     def _wait(self) -> None:
         """Make way for a helper that lost its core in the middle of a block."""
@@ -125,11 +137,9 @@ _fetch_add, _exchange = _define_update("add"), _define_update("xchg")
 
 @compiled
 def _run_block(job: int, block: int) -> None:
-    for i in range(_load(job)):
-        entry = job + 8 + 32 * i
-        lanes = _load(entry + 16)
-        end = min((block + 1) * lanes, _load(entry + 24))
-        _call(_load(entry), _load(entry + 8), np.int32(block * lanes), np.int32(end))
+    first, end = np.int32(block * BLOCK), np.int32(min((block + 1) * BLOCK, _load(job)))
+    for i in range(1, _load(job + 8) + 1):
+        _call(_load(job + 16 * i), _load(job + 16 * i + 8), first, end)
 
 
 @_without_gil
@@ -139,7 +149,8 @@ def _run_alone(job: IntArray, blocks: int) -> None:
 
 
 @compiled
-def _work(board: int, seat: int, size: int) -> None:
+def _work(board: int, seat: int, size: int) -> int:
+    """Run blocks until none is unclaimed, and return how many."""
     done = 0
     for turn in range(size):
         claims = board + 8 * (_RANGES + (seat + turn) % size * _LINE)
@@ -151,22 +162,23 @@ def _work(board: int, seat: int, size: int) -> None:
             _run_block(_load(board + 8 * _JOB), block)
             done += 1
     _fetch_add(board + 8 * _DONE, done)
+    return done
 
 
 @_without_gil
-def _lead(shared: IntArray, job: IntArray, blocks: int, size: int) -> bool:
-    """Post the job, work on it, and return whether it was finished without a long wait."""
+def _lead(shared: IntArray, job: IntArray, blocks: int, size: int) -> tuple[bool, bool]:
+    """Post the job and work on it. Return whether it is finished, and whether it was shared."""
     board: Any = np.int64(shared.ctypes.data)
     _exchange(board + 8 * _JOB, np.int64(job.ctypes.data))
     for seat in range(size):
         first, end = blocks * seat // size, blocks * (seat + 1) // size
         _exchange(board + 8 * (_RANGES + seat * _LINE), first * _ONE_BLOCK + end)
     posted = _fetch_add(board + 8 * _POSTED, blocks) + blocks
-    _work(board, 0, size)
+    own = _work(board, 0, size)
     spins = 0
     while _load(board + 8 * _DONE) < posted and spins < _SPINS:
         spins += 1
-    return spins < _SPINS
+    return spins < _SPINS, 0 < own < blocks
 
 
 @_without_gil

@@ -1,0 +1,96 @@
+import re
+import runpy
+from pathlib import Path
+
+import gymnasium
+import mujoco
+import numpy as np
+import pytest
+
+import gradless as gl
+from gradless.control.mujoco import MujocoDynamics
+from gradless.problems import cart_pole, pendulum, point_mass, quadrotor
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SLIDER = """
+<mujoco><worldbody><body><joint name="j" type="slide"/><geom size=".1" mass="1"/></body></worldbody>
+<actuator><motor joint="j"/></actuator></mujoco>
+"""
+
+
+def printed(example, capsys):
+    runpy.run_path(str(EXAMPLES / example))
+    return {k: float(v) for k, v in re.findall(r"(\w+)=(-?[\d.]+)", capsys.readouterr().out)}
+
+
+def test_every_ready_model_does_its_task(capsys):
+    got = printed("control_ready_models.py", capsys)
+    assert max(got["miss"], got["hover_miss"], abs(got["position"])) < 0.2
+    assert min(got["height"], got["pole_height"]) > 0.99
+    assert got["clearance"] > 0
+    assert got["laps"] > 1
+    assert got["steps_off_track"] == 0
+
+
+def test_the_mujoco_arm_reaches_its_target(capsys):
+    assert printed("control_mujoco.py", capsys)["miss"] < 0.03
+
+
+def test_the_point_mass_arrives_untouched_in_99_of_100_seeds():
+    task, good = point_mass.task(), 0
+    for seed in range(100):
+        states, _ = task.simulate(task.controller(seed=seed), 80)
+        arrived = np.linalg.norm(states[-1, :2] - task.params["goal"]) < 0.4
+        good += arrived and point_mass.clearance(states, task.params["obstacles"]) > 0
+    assert good >= 99
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_pendulum_v1_returns_match_tuned_pytorch_mppi_at_any_scale(scale):
+    def cost(x, u):
+        return scale * pendulum.cost(x, u)
+
+    controller = gl.Controller(
+        pendulum.dynamics, cost, horizon=20, sigma=[1], bounds=[(-2, 2)], samples=256, seed=0
+    )
+    env, total = gymnasium.make("Pendulum-v1").unwrapped, 0.0
+    for seed in range(10):
+        env.reset(seed=seed)
+        controller.reset()
+        for _ in range(200):
+            action = controller.act(state := env.state)
+            total += env.step(action)[1]
+        assert env.state == pytest.approx(pendulum.dynamics(state, action))
+    # pytorch_mppi 0.9.1 at its best temperature and noise, on the same seeds.
+    assert total / 10 > -134.5 * 1.05
+
+
+def test_the_cart_pole_has_the_accelerations_of_gymnasium():
+    env = gymnasium.make("CartPole-v1").unwrapped
+    env.reset(seed=0)
+    env.kinematics_integrator = "semi-implicit euler"
+    env.state = state = np.array([0.1, -0.4, 0.15, 0.7])
+    env.step(1)
+    assert cart_pole.dynamics(state, [10.0]) == pytest.approx(env.state)
+
+
+def test_the_quadrotor_hovers_at_hover_thrust_and_tips_away_from_a_strong_rotor():
+    start, hover = quadrotor.task().start, np.full(4, quadrotor.HOVER)
+    assert quadrotor.dynamics(start, hover) == pytest.approx(start)
+    tipped = quadrotor.dynamics(start, hover + np.array([1, 0, -1, 0]))
+    assert quadrotor.dynamics(tipped, hover)[3] < 0
+
+
+def test_mujoco_rollouts_agree_with_stepping_and_mark_instability(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs its warnings to a file.
+    model = mujoco.MjModel.from_xml_string(SLIDER)
+    data, dynamics = mujoco.MjData(model), MujocoDynamics(model, substeps=2)
+    controls = rng.normal(size=(2, 5, 1))
+    states = dynamics.rollout(dynamics.state(data), controls)
+    for control, state in zip(controls[0], states[0], strict=True):
+        data.ctrl = control
+        mujoco.mj_step(model, data, 2)
+        assert state == pytest.approx(np.r_[data.qpos, data.qvel])
+    assert np.isnan(dynamics.rollout(np.array([0, 1e11]), controls)[:, -1]).all()
+    with pytest.raises(ValueError, match=r"length 3.*has 2"):
+        dynamics([0, 0, 0], [0])
