@@ -1,25 +1,25 @@
 """`minimize` and `maximize`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from gradless.api.description import describe_space, encode
 from gradless.api.monitor import Callback, Monitor
+from gradless.api.run import Problem, run
 from gradless.arrays import FloatArray
 from gradless.core.box import Bounds
 from gradless.core.errors import real_number, whole_number
-from gradless.core.result import Limit, Result
+from gradless.core.result import Result
 from gradless.core.space import Space, Start
 from gradless.core.variables import Variable
 from gradless.optimizers.job import Job
-from gradless.running.driver import drive
 from gradless.running.evaluator import Evaluator
 from gradless.running.objective import Objective
-from gradless.running.progress import ProgressBar
 from gradless.sampling.streams import Seed, resolve_seed
 
 if TYPE_CHECKING:
     from gradless.optimizers.launch import Method
+    from gradless.running.log_file import PathLike
 
 Function = Callable[..., Any]
 
@@ -43,7 +43,10 @@ def minimize(
     max_time: float | None = None,
     seed: Seed = None,
     workers: int = 1,
+    executor: Any = None,
     timeout: float | None = None,
+    log: "PathLike | None" = None,
+    accept_edits: bool = False,
     callback: Callback | None = None,
     progress: bool | None = None,
     maximize: bool = False,
@@ -88,8 +91,17 @@ def minimize(
         Repeats a run exactly. `Result.seed` holds the one used.
     workers : int
         How many processes evaluate `f`.
+    executor : Dask Client or concurrent.futures.Executor, optional
+        Evaluates `f` in place of local processes. `workers` above 1 then says how many evaluations
+        to keep in flight, which is by default the executor's size.
     timeout : float, optional
-        Fail an evaluation after this many seconds, and end any processes that it started.
+        Fail an evaluation after this many seconds, and end any processes that it started. An
+        executor cannot do that, so the two are refused together.
+    log : str or path, optional
+        A SQLite file that gets every evaluation. The same call resumes from it, and a larger
+        budget carries on. `load` reads it.
+    accept_edits : bool
+        Resume from `log` although the code of `f` has changed, because its values have not.
     callback : callable, optional
         Gets `.x`, `.fun`, `.nfev` and `.failures` after each generation. Returning true stops.
     progress : bool, optional
@@ -107,52 +119,51 @@ def minimize(
     array([ 1., -2.])
     """
     domain = Space(x0, bounds, space, sigma)
-    seed = resolve_seed(seed)
     budget = None if budget is None else whole_number("budget", budget)
     target = None if target is None else real_number("target", target)
-    constraints = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
+    constraints = list(constraints) if isinstance(constraints, Sequence) else [constraints]
     for name, function in {"callback": callback, "gradient": gradient}.items():
         if function is not None and not callable(function):
             raise TypeError(f"{name} = {function!r} must be a function.")
     if noisy not in (None, True, False):
         raise TypeError(f"noisy = {noisy!r} must be True, False or None.")
-    objective = Objective(f, domain, seed, batch, constraints)
-    evaluator = Evaluator(
-        objective,
-        budget=budget or CAP_PER_VARIABLE * len(domain.start),
-        max_time=max_time,
-        workers=workers,
-        timeout=timeout,
-    )
-    sign = -1 if maximize else 1
+    objective = Objective(f, domain, resolve_seed(seed), batch, constraints)
     job = Job(
         domain,
         domain.start,
-        seed,
-        budget,
-        width=evaluator.workers,
+        objective.seed,
         constrained=bool(constraints),
-        gradient=gradient and _in_coordinates(gradient, domain, sign),
+        gradient=gradient and _in_coordinates(gradient, domain, -1 if maximize else 1),
         noisy=objective.takes_rng if noisy is None else noisy,
         paired=objective.takes_rng,
     )
-    with evaluator:
-        # Numba loads here, while the workers are starting.
-        from gradless.optimizers.registry import build
-        from gradless.optimizers.supervisor import Supervisor
 
-        goal = None if target is None else sign * target
-        search = Supervisor(partial(build, method), job, noisy is None, goal, evaluator.time_used)
-        monitor = Monitor(search, job, evaluator, maximize, target, callback)
-        bar = ProgressBar(progress, budget, monitor.progress)
-        try:
-            status = drive(search, evaluator, monitor.review, bar, maximize)
-        except KeyboardInterrupt as interrupt:
-            result = monitor.result(Limit.INTERRUPTED)
-            interrupt.result = result  # type: ignore[attr-defined]
-            interrupt.add_note(f"The best so far is this exception's .result:\n{result}")
-            raise
-    return monitor.result(status)
+    def course(evaluator: Evaluator) -> Monitor:
+        return Monitor(evaluator, job, method, noisy is None, maximize, target, callback)
+
+    def describe() -> tuple[dict[str, Any], dict[str, Any]]:
+        settings = {
+            "method": method,
+            "constraints": len(constraints),
+            "noisy": noisy,
+            "gradient": gradient is not None,
+        }
+        goal = "maximize" if maximize else "minimize"
+        code = {"the objective": f, "the constraints": constraints, "the gradient": gradient}
+        code["the choices"] = [getattr(kind, "options", ()) for kind in (space or {}).values()]
+        return {"kind": "minimize", "goal": goal} | describe_space(domain) | encode(settings), code
+
+    cap = CAP_PER_VARIABLE * len(domain.start)
+    return run(
+        Problem(objective, budget, cap, seed is not None, course, describe),
+        max_time=max_time,
+        workers=workers,
+        executor=executor,
+        timeout=timeout,
+        log=log,
+        accept_edits=accept_edits,
+        progress=progress,
+    )
 
 
 def _in_coordinates(

@@ -2,18 +2,25 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from gradless.api.description import decode, encode
 from gradless.arrays import FloatArray
 from gradless.core.history import Recorder
 from gradless.core.result import Limit, Result, Snapshot
-from gradless.core.search import Incumbent, Stop
+from gradless.core.search import Incumbent, Search, Stop
 from gradless.optimizers.job import Job
 from gradless.running.driver import negated
 from gradless.running.evaluator import Evaluator
 
 if TYPE_CHECKING:
+    from gradless.optimizers.finalists import Estimate
+    from gradless.optimizers.launch import Method
     from gradless.optimizers.supervisor import Supervisor
+    from gradless.running.log_file import Rows
 
 Callback = Callable[[Snapshot], object]
 
@@ -34,46 +41,130 @@ _NOISY_CAP = "The default budget is spent. A larger one will find a better point
 
 
 class Monitor:
-    """Reviews each generation for the driver."""
+    """The course of `minimize`: see `Course`. With a log, one search may follow another."""
+
+    search: "Supervisor"
 
     def __init__(
         self,
-        search: "Supervisor",
-        job: Job,
         evaluator: Evaluator,
+        job: Job,
+        method: "str | Method",
+        watch_for_noise: bool,
         maximize: bool,
         target: float | None,
         callback: Callback | None,
     ) -> None:
-        self._search, self._job, self._evaluator = search, job, evaluator
-        self._sign = -1.0 if maximize else 1.0
+        self._evaluator, self._method, self._watch = evaluator, method, watch_for_noise
+        self._job = replace(job, seed=evaluator.objective.seed, width=evaluator.width)
+        self.negates, self._sign = maximize, -1.0 if maximize else 1.0
         self._target, self._callback = target, callback
-        self._recorder = Recorder(job.space, len(evaluator.objective.functions) - 1, maximize)
-        # A generation that a limit cut short is in points, and unknown to the search.
-        self._untold = Incumbent(job.start)
+        self._recorder = Recorder(job.space, evaluator.objective.constraints, maximize)
+        # The best of what the search does not know: a generation that was cut short, or the work
+        # of an earlier search. It is in points, not coordinates.
+        self._untold = Incumbent(job.space.points(job.start[None])[0])
+        self._earlier: Estimate | None = None
+        self._noisy_search: Search | None = None
+        self._spent_before = 0
+
+    def begin(self, budget: int | None) -> None:
+        # Numba loads here, while the workers are starting.
+        from gradless.optimizers.supervisor import Supervisor
+
+        job, spent = replace(self._job, budget=budget), self._evaluator.count
+        self._job, self._spent_before = job, spent
+        if spent:
+            job = self._sequel(job, spent)
+        goal = None if self._target is None else self._sign * self._target
+        self.search = Supervisor(self._build, job, self._watch, goal, self._evaluator.time_used)
+
+    def _sequel(self, job: Job, spent: int) -> Job:
+        """Return the job of going on from the answer so far, with random numbers of its own."""
+        if hasattr(self, "search"):
+            self._earlier, best = self._estimate, self.search.best
+            if best.beats(self._untold):
+                self._untold.offer(job.space.points(best.point[None]), np.array([best.values]))
+        return replace(
+            job,
+            start=self._earlier.point
+            if self._earlier
+            else job.space.coordinates(self._untold.point),
+            seed=job.seed + 16 * spent,
+            budget=job.budget and max(1, job.budget - spent),
+            noisy=job.noisy or self._earlier is not None,
+        )
+
+    def _build(self, job: Job) -> Search:
+        from gradless.optimizers.registry import build
+
+        if not job.noisy:
+            return build(self._method, job)
+        # A noisy run ends by setting its search aside, so more budget can take that up again.
+        if self._noisy_search is None or self._noisy_search.stop_reason is not None:
+            self._noisy_search = build(self._method, job)
+        return self._noisy_search
+
+    @property
+    def _estimate(self) -> "Estimate | None":
+        return self.search.estimate or self._earlier
 
     def review(self, points: FloatArray, values: FloatArray) -> str | None:
-        if not len(values):
-            return None
-        self._recorder.add(points, values, self._search)
-        if self._search.evaluations < self._evaluator.count:
-            self._untold.offer(points, values if self._sign > 0 else negated(values))
-        if self._callback is not None:
+        search, evaluator = self.search, self._evaluator
+        if search.evaluations + self._spent_before < evaluator.count:
+            self.keep(points, values)
+        else:
+            self._recorder.add(points, values, search)
+        if self._callback is not None and len(values):
             x, fun, _ = self._answer()
-            snapshot = Snapshot(x, fun, self._evaluator.count, self._evaluator.failures.total)
-            if self._callback(snapshot):
-                return self._search.stop_reason or Limit.CALLBACK
+            if self._callback(Snapshot(x, fun, evaluator.count, evaluator.failures.total)):
+                return search.stop_reason or Limit.CALLBACK
         return None
+
+    def keep(self, points: FloatArray, values: FloatArray) -> None:
+        if len(values):
+            self._recorder.add(points, values)
+            self._untold.offer(points, negated(values) if self.negates else values)
+
+    def adopt(self, rows: "Rows", state: dict[str, Any]) -> None:
+        from gradless.optimizers.finalists import Estimate
+
+        self._recorder.step_sizes += decode(state["step_sizes"] or [])
+        self.keep(rows.points, rows.values)
+        if known := decode(state["estimate"]):
+            self._earlier = Estimate(
+                self._job.space.coordinates(np.array(known["point"])),
+                self._sign * known["fun"],
+                known["stderr"],
+                known["violation"],
+                known["count"],
+            )
+
+    def state(self) -> dict[str, Any]:
+        known = None
+        if estimate := self._estimate:
+            known = {
+                "point": self._job.space.points(estimate.point[None])[0].tolist(),
+                "fun": self._sign * estimate.cost,
+                "stderr": estimate.stderr,
+                "violation": estimate.violation,
+                "count": estimate.count,
+            }
+        steps = [pair[:] for pair in self._recorder.step_sizes if math.isfinite(pair[1])]
+        return {"estimate": encode(known), "step_sizes": steps}
 
     def progress(self) -> tuple[int, str]:
         failures = self._evaluator.failures.total
         _, fun, violation = self._answer()
-        note = f"{'around' if self._search.estimate else 'best'} {fun:.6g}"
+        note = f"{'around' if self._estimate else 'best'} {fun:.6g}"
         note += ", infeasible" if 0 < violation < math.inf else ""
         return self._evaluator.count, note + (f", {failures:,} failed" if failures else "")
 
     def result(self, status: str) -> Result:
-        evaluator, estimate = self._evaluator, self._search.estimate
+        latest = self.search.estimate
+        if latest and self._earlier and math.isnan(latest.stderr) and self._earlier.stderr >= 0:
+            # Too little was added to estimate a new answer, so the old one stands.
+            self.search.estimate = self._earlier
+        evaluator, estimate = self._evaluator, self._estimate
         x, fun, violation = self._answer()
         reached = self._target is not None and self._sign * fun <= self._sign * self._target
         if reached and not (estimate or violation) and status != Limit.INTERRUPTED:
@@ -94,37 +185,31 @@ class Monitor:
 
     def _answer(self) -> tuple[Any, float, float]:
         """Return the best point as the user's function takes it, its value and its violation."""
-        space, best = self._job.space, self._search.estimate or self._search.best
+        space, best = self._job.space, self._estimate or self.search.best
         point = space.points(best.point[None])
-        if not self._search.estimate and self._untold.beats(self._search.best):
+        if not self._estimate and self._untold.beats(self.search.best):
             best, point = self._untold, self._untold.point[None]
         fun = self._sign * best.cost if best.cost < math.inf else math.nan
         return space.arguments(point)[0], fun, best.violation
 
     def _verdict(self, status: str, fun: float, violation: float) -> tuple[str, bool, str]:
-        evaluator, estimate = self._evaluator, self._search.estimate
+        evaluator, estimate = self._evaluator, self._estimate
         if status == Limit.INTERRUPTED:
             return status, False, _MESSAGES[status]
         if math.isnan(fun):
             first = evaluator.failures.first
             cause = first.message if first else "The objective returned NaN or infinity."
-            return (
-                Stop.FAILED,
-                False,
-                (
-                    f"{evaluator.failures.total:,} of {evaluator.count:,} evaluations failed, and left "
-                    f"no answer. {cause} Check the objective at the start, or narrow the search."
-                ),
+            message = (
+                f"{evaluator.failures.total:,} of {evaluator.count:,} evaluations failed, and left "
+                f"no answer. {cause} Check the objective at the start, or narrow the search."
             )
+            return Stop.FAILED, False, message
         if violation:
-            return (
-                "infeasible",
-                False,
-                (
-                    f"No feasible point was found. x is the nearest: it breaks the constraints by "
-                    f"{violation:.3g} in all. Check that each is g(x) <= 0, or give a larger budget."
-                ),
+            message = (
+                f"No feasible point was found. x is the nearest: it breaks the constraints by "
+                f"{violation:.3g} in all. Check that each is g(x) <= 0, or give a larger budget."
             )
+            return "infeasible", False, message
         success = status not in (Stop.DIVERGED, Stop.FAILED)
         message = _MESSAGES.get(status, f"The search stopped: {status}.")
         if status == Limit.BUDGET and self._job.budget is None:
@@ -132,7 +217,10 @@ class Monitor:
         if self._target is not None and status != Limit.TARGET:
             success, message = False, f"The target of {self._target:g} was not reached. {message}"
         if estimate and math.isnan(estimate.stderr):
-            message += " The objective is noisy, and too little was left to estimate it at x, so stderr is NaN and fun is rough."
+            message += (
+                " The objective is noisy, and too little was left to estimate it at x, so stderr "
+                "is NaN and fun is rough."
+            )
         elif estimate:
             message += (
                 f" The objective is noisy: fun is the mean of {estimate.count:,} fresh evaluations."

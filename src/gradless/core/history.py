@@ -1,7 +1,7 @@
 """The record of a run's evaluations."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,13 @@ from gradless.arrays import FloatArray
 from gradless.core.space import Space
 
 MOST_POINT_BYTES = 2**31
+
+
+class Failed(NamedTuple):
+    """Why an evaluation gave no value. `status` is "error", "timeout", "crash" or "nan"."""
+
+    status: str
+    error: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +33,10 @@ class History:
     step_sizes : array, (k, 2)
         Pairs of an evaluation count and the step size then, as a multiple of the first.
     maximize : bool
+    durations : array, (n,), or None
+        The seconds that each took. Only a history that was read from a log has them.
+    failed : dict or None
+        Likewise, the `.status` and `.error` of each failed evaluation, by its index.
     """
 
     x: FloatArray
@@ -34,6 +45,8 @@ class History:
     step_sizes: FloatArray
     space: Space
     maximize: bool
+    durations: FloatArray | None = None
+    failed: dict[int, Failed] | None = None
 
     @property
     def best(self) -> FloatArray:
@@ -42,9 +55,19 @@ class History:
         return np.asarray((np.fmax if self.maximize else np.fmin).accumulate(feasible))
 
     def table(self) -> dict[str, Any]:
-        """Return a column for each variable and one for `fun`, ready for `pandas.DataFrame`."""
+        """Return a column for each variable and one for `fun`, ready for `pandas.DataFrame`.
+
+        Constraints are `g0`, `g1` and so on. A log adds `status`, `error` and `duration`.
+        """
         columns = self.space.columns(self.x)
-        results = {"fun": self.fun} | {f"g{i}": g for i, g in enumerate(self.constraints.T)}
+        results: dict[str, Any] = {"fun": self.fun} | {
+            f"g{i}": g for i, g in enumerate(self.constraints.T)
+        }
+        if self.failed is not None and self.durations is not None:
+            status, error = np.full(len(self), "ok", object), np.full(len(self), "", object)
+            for index, failed in self.failed.items():
+                status[index], error[index] = failed
+            results |= {"status": status, "error": error, "duration": self.durations}
         for name, values in results.items():
             while name in columns:
                 name += "_"
@@ -64,18 +87,18 @@ class Recorder:
     def __init__(self, space: Space, constraints: int, maximize: bool) -> None:
         self._space, self._width, self._maximize = space, 1 + constraints, maximize
         self._points, self._values = bytearray(), bytearray()
-        self._step_sizes: list[tuple[int, float]] = []
+        self.step_sizes: list[list[float]] = []
         self._count = self._next_step = 0
 
     def add(self, points: FloatArray, values: FloatArray, search: object = None) -> None:
         if len(self._points) < MOST_POINT_BYTES:
-            self._points.extend(np.ascontiguousarray(points).data)
-        self._values.extend(values.data)
+            self._points += points.tobytes()
+        self._values += values.tobytes()
         self._count += len(values)
         if self._count >= self._next_step:
             # Thinned, as no plot can show more.
             self._next_step = self._count + max(self._count // 50, 30)
-            self._step_sizes.append((self._count, getattr(search, "step_size", np.nan)))
+            self.step_sizes.append([self._count, getattr(search, "step_size", np.nan)])
 
     def history(self) -> History:
         """Return what was collected, without copying. Nothing can be added afterwards."""
@@ -84,7 +107,7 @@ class Recorder:
             x=np.frombuffer(self._points).reshape(-1, len(self._space.low)),
             fun=values[:, 0],
             constraints=values[:, 1:],
-            step_sizes=np.array(self._step_sizes).reshape(-1, 2),
+            step_sizes=np.array(self.step_sizes, float).reshape(-1, 2),
             space=self._space,
             maximize=self._maximize,
         )

@@ -13,14 +13,19 @@ Review = Callable[[FloatArray, FloatArray], str | None]
 
 
 def drive(
-    search: Search, evaluator: Evaluator, review: Review, bar: ProgressBar, maximize: bool = False
+    search: Search,
+    evaluator: Evaluator,
+    review: Review,
+    bar: ProgressBar,
+    maximize: bool = False,
+    first_stream: int = 0,
 ) -> str:
     """Ask, evaluate and tell until something stops the run, and return the reason.
 
     A generation that a limit cuts short is reviewed, but the search is not told of it.
     """
     to_points = evaluator.objective.domain.points
-    generation = 0
+    generation, tick = first_stream, bar.tick
     reason = search.stop_reason
     with closing(bar):
         while reason is None:
@@ -30,7 +35,7 @@ def drive(
             if streams is None:
                 streams = [generation] * len(asked)
             generation += 1
-            points, values = evaluator(asked, streams, bar.tick)
+            points, values = evaluator(asked, streams, tick)
             if len(values) == len(asked):
                 search.tell(negated(values) if maximize else values)
             reason = review(points, values) or search.stop_reason or evaluator.stop_reason

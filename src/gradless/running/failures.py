@@ -16,7 +16,7 @@ HOPELESS = 20
 
 @dataclass
 class Failure:
-    """Why an evaluation gave no value. `status` is "error", "timeout" or "crash"."""
+    """Why an evaluation gave no value. `status` is "error", "timeout", "crash" or "nan"."""
 
     status: str
     message: str
@@ -36,7 +36,7 @@ class Failure:
     def to_raise(self) -> BaseException:
         error = self.exception or RuntimeError(self.message)
         if self.remote_traceback:
-            error.add_note(f"In the worker:\n{self.remote_traceback}")
+            error.add_note(f"Where it was raised:\n{self.remote_traceback}")
         return error
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,6 +53,9 @@ class FailureCount:
     """Counts failures, and tells a function that sometimes fails from one that cannot work."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self.total = 0
         self.first: Failure | None = None
         self._explained = 0
@@ -63,24 +66,39 @@ class FailureCount:
         self.first = self.first or next(iter(failures.values()))
         self._explained += len(failures)
         self._raised += sum(failure.status == "error" for failure in failures.values())
-        if self._raised == finished >= HOPELESS:
+        if self.hopeless(finished):
             raise self.first.to_raise()
+
+    def recall(self, failure: Failure) -> None:
+        """Take a failure from a log."""
+        self.total += 1
+        if failure.status != "nan":
+            self.first = self.first or failure
+            self._explained += 1
+            self._raised += failure.status == "error"
+
+    def all_raised(self, finished: int) -> bool:
+        return self._raised == finished > 0
+
+    def hopeless(self, finished: int) -> bool:
+        return self._raised == finished >= HOPELESS
 
     def conclude(self, finished: int) -> None:
         """At the end of a run, raise if every evaluation raised, and warn if some failed."""
         if self.first is None:
             return
-        if self._raised == finished:
+        if self.all_raised(finished):
             raise self.first.to_raise()
         warnings.warn(
             f"{self._explained:,} of {finished:,} evaluations failed and were ranked last. "
             f"The first:\n{self.first.traceback}",
             FailedEvaluationsWarning,
-            stacklevel=_levels_to_user(),
+            stacklevel=levels_to_user(),
         )
 
 
-def _levels_to_user() -> int:
+def levels_to_user() -> int:
+    """Return the `stacklevel` at which a warning points to the user's own line."""
     frame, levels = inspect.currentframe(), 0
     while frame and frame.f_globals.get("__name__", "").startswith("gradless."):
         frame, levels = frame.f_back, levels + 1

@@ -33,8 +33,9 @@ class Chunk(NamedTuple):
     @property
     def durations(self) -> FloatArray:
         """The seconds that each evaluation took. Those of a batch share its time equally."""
-        calls = np.diff(self.clock)
-        return np.broadcast_to(calls * (len(calls) / len(self.values)), len(self.values))
+        clock, count = np.array(self.clock, float), len(self.values)
+        calls = clock[1:] - clock[:-1]
+        return calls if len(calls) == count else np.full(count, calls[0] / count)
 
 
 class Objective:
@@ -49,15 +50,26 @@ class Objective:
         constraints: Sequence[Callable[..., Any]] = (),
     ) -> None:
         self.functions = [function, *constraints]
-        self.domain, self.seed, self.batch = domain, seed, batch
+        self.domain, self.batch, self.constraints = domain, batch, len(constraints)
         self._random = [_takes_rng(each) for each in self.functions]
         self.takes_rng = any(self._random)
-        self._streams = Streams(seed)
+        # The rows of a random batch share one generator, so a split would change their values.
+        self.indivisible = batch and self.takes_rng
         self._row_shape = (len(self.functions),) if constraints else ()
+        self.reseed(seed)
+
+    def reseed(self, seed: int) -> None:
+        self.seed = seed
+        # Building the streams takes as long as many cheap evaluations.
+        self._streams: Any = Streams(seed) if self.takes_rng else None
 
     def blank(self, count: int) -> FloatArray:
         """Return the values of `count` failed evaluations."""
         return np.full((count, *self._row_shape), np.nan)
+
+    def failed(self, count: int, failure: Failure, seconds: float) -> Chunk:
+        """Return a chunk of `count` evaluations that failed together."""
+        return Chunk(self.blank(count), (0, seconds), dict.fromkeys(range(count), failure))
 
     def evaluate(self, points: FloatArray, streams: Sequence[int]) -> Chunk:
         """Evaluate the first of `points`, and more until one raises or `CHUNK_SECONDS` pass."""
@@ -95,13 +107,13 @@ class Objective:
         return Chunk(np.array(values, float), clock, failures)
 
     def _evaluate_batch(self, points: FloatArray, stream: int) -> Chunk:
-        count, failures, start = len(points), {}, perf_counter()
+        count, start = len(points), perf_counter()
         try:
             columns = [_numbers(each, count) for each in self._calls(points, stream)]
             values = np.column_stack(columns) if self._row_shape else columns[0]
         except Exception as error:
-            values, failures = self.blank(count), dict.fromkeys(range(count), Failure.of(error))
-        return Chunk(values, (start, perf_counter()), failures)
+            return self.failed(count, Failure.of(error), perf_counter() - start)
+        return Chunk(values, (start, perf_counter()), {})
 
     def _calls(self, points: FloatArray, stream: int) -> list[Any]:
         """Call each function on its own copy of the argument, and its own start of the stream."""

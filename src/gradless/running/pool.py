@@ -7,15 +7,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import wait
 from time import monotonic
-from typing import NamedTuple
 
-import cloudpickle
 from loky import cpu_count
 from loky.backend.context import get_context
 
 from gradless import clock
 from gradless.arrays import FloatArray
-from gradless.running.backends import next_chunk_size
+from gradless.running.backends import Task, next_chunk_size, next_task, packed, rows_each
 from gradless.running.failures import Failure
 from gradless.running.objective import Chunk, Objective
 from gradless.running.worker import kill_family, serve
@@ -33,12 +31,6 @@ _THREAD_SETTINGS = (
 _PULSE_SECONDS = 0.2
 
 
-class _Job(NamedTuple):
-    first: int
-    end: int
-    suspect: bool = False  # It was held by a worker that died.
-
-
 class _Worker:
     """One process and its pipe. loky starts it, so scripts need no `__main__` guard."""
 
@@ -49,7 +41,7 @@ class _Worker:
         self.process.start()
         far_end.close()
         self.briefed = self.ready = False
-        self.job: _Job | None = None
+        self.task: Task | None = None
         self.started = math.inf
 
     def end(self) -> None:
@@ -62,13 +54,7 @@ class WorkerPool:
     """Shares each batch among `workers` processes, and replaces those that hang or die."""
 
     def __init__(self, objective: Objective, workers: int, timeout: float | None) -> None:
-        try:
-            self._payload = cloudpickle.dumps(objective)
-        except Exception as error:
-            raise TypeError(
-                f"The function cannot be sent to another process ({error}). Open files, locks "
-                "and connections inside it, or run with workers=1 and no timeout."
-            ) from error
+        self._payload = packed(objective)
         self._objective = objective
         self._timeout = math.inf if timeout is None else timeout
         self._environment = _thread_limits(max(1, cpu_count() // workers))
@@ -79,14 +65,11 @@ class WorkerPool:
     def run(
         self, points: FloatArray, streams: Sequence[int], deadline: float
     ) -> Iterator[tuple[int, Chunk]]:
-        queue = deque([_Job(0, len(points))])
-        # The rows of a random batch share one generator, so a split would change their values.
-        whole = self._objective.batch and self._objective.takes_rng
-        share = len(points) if whole else math.ceil(len(points) / len(self._workers))
-        while queue or any(worker.job for worker in self._workers):
+        queue = deque([Task(0, len(points))])
+        while queue or any(worker.task for worker in self._workers):
             if clock.now() >= deadline:
                 queue.clear()
-            self._hand_out(queue, points, streams, share)
+            self._hand_out(queue, points, streams)
             for worker, spoke in self._with_news():
                 if news := self._hear(worker, spoke, queue):
                     yield news
@@ -95,25 +78,20 @@ class WorkerPool:
         while self._workers:
             self._workers.pop().end()
 
-    def _hand_out(
-        self, queue: deque[_Job], points: FloatArray, streams: Sequence[int], share: int
-    ) -> None:
-        if not self._objective.batch:
-            # An evaluation sent alone to a ready worker starts when it is sent, as its clock must.
-            share = min(share, self._size if self._timeout == math.inf else 1)
+    def _hand_out(self, queue: deque[Task], points: FloatArray, streams: Sequence[int]) -> None:
+        # An evaluation sent alone to a ready worker starts when it is sent, as its clock must.
+        size = self._size if self._timeout == math.inf else 1
+        most = rows_each(self._objective, len(points), len(self._workers), size)
         for worker in self._workers:
             # Should a send fail, `_hear` finds the worker dead.
             with contextlib.suppress(OSError):
                 if not worker.briefed:
                     worker.briefed = True
                     worker.connection.send_bytes(self._payload)
-                elif queue and worker.ready and not worker.job:
-                    job = queue.popleft()
-                    end = min(job.end, job.first + (1 if job.suspect else share))
-                    if end < job.end:
-                        queue.appendleft(job._replace(first=end))
-                    worker.job = job._replace(end=end)
-                    worker.connection.send((points[job.first : end], streams[job.first : end]))
+                elif queue and worker.ready and not worker.task:
+                    worker.task = task = next_task(queue, most)
+                    rows = slice(task.first, task.end)
+                    worker.connection.send((points[rows], streams[rows]))
                     worker.started = monotonic()
 
     def _with_news(self) -> list[tuple[_Worker, bool]]:
@@ -133,27 +111,27 @@ class WorkerPool:
             or (pulse and not worker.process.is_alive())
         ]
 
-    def _hear(self, worker: _Worker, spoke: bool, queue: deque[_Job]) -> tuple[int, Chunk] | None:
-        job, elapsed = worker.job, monotonic() - worker.started
-        worker.job, worker.started = None, math.inf
+    def _hear(self, worker: _Worker, spoke: bool, queue: deque[Task]) -> tuple[int, Chunk] | None:
+        task, elapsed = worker.task, monotonic() - worker.started
+        worker.task, worker.started = None, math.inf
         if not spoke:
-            return self._replace(worker, job, elapsed, queue, hung=worker.process.is_alive())
+            return self._replace(worker, task, elapsed, queue, hung=worker.process.is_alive())
         try:
             answer = worker.connection.recv()
         except (EOFError, OSError):
-            return self._replace(worker, job, elapsed, queue, hung=False)
+            return self._replace(worker, task, elapsed, queue, hung=False)
         if isinstance(answer, Failure):
             raise answer.to_raise()
         worker.ready = True
-        if job is None:
+        if task is None:
             return None
         self._size, done = next_chunk_size(answer), len(answer.values)
-        if job.first + done < job.end:
-            queue.appendleft(job._replace(first=job.first + done))
-        return job.first, answer
+        if task.first + done < task.end:
+            queue.appendleft(task._replace(first=task.first + done))
+        return task.first, answer
 
     def _replace(
-        self, worker: _Worker, job: _Job | None, elapsed: float, queue: deque[_Job], hung: bool
+        self, worker: _Worker, task: Task | None, elapsed: float, queue: deque[Task], hung: bool
     ) -> tuple[int, Chunk] | None:
         """Start a new worker, and either fail what the old one held or queue it again."""
         self._workers.remove(worker)
@@ -162,18 +140,16 @@ class WorkerPool:
         if not worker.ready:
             raise RuntimeError(f"{death} while it was loading the function.")
         self._workers.append(_Worker(self._environment))
-        if job is None:
+        if task is None:
             return None
         if hung:
             failure = Failure("timeout", f"The evaluation ran past timeout={self._timeout:g} s.")
-        elif job.suspect:
+        elif task.suspect:
             failure = Failure("crash", f"{death}, twice at this point.")
         else:
-            queue.appendleft(job._replace(suspect=True))
+            queue.appendleft(task._replace(suspect=True))
             return None
-        count = job.end - job.first
-        failures = dict.fromkeys(range(count), failure)
-        return job.first, Chunk(self._objective.blank(count), (0, elapsed), failures)
+        return task.first, self._objective.failed(task.end - task.first, failure, elapsed)
 
 
 def _thread_limits(threads: int) -> dict[str, str]:

@@ -1,0 +1,110 @@
+"""A problem as JSON values, for the log, and back. No pickle is ever written or read."""
+
+import functools
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.space import Space
+from gradless.core.variables import Choice, Integer, Real, Variable
+
+
+def encode(value: Any) -> Any:
+    """Return plain data as JSON values from which `decode` restores it, and the rest as text."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": str(value)}
+    if isinstance(value, list):
+        return [encode(item) for item in value]
+    if isinstance(value, tuple):
+        return {"$tuple": encode(list(value))}
+    if isinstance(value, range):
+        return {"$range": [value.start, value.stop, value.step]}
+    if isinstance(value, np.ndarray):
+        return {"$array": encode(value.tolist())}
+    if isinstance(value, dict):
+        if all(type(key) is str and not key.startswith("$") for key in value):
+            return {key: encode(item) for key, item in value.items()}
+        return {"$dict": [[encode(key), encode(item)] for key, item in value.items()]}
+    return _label(value)
+
+
+def _label(value: Any) -> str:
+    """Return text for an object that is the same in every process."""
+    if isinstance(value, functools.partial):
+        bound = [str(encode(each)) for each in value.args]
+        bound += [f"{key}={encode(each)}" for key, each in sorted(value.keywords.items())]
+        return f"{_label(value.func)}({', '.join(bound)})"
+    if isinstance(value, set | frozenset):
+        return "{" + ", ".join(sorted(map(_label, value))) + "}"
+    name = getattr(value, "__name__", None)
+    return name if isinstance(name, str) else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+_DECODERS: dict[str, Any] = {
+    "$float": float,
+    "$tuple": tuple,
+    "$range": lambda ends: range(*ends),
+    "$array": np.array,
+    "$dict": dict,
+}
+
+
+def decode(value: Any) -> Any:
+    if isinstance(value, list):
+        return [decode(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {key: decode(item) for key, item in value.items()}
+    tag = next(iter(fields), "")
+    return _DECODERS[tag](fields[tag]) if tag in _DECODERS else fields
+
+
+def describe_space(space: Space) -> dict[str, Any]:
+    """Return the variables, the start and the first steps."""
+    ends = zip(space.low.tolist(), space.high.tolist(), strict=True)
+    variables = space.variables or dict(zip(space.names, (Real(*e) for e in ends), strict=True))
+    return {
+        "named": space.variables is not None,
+        "variables": [{"name": name, **_fields(kind)} for name, kind in variables.items()],
+        "x0": _rounded(space.points(space.start[None])[0]),
+        "sigma": _rounded(space.box.sigma),
+    }
+
+
+def _fields(variable: Variable) -> dict[str, Any]:
+    if isinstance(variable, Choice):
+        return {"choices": encode(list(variable.options))}
+    if isinstance(variable, Integer):
+        return {"low": int(variable.low), "high": int(variable.high), "integer": True}
+    low, high = encode([float(variable.low), float(variable.high)])
+    return {"low": low, "high": high, "log": bool(variable.log)}
+
+
+def _rounded(numbers: FloatArray) -> list[float]:
+    """These have been through a logarithm, whose last digits depend on the processor."""
+    return [float(f"{number:.12g}") for number in numbers.tolist()]
+
+
+def read_space(problem: dict[str, Any]) -> Space:
+    """Return a space with the variables and the start that `describe_space` wrote down."""
+    variables: dict[str, Variable] = {}
+    starts: dict[str, Any] = {}
+    for fields, start in zip(decode(problem["variables"]), problem["x0"], strict=True):
+        name = fields["name"]
+        if "choices" in fields:
+            variables[name], starts[name] = Choice(fields["choices"]), fields["choices"][int(start)]
+            continue
+        ends = fields["low"], fields["high"]
+        variables[name] = Integer(*ends) if "integer" in fields else Real(*ends, fields["log"])
+        starts[name] = min(max(start, ends[0]), ends[1])
+    if problem["named"]:
+        return Space(starts, variables=variables)
+    bounds = [(kind.low, kind.high) for kind in variables.values() if isinstance(kind, Real)]
+    return Space(list(starts.values()), bounds)
