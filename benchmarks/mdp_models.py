@@ -1,4 +1,4 @@
-"""The models that mdp.py times. Each function returns sparse transitions and rewards."""
+"""The models that mdp_speed.py times. Each function returns sparse transitions and rewards."""
 
 import numpy as np
 from scipy import sparse

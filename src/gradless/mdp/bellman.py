@@ -50,16 +50,25 @@ class Bellman:
         if self.base is not None:
             self.slack += self._slack_of_base(self.base)
 
+    def restart(self, values: FloatArray) -> None:
+        """Go back to earlier `values`."""
+        self.rewards, self.base = self._given_rewards, None
+        self.values, self.size = values, float(np.abs(values).max())
+        self._sweep_all()
+
     def rebase(self) -> None:
         """Set the values aside as `base`, and go on with the model of what they still lack.
 
         That model's rewards are the advantages. Its values start from zero, so they can take
         steps that would be lost in the last digit of the old ones.
         """
-        self._bounds = _unswept(self.rewards)
-        self._sweep(self.values, _ANY_RISE)
+        self._sweep_all()
         self.rewards = self._bounds[0].reshape(self.rewards.shape).copy()
         self.base, self.values, self.size = self.values, np.zeros_like(self.values), 0.0
+
+    def _sweep_all(self) -> None:
+        self._bounds = _unswept(self.rewards)
+        self._sweep(self.values, _ANY_RISE)
 
     def _sweep(self, step: FloatArray, rise: float) -> None:
         tables = self._bounds, self.policy, self.residual

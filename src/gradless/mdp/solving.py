@@ -1,5 +1,6 @@
 """`solve`: the loop that improves values until their error is proven small."""
 
+import itertools
 import warnings
 from typing import Any
 
@@ -17,6 +18,10 @@ from gradless.mdp.solution import ConvergenceWarning, Solution
 from gradless.mdp.steps import METHODS
 
 _ROUNDING = "Rounding allows no tighter proof for values of this size. Raise tol."
+_TRAPPED = (
+    "Some states take over 1e12 steps to leave, which is as good as multichain. Solve each part "
+    "alone, or use a smaller discount."
+)
 
 
 def solve(
@@ -170,8 +175,8 @@ def _iterate(
     average = bellman.discount == 1
     # The spread of the residual at which the bound would meet the target.
     enough = 2 * target * (1.0 if average else 1 - bellman.discount)
-    previous, iteration = np.inf, 0
-    while True:
+    previous, record, best = np.inf, np.inf, bellman.values
+    for iteration in itertools.count():
         spread = bellman.spread
         if spread == 0 or (spread + bellman.slack <= enough and _estimate(bellman)[1] <= target):
             return iteration, _ROUNDING
@@ -182,13 +187,23 @@ def _iterate(
         if bellman.base is None and enough < grain and settled:
             bellman.rebase()
         elif previous <= spread <= 2 * bellman.slack + grain * settled:
-            return iteration, _ROUNDING
-        if iteration == max_iterations:
-            return iteration, f"Raise max_iterations = {max_iterations:,}, or use method='auto'."
+            reason = _ROUNDING
+            break
+        if stepper.stuck or iteration == max_iterations:
+            capped = f"Raise max_iterations = {max_iterations:,}."
+            reason = _TRAPPED if stepper.stuck else capped
+            break
+        if spread < record / 2 and bellman.base is None:
+            record, best = spread, bellman.values.copy()
         step = stepper.step(0.5 * enough / spread)
         # A constant changes no decision, and values near zero are rounded least.
         bellman.move(step - (step.mean() + bellman.values.mean()))
-        previous, iteration = spread, iteration + 1
+        previous = spread
+    if average:
+        refuse_multichain(bellman)
+    if spread > record:
+        bellman.restart(best)
+    return iteration, reason
 
 
 def _estimate(bellman: Bellman) -> tuple[FloatArray, float]:

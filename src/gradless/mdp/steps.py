@@ -1,5 +1,7 @@
 """The methods. Each proposes a step for the values; the sweep that follows judges it."""
 
+import math
+
 import numpy as np
 
 from gradless.arrays import FloatArray
@@ -14,6 +16,8 @@ LEAST_LEAK = 1e-12
 
 class ValueIteration:
     """Steps to Tv."""
+
+    stuck = False
 
     def __init__(self, model: Model, bellman: Bellman) -> None:
         self._model, self._bellman = model, bellman
@@ -56,19 +60,30 @@ class PolicyIteration(ModifiedPolicyIteration):
         super().__init__(model, bellman)
         self._solver = LinearSolver(len(bellman.values))
         self._leak = 1e-7
-        # The residual's spread before the last step, and how much of it the leak let through.
-        self._spread, self._leaked = np.inf, 0.0
+        self._leaked = 0.0  # How much of the residual's spread the last step left to the leak.
+        self._record, self._stalled = np.inf, 0
+        self._patience = 50 + len(bellman.values)
 
     def step(self, needed: float) -> FloatArray:
+        self._note_progress()
         return self._solve(1e-10)[0]
+
+    def _note_progress(self) -> None:
+        """Count the steps since the spread last halved, and leak less if that is why."""
+        bellman = self._bellman
+        self._stalled += 1
+        if bellman.spread <= self._record / 2:
+            self._record, self._stalled = bellman.spread, 0
+        elif self._leaked > self._record / 4 and not (bellman.changes and self._stalled % 4):
+            self._leak = max(self._leak / 10, LEAST_LEAK)
+            self.stuck = self._leak == LEAST_LEAK and self._stalled > (
+                self._patience if bellman.changes else min(self._patience, 100)
+            )
 
     def _solve(self, reduction: float) -> tuple[FloatArray, float | None]:
         """Return the step, and the residual that it leaves if that is the same in every state."""
         bellman = self._bellman
         chain = self._chain.under(bellman.policy)
-        if bellman.spread > self._spread / 2 and self._leaked > bellman.spread / 4:
-            self._leak = max(self._leak / 10, LEAST_LEAK)
-        self._spread = bellman.spread
         # Where most states have the same residual, removing it leaves the solver least to do.
         gain = float(np.median(bellman.residual[:: 1 + len(bellman.values) // 1009]))
         b = bellman.residual - gain
@@ -91,13 +106,11 @@ class Auto(PolicyIteration):
         super().__init__(model, bellman)
         self._leak = 1e-4
         self._quick, self._choices = True, model.rewards.shape[1] > 1
-        self._record, self._stalled = np.inf, 0
+        self._patience = 100 + 3 * math.isqrt(len(bellman.values))
 
     def step(self, needed: float) -> FloatArray:
         bellman = self._bellman
-        self._stalled += 1
-        if bellman.spread <= self._record / 2:
-            self._record, self._stalled = bellman.spread, 0
+        self._note_progress()
         if self._quick:
             step, self._quick = self._sweeps(needed, patience=8)
             self._quick &= self._stalled < 4
