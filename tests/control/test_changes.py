@@ -13,7 +13,6 @@ import pytest
 import gradless as gl
 
 GOAL = 1.0
-GOALS = np.array([1.0])
 CONFIG = {"nested": [SimpleNamespace(goal=1.0)]}
 x = None
 this = sys.modules[__name__]

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import gc
 import threading
 import tracemalloc
@@ -188,9 +189,14 @@ def test_a_large_offset_in_the_cost_moves_to_float64():
     assert offset == pytest.approx(drive(make(), 5)[1], abs=0.02)
 
 
-def test_the_first_plan_does_not_average_through_an_obstacle_dead_ahead():
+def gusty(x, u, rng):
+    return point_mass.dynamics(x, u + 0.01 * rng.normal(size=2))
+
+
+@pytest.mark.parametrize("dynamics", [point_mass.dynamics, gusty])
+def test_the_first_plan_does_not_average_through_an_obstacle_dead_ahead(dynamics):
     for seed in range(10):
-        task = point_mass.task()
+        task = dataclasses.replace(point_mass.task(), dynamics=dynamics)
         task.params.update(goal=[4, 0], obstacles=np.array([[0.0, 0.0, 0.4]]))
         controller = task.controller(seed=seed)
         controller.act([-2, 0, 2, 0])

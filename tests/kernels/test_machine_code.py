@@ -48,9 +48,7 @@ def test_a_kernel_uses_vector_instructions():
     assert re.search(packed, assembly)
 
 
-def test_the_cache_is_reused_never_stale_and_survives_damage(tmp_path, monkeypatch):
-    monkeypatch.setenv("GRADLESS_CACHE_DIR", str(tmp_path))
-
+def test_the_cache_is_reused_never_stale_and_survives_damage():
     def scaled(factor):
         gc.collect()
         return run(to_real(LANE) * factor)[2]

@@ -49,8 +49,10 @@ class BatchRollouts:
         offsets = self._sampler.offsets_of(self._samples)
         return self._costs(self._sampler.controls(offsets, self._plan.centre))
 
-    def candidate_cost(self) -> float:
-        return float(self._costs(self._plan.candidate[None, 1:])[0])
+    def candidate_cost(self, sample: int) -> float:
+        # Only a batch of the same size gives a row the same draws again.
+        count, row = (len(self._samples), sample) if self.stochastic else (1, 0)
+        return float(self._costs(np.tile(self._plan.candidate[1:], (count, 1, 1)))[row])
 
     def paths(self, offsets: NDArray[np.float32], centre: FloatArray, samples: IntArray) -> Any:
         states: list[FloatArray] = []
@@ -78,9 +80,8 @@ class BatchRollouts:
     def _states(self, controls: FloatArray, extras: dict[str, Any]) -> Iterator[FloatArray]:
         dynamics = self._functions.dynamics
         if isinstance(dynamics.function, MujocoDynamics):
-            yield from dynamics.function.rollout(self._state, controls.swapaxes(0, 1)).swapaxes(
-                0, 1
-            )
+            paths = dynamics.function.rollout(self._state, controls.swapaxes(0, 1))
+            yield from paths.swapaxes(0, 1)
             return
         states = np.tile(self._state.astype(self._dtype), (controls.shape[1], 1))
         for t, control in enumerate(controls):

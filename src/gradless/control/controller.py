@@ -301,11 +301,12 @@ class Controller:
             mean = sampler.weighted_offsets()
             plan.propose(mean)
             method.learn(sampler, plan, costs, mean)
-            # The average of going left and going right hits the obstacle. One noisy rollout
-            # cannot show that.
-            if weights[best] < 1 and not rollouts.stochastic:
-                bar = costs[best] if self._must_beat_best else mean_cost
-                if not -math.inf < rollouts.candidate_cost() <= bar:
+            # The average of going left and going right hits the obstacle.
+            if weights[best] < 1:
+                # In a stochastic model, the best sample is also the luckiest.
+                strict = self._must_beat_best and not rollouts.stochastic
+                bar = costs[best] if strict else mean_cost
+                if not -math.inf < rollouts.candidate_cost(best) <= bar:
                     plan.propose(sampler.offset_of(best))
         return costs, weights, usable
 

@@ -51,7 +51,7 @@ class TracedRollouts:
         sampler.open_device(self._model.operations)
         costs = lane_array(settings.samples, 1, np.float64)
         self._costs = costs.reshape(-1)[: settings.samples]
-        self._own_cost = np.zeros(BLOCK)
+        self._own_cost, self._own_stream = np.zeros(BLOCK), np.zeros(BLOCK, np.uint32)
         streams = np.arange(costs.size, dtype=np.uint32)
         own: Arrays = {_STATE.name: state, STREAMS.name: streams, COSTS.name: costs}
         self._arrays = sampler.arrays | own
@@ -67,7 +67,8 @@ class TracedRollouts:
         arrays = self._arrays | self._params.arrays
         self._all = self._sampler.job([rollout], arrays)
         arrays |= {CENTRE.name: self._plan.candidate, OFFSETS.name: self._no_offsets}
-        self._one = device.job([rollout], 1, arrays | {COSTS.name: self._own_cost})
+        arrays |= {COSTS.name: self._own_cost, STREAMS.name: self._own_stream}
+        self._one = device.job([rollout], 1, arrays)
 
     def load(self, params: Mapping[str, Any]) -> bool:
         """Take in the params, or return False if their layout needs a new trace."""
@@ -91,7 +92,10 @@ class TracedRollouts:
                 self._check_precision(cost)
         return self._costs
 
-    def candidate_cost(self) -> float:
+    def candidate_cost(self, sample: int) -> float:
+        """Return the cost of the plan's candidate, with the random draws that this sample had."""
+        if self.stochastic:
+            self._own_stream[0] = sample
         self._one()
         return self._own_cost[0]
 
