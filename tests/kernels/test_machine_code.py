@@ -23,7 +23,8 @@ def scan_of(value):
 
 def run(value, **arrays):
     out = np.zeros(64)
-    Cpu(1).job([(scan_of(value), 64)], 64, {"out": out, **arrays})()
+    job = Cpu(1).job([(scan_of(value), 64)], 64, {"out": out, **arrays})
+    job.run()
     return out
 
 

@@ -45,7 +45,7 @@ class BatchRollouts:
         return True
 
     def sample_costs(self) -> FloatArray:
-        self._draw()
+        self._draw.run()
         offsets = self._sampler.offsets_of(self._samples)
         return self._costs(self._sampler.controls(offsets, self._plan.centre))
 

@@ -27,6 +27,7 @@ from gradless.sampling.streams import Seed, generator, resolve_seed
 
 # The costs, the weights and the number of usable rollouts of an iteration.
 _Outcome = tuple[FloatArray, FloatArray, int]
+_FLOAT = np.dtype(np.float64)
 
 
 class NoUsableRolloutWarning(UserWarning):
@@ -274,7 +275,7 @@ class Controller:
 
     def _prepare(self, x: ArrayLike) -> TracedRollouts | BatchRollouts:
         """Check the state, and bring the compiled model up to date with it and with the params."""
-        plain = type(x) is np.ndarray and x.dtype == self._state.dtype and x.ndim == 1
+        plain = type(x) is np.ndarray and x.dtype is _FLOAT and x.ndim == 1
         state: Any = x if plain else read_vector("x", x)
         if self._rollouts is None:
             self._state = np.zeros(len(read_vector("x", state)))
@@ -302,10 +303,10 @@ class Controller:
             plan.propose(mean)
             method.learn(sampler, plan, costs, mean)
             # The average of going left and going right hits the obstacle.
-            if weights[best] < 1:
+            if weights.item(best) < 1:
                 # In a stochastic model, the best sample is also the luckiest.
                 strict = self._must_beat_best and not rollouts.stochastic
-                bar = costs[best] if strict else mean_cost
+                bar = costs.item(best) if strict else mean_cost
                 if not -math.inf < rollouts.candidate_cost(best) <= bar:
                     plan.propose(sampler.offset_of(best))
         return costs, weights, usable

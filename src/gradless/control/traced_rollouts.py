@@ -83,11 +83,11 @@ class TracedRollouts:
 
     def sample_costs(self) -> FloatArray:
         """Draw the samples and return their costs."""
-        self._all()
+        self._all.run()
         if self._watchful:
             self._until_check -= 1
             grown = _grown(self._state, self._params.numbers, self._checked)
-            cost = abs(self._costs[0])
+            cost = abs(self._costs.item(0))
             if grown or self._until_check < 0 or not cost <= self._checked_cost:
                 self._check_precision(cost)
         return self._costs
@@ -96,8 +96,8 @@ class TracedRollouts:
         """Return the cost of the plan's candidate, with the random draws that this sample had."""
         if self.stochastic:
             self._own_stream[0] = sample
-        self._one()
-        return self._own_cost[0]
+        self._one.run()
+        return self._own_cost.item(0)
 
     def paths(self, offsets: NDArray[np.float32], centre: FloatArray, samples: IntArray) -> Any:
         """Return the states that these samples pass through, and their costs, in float64."""
@@ -116,7 +116,8 @@ class TracedRollouts:
         set_lanes(own[OFFSETS.name], offsets)
         set_lanes(own[STREAMS.name], samples[:, None])
         arrays = self._arrays | self._params.arrays | own
-        self._sampler.device.job([(self._recording, 64)], count, arrays)()
+        job = self._sampler.device.job([(self._recording, 64)], count, arrays)
+        job.run()
         states = get_lanes(own[PATHS.name], np.arange(count)).reshape(count, -1, len(self._state))
         return states, own[COSTS.name].reshape(-1)[:count]
 
@@ -135,7 +136,7 @@ class TracedRollouts:
             )
         if coarse:
             self._compile(64)
-            self._all()
+            self._all.run()
 
 
 @compiled

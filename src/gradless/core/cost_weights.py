@@ -16,7 +16,7 @@ _TAYLOR = tuple(1 / math.factorial(power) for power in range(7, -1, -1))
 _REACH = 64.0
 # On the logarithm of the effective sample size.
 _TOLERANCE = 0.01
-_LANES = 128
+_LANES = 64
 
 
 @dataclass(frozen=True)

@@ -55,10 +55,9 @@ class Captures:
         self._values = list(map(call, self._contents))
 
     def unchanged(self) -> bool:
-        return (
-            all(map(is_, map(call, self._identities), self._objects))
-            and list(map(call, self._contents)) == self._values
-        )
+        if self._contents and list(map(call, self._contents)) != self._values:
+            return False
+        return all(map(is_, map(call, self._identities), self._objects))
 
     def changes(self) -> list[str]:
         pairs = zip(self._identities, self._objects, strict=True)

@@ -40,17 +40,17 @@ def thread_count(threads: int | None, lanes: int, operations: int) -> int:
 
 
 class Job:
-    """Kernels bound to arrays. Calling it passes each block of lanes through them in turn."""
+    """Kernels bound to arrays. `run()` passes each block of lanes through them in turn."""
 
     def __init__(self, team: Team, kernels: list[Kernel], lanes: int, arrays: Arrays) -> None:
-        self._team, self._kernels, self._blocks = team, kernels, block_count(lanes)
+        self._kernels = kernels
         self._tables = [np.zeros(len(kernel.buffers), np.uintp) for kernel in kernels]
         self._arrays: Arrays = {}
         self.bind(arrays)
         entries = [lanes, len(kernels)]
         for kernel, table in zip(kernels, self._tables, strict=True):
             entries += [kernel.address, table.ctypes.data]
-        self._entries = np.array(entries, np.int64)
+        self.run = team.runner(np.array(entries, np.int64), block_count(lanes))
 
     def bind(self, arrays: Arrays) -> None:
         """Use these arrays from now on, for the buffers of the same names."""
@@ -59,9 +59,6 @@ class Job:
             for slot, buffer in enumerate(kernel.buffers):
                 if buffer.name in arrays or not table[slot]:
                     table[slot] = self._arrays[buffer.name].ctypes.data
-
-    def __call__(self) -> None:
-        self._team.run(self._entries, self._blocks)
 
 
 class Cpu:
@@ -99,7 +96,7 @@ class Cpu:
         job = self.job([(_SUMS[power], 32)], blocks * BLOCK, arrays)
 
         def run() -> NDArray[np.float32]:
-            job()
+            job.run()
             return sums
 
         return run

@@ -199,7 +199,7 @@ class Cuda:
 
 
 class CudaJob:
-    """Kernels bound to arrays. A call uploads the inputs that changed and fetches the outputs."""
+    """Kernels bound to arrays. `run()` uploads the inputs that changed and fetches outputs."""
 
     def __init__(
         self,
@@ -216,7 +216,7 @@ class CudaJob:
     def bind(self, arrays: Arrays) -> None:
         self._arrays.update(arrays)
 
-    def __call__(self) -> None:
+    def run(self) -> None:
         for launch, buffers, written in self._kernels:
             there = [self._on_gpu(buffer) for buffer in buffers]
             launch(self._lanes, self._lanes, *there)

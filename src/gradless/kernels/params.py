@@ -204,6 +204,9 @@ class _Copied:
         self._array = self._arrays[self._name] = memory.reshape(self._shape)
 
     def load(self, value: Any) -> bool:
+        if type(value) is float and not (self._shape or self._boolean):
+            self._array[()] = value
+            return True
         array = value if type(value) is np.ndarray else _numbers(value)
         if array is None or array.shape != self._shape:
             return False

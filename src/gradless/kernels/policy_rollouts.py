@@ -89,7 +89,7 @@ class PolicyRollouts:
         arrays[MODEL_KEY.name][:] = generator(seed).integers(2**32, size=2)
         arrays[STREAMS.name].reshape(-1)[:count] = np.arange(count) if streams is None else streams
         self._job.bind(self._model.params.arrays)
-        self._job()
+        self._job.run()
         return arrays[COSTS.name].reshape(-1)[:count].copy()
 
     def _prepare(self, count: int, weight_count: int, state_size: int) -> None:

@@ -10,6 +10,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,12 @@ class Team:
             args = (self._board, seat, size, bell, dismissed)
             threading.Thread(target=_help, args=args, name="gradless", daemon=True).start()
 
-    def run(self, job: IntArray, blocks: int) -> None:
-        if self.size == 1 or blocks == 1 or (start := time.perf_counter()) < self._alone_until:
+    def runner(self, job: IntArray, blocks: int) -> Callable[[], None]:
+        """Return the function that runs this job."""
+        return partial(_run_alone if self.size == 1 or blocks == 1 else self._share, job, blocks)
+
+    def _share(self, job: IntArray, blocks: int) -> None:
+        if (start := time.perf_counter()) < self._alone_until:
             _run_alone(job, blocks)
             return
         _ring(self._bells)
