@@ -127,7 +127,10 @@ def minimize(
             raise TypeError(f"{name} = {function!r} must be a function.")
     if noisy not in (None, True, False):
         raise TypeError(f"noisy = {noisy!r} must be True, False or None.")
-    objective = Objective(f, domain, resolve_seed(seed), batch, constraints)
+    if hasattr(type(f), "as_objective"):  # A study's outside program.
+        objective = f.as_objective(domain, resolve_seed(seed))  # type: ignore[attr-defined]
+    else:
+        objective = Objective(f, domain, resolve_seed(seed), batch, constraints)
     job = Job(
         domain,
         domain.start,

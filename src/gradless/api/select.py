@@ -3,19 +3,16 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from gradless.arrays import FloatArray
-from gradless.core.result import Limit
-from gradless.core.search import Stop
-from gradless.running.driver import drive
+from gradless.api.description import encode
+from gradless.api.run import Problem, run
 from gradless.running.evaluator import Evaluator
 from gradless.running.objective import Objective
-from gradless.running.progress import ProgressBar
 from gradless.sampling.streams import Seed, resolve_seed
 from gradless.selection.designs import Designs
 from gradless.selection.result import Selection
 
 if TYPE_CHECKING:
-    from gradless.selection.selector import Selector
+    from gradless.running.log_file import PathLike
 
 
 def select(
@@ -34,7 +31,10 @@ def select(
     max_time: float | None = None,
     seed: Seed = None,
     workers: int = 1,
+    executor: Any = None,
     timeout: float | None = None,
+    log: "PathLike | None" = None,
+    accept_edits: bool = False,
     progress: bool | None = None,
 ) -> Selection:
     """Find the design with the least mean, in as few replications as possible.
@@ -68,7 +68,7 @@ def select(
         The replications in each later round. By default rounds grow with the run.
     maximize : bool
         Find the greatest mean instead.
-    max_time, seed, workers, timeout, progress
+    max_time, seed, workers, executor, timeout, log, accept_edits, progress
         As for `minimize`.
 
     Returns
@@ -82,7 +82,7 @@ def select(
     >>> select(cost, [1, 2, 5, 10, 20], budget=200, seed=0).best
     5
     """
-    from gradless.selection.selector import Selector  # Workers need not load Numba.
+    from gradless.api.selecting import Resumable, Selecting  # Workers need not load Numba.
 
     domain = Designs(designs)
     objective = Objective(simulate, domain, resolve_seed(seed))
@@ -90,102 +90,35 @@ def select(
         raise ValueError(
             "common_random_numbers = True needs a simulate that draws from a parameter named rng."
         )
-    search = Selector(
-        len(domain.items),
-        budget=budget,
-        method=method,
-        top=top,
-        confidence=confidence,
-        indifference=indifference,
-        common_random_numbers=objective.takes_rng and common_random_numbers in (None, True),
-        first_stage=first_stage,
-        step=step,
-        maximize=maximize,
+    options: dict[str, Any] = {
+        "method": method,
+        "top": top,
+        "confidence": confidence,
+        "indifference": indifference,
+        "common_random_numbers": objective.takes_rng and common_random_numbers in (None, True),
+        "first_stage": first_stage,
+        "step": step,
+    }
+    # Built now, so that wrong options are refused before any worker starts.
+    search = Resumable(len(domain.items), budget=budget, maximize=maximize, **options)
+    budget = None if budget is None else search.budget
+    unused = {budget: search}
+
+    def course(evaluator: Evaluator) -> Selecting:
+        return Selecting(evaluator, domain.items, options | {"maximize": maximize}, unused)
+
+    def describe() -> tuple[dict[str, Any], dict[str, Any]]:
+        goal = "maximize" if maximize else "minimize"
+        problem = {"kind": "select", "goal": goal, "designs": domain.items, "options": options}
+        return encode(problem), {"the simulation": simulate, "the designs": tuple(domain.items)}
+
+    return run(
+        Problem(objective, budget, search.budget, seed is not None, course, describe),
+        max_time=max_time,
+        workers=workers,
+        executor=executor,
+        timeout=timeout,
+        log=log,
+        accept_edits=accept_edits,
+        progress=progress,
     )
-    evaluator = Evaluator(
-        objective, budget=search.budget, max_time=max_time, workers=workers, timeout=timeout
-    )
-
-    def keep_short_round(_: FloatArray, values: FloatArray) -> None:
-        if evaluator.count > search.spent:
-            search.tell_first(values)
-
-    def note() -> tuple[int, str]:
-        return evaluator.count, f"pcs {search.pcs:.3f}"
-
-    with evaluator:
-        try:
-            status = drive(search, evaluator, keep_short_round, ProgressBar(progress, budget, note))
-        except KeyboardInterrupt as interrupt:
-            result = _result(search, domain, evaluator, Limit.INTERRUPTED)
-            interrupt.result = result  # type: ignore[attr-defined]
-            interrupt.add_note(f"The best so far is this exception's .result:\n{result}")
-            raise
-    return _result(search, domain, evaluator, status)
-
-
-def _result(search: "Selector", domain: Designs, evaluator: Evaluator, status: str) -> Selection:
-    chosen = search.chosen
-    if len(chosen) < search.top and status in (Limit.BUDGET, Stop.CONVERGED):
-        status = Stop.FAILED
-    top = [domain.items[i] for i in chosen.tolist()]
-    reached = status == Stop.CONVERGED or (search.confidence is None and len(top) == search.top)
-    return Selection(
-        best=top[0] if top else None,
-        index=int(chosen[0]) if top else None,
-        top=top,
-        top_indices=chosen,
-        means=search.means,
-        stderr=search.stderr,
-        counts=search.counts,
-        pcs=search.pcs,
-        guaranteed=search.guaranteed,
-        nfev=evaluator.count,
-        failures=evaluator.failures.total,
-        success=reached and status != Limit.INTERRUPTED,
-        status=str(status),
-        message=_explain(search, evaluator, status),
-        designs=domain.items,
-        method=search.method,
-        maximize=search.maximize,
-        seed=evaluator.objective.seed,
-    )
-
-
-def _explain(search: "Selector", evaluator: Evaluator, status: str) -> str:
-    if status == Stop.FAILED:
-        first = evaluator.failures.first
-        cause = first.message if first else "The simulation returned NaN or infinity."
-        return (
-            f"Too few designs work: {evaluator.failures.total:,} of {evaluator.count:,} "
-            f"replications failed. {cause}"
-        )
-    if search.guaranteed:
-        message = (
-            f"For normal outputs, the choice is right with probability {search.confidence:g} or "
-            f"more if the best design leads by {search.indifference:g} or more."
-        )
-    elif status == Stop.CONVERGED and search.method == "kn":
-        message = "One design is left, but the guarantee does not hold: some replications failed."
-    elif status == Stop.CONVERGED:
-        alone = len(search.counts) - search.set_aside == search.top
-        message = "There is no other design to choose." if alone else "The confidence was reached."
-    else:
-        message = _LIMITS[status]
-        if search.method == "kn":
-            message += " The procedure had not finished, so the guarantee does not hold."
-        elif search.confidence is not None:
-            message += (
-                f" A confidence of {search.confidence:g} was not established. The best designs may "
-                "be tied: give a larger budget, or an indifference."
-            )
-    if search.set_aside:
-        message += f" Designs set aside because they kept failing: {search.set_aside:,}."
-    return message
-
-
-_LIMITS: dict[str, str] = {
-    Limit.BUDGET: "The budget is spent.",
-    Limit.MAX_TIME: "The time ran out.",
-    Limit.INTERRUPTED: "The run was interrupted.",
-}

@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.running.failures import Failure
 from gradless.sampling.streams import Streams
+
+if TYPE_CHECKING:
+    from gradless.running.folders import Folders
 
 # A chunk ends once it has taken this long, so cheap evaluations travel together and others alone.
 CHUNK_SECONDS = 0.01
@@ -29,6 +32,7 @@ class Chunk(NamedTuple):
     values: FloatArray  # (n,), or (n, 1 + m) with constraints
     clock: Sequence[float]  # read before the first call of the function, and after each
     failures: dict[int, Failure]
+    folder: str | bytes | None = None  # an outside program's: its path, or all of it, packed
 
     @property
     def durations(self) -> FloatArray:
@@ -40,6 +44,8 @@ class Chunk(NamedTuple):
 
 class Objective:
     """A function, its constraints, and how to call them."""
+
+    folders: "Folders | None" = None
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ import bisect
 import errno
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,6 +43,18 @@ class LoggedEvaluator(Evaluator):
         self._log, self._facts = log, log.writer.facts
         self.added = 0
         self.rewind(log.stored)
+
+    def __enter__(self) -> Self:
+        if folders := self.objective.folders:
+            folders.open(self._stored.rows.values.tolist())
+        return super().__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        try:
+            super().__exit__(*exception)
+        finally:
+            if folders := self.objective.folders:
+                folders.close()
 
     def rewind(self, stored: Contents | None) -> None:
         """Go back to before the first evaluation."""
@@ -138,6 +150,9 @@ class LoggedEvaluator(Evaluator):
             self._answers.append((rows[part], chunk.values))
             if not self.added:
                 self._facts["result"] = None
+            # First, so that a crash cannot leave the log with a best that has no folder.
+            if folders := self.objective.folders:
+                folders.offer(chunk, noisy=bool(self._facts.get("estimate")))
             ids = [first_id + row for row in rows[part]]
             self._log.writer.add(ids, streams[part], points[part], chunk)
             if not self.added:

@@ -37,18 +37,23 @@ def serve(connection: Connection, parent: int) -> None:
 
 
 def kill_family(pid: int) -> None:
-    """Kill a process, its descendants and its process group, which holds any orphans."""
+    """Kill a process, its descendants and their process groups, which hold any orphans."""
     family = []
     with contextlib.suppress(psutil.Error):
         family = psutil.Process(pid).children(recursive=True)
-    for member in family:
+    # Parents go first, as a script would carry on after its child's death. This process goes last.
+    members = [member.pid for member in family]
+    for member in [*members, pid] if pid == os.getpid() else [pid, *members]:
+        kill_group(member)
         with contextlib.suppress(psutil.Error):
-            member.kill()
+            psutil.Process(member).kill()
+
+
+def kill_group(pid: int) -> None:
+    """Kill the process group that `pid` leads, if there is one."""
     if hasattr(os, "killpg"):
         with contextlib.suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
-    with contextlib.suppress(psutil.Error):
-        psutil.Process(pid).kill()
 
 
 def _end_with(parent: int) -> None:

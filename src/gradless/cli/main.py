@@ -1,0 +1,17 @@
+"""The `gradless` command. Each subcommand imports what it needs when it runs."""
+
+import typer
+
+from gradless.cli.queue import queue
+from gradless.cli.run import run
+from gradless.cli.show import show
+
+app = typer.Typer(
+    help="Find the best settings, design or action for anything that you can simulate.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (run, show, queue):
+    app.command()(command)

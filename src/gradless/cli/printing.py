@@ -1,0 +1,108 @@
+"""Results as text, JSON and CSV."""
+
+import csv
+import dataclasses
+import json
+import math
+import re
+from collections import Counter
+from typing import Any, TextIO
+
+import numpy as np
+
+from gradless.api.load import LoggedSelection
+from gradless.core.result import Result
+
+Outcome = Result | LoggedSelection
+
+_SHOWN_CAUSES = 5
+_SHOWN_DESIGNS = 10
+_CSV_ROWS_AT_ONCE = 20_000
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# A spreadsheet runs a cell that starts so. Where ";" parts the cells, it starts one too.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@])|^(?=[\t\r])")
+
+
+def as_text(result: Outcome) -> str:
+    """Return the answer, why the run ended, and the commonest causes of failure."""
+    lines = _point_lines(result) if isinstance(result, Result) else _design_lines(result)
+    failed = f", of which {result.failures:,} failed" if result.failures else ""
+    lines += ["", f"{result.nfev:,} evaluations{failed}. Seed {result.seed}."]
+    failures = (result.history.failed or {}).values()
+    causes = Counter(each.error.partition("\n")[0] for each in failures)
+    lines += [f"  {count:,} x {cause:.200}" for cause, count in causes.most_common(_SHOWN_CAUSES)]
+    lines.append(f"Status: {result.status}. {result.message}")
+    return printable("\n".join(lines))
+
+
+def printable(text: str) -> str:
+    """Keep a program's text from steering the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _point_lines(result: Result) -> list[str]:
+    if math.isnan(result.fun):
+        return ["No evaluation has given a value."]
+    x = result.x
+    if not isinstance(x, dict):
+        x = dict(zip(result.history.space.names, x.tolist(), strict=True))
+    width, error = max(map(len, x)), f" +/- {result.stderr:.2g}" if result.stderr > 0 else ""
+    return [f"Best value: {result.fun:.10g}{error}"] + [
+        f"  {name:<{width}} = {value:{'.10g' if isinstance(value, float) else ''}}"
+        for name, value in x.items()
+    ]
+
+
+def _design_lines(result: LoggedSelection) -> list[str]:
+    if result.index is None:
+        return ["No design has given a value."]
+    order = np.argsort(-result.means if result.maximize else result.means, kind="stable")
+    return [f"Best design: {result.best!r:.200} (pcs {math.floor(result.pcs * 1000) / 1000})"] + [
+        f"  {result.means[i]:.6g} +/- {result.stderr[i]:.2g} from {result.counts[i]:,} "
+        f"replications: {result.designs[i]!r:.60}"
+        for i in order[:_SHOWN_DESIGNS].tolist()
+    ]
+
+
+def as_json(result: Outcome) -> str:
+    """Return an object with the result's fields, but for its history."""
+    names = [field.name for field in dataclasses.fields(result) if field.name != "history"]
+    return json.dumps({name: _plain(getattr(result, name)) for name in names})
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so those are null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_csv(result: Outcome, file: TextIO) -> None:
+    """Write a row for each evaluation."""
+    table = result.history.table()
+    if isinstance(result, LoggedSelection):
+        designs = np.fromiter(result.designs, object, len(result.designs))
+        table = {"design": designs[table["index"]]} | table
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, table))
+    for first in range(0, result.nfev, _CSV_ROWS_AT_ONCE):
+        columns = [_cells(column[first : first + _CSV_ROWS_AT_ONCE]) for column in table.values()]
+        writer.writerows(zip(*columns, strict=True))
+
+
+def _cells(column: Any) -> list[Any]:
+    if column.dtype.hasobject:
+        return [_cell(value) for value in column.tolist()]
+    cells = column.astype(object)
+    cells[np.isnan(column)] = None
+    return cells.tolist()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, int | float):
+        return value
+    return _FORMULA.sub(r"\1'", printable(str(value)))

@@ -1,0 +1,31 @@
+"""`gradless show`: what a log holds."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gradless.cli.errors import fail
+
+
+def show(
+    log: Annotated[Path, Argument(help="The log of a live or finished run.")],
+    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print every evaluation as CSV.")] = False,
+) -> None:
+    """Show the result so far of a logged run."""
+    from gradless.api.load import load
+    from gradless.cli import printing
+
+    if as_json and as_csv:
+        fail("Give --json or --csv, not both.")
+    try:
+        result = load(log)
+    except (OSError, ValueError) as error:
+        fail(str(error))
+    if as_csv:
+        sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+        printing.write_csv(result, sys.stdout)
+    else:
+        print(printing.as_json(result) if as_json else printing.as_text(result))

@@ -1,0 +1,142 @@
+"""Carrying out a study: its objective, its cluster, and the call of `minimize`."""
+
+import contextlib
+import importlib.util
+import inspect
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from gradless.api.minimize import minimize
+from gradless.cli.study import Study, StudyError
+from gradless.cli.study_program import check_program, read_program
+from gradless.core.errors import import_extra, one_of
+from gradless.core.result import Result
+from gradless.core.space import Space
+from gradless.running.evaluator import MOST_WORKERS
+from gradless.running.folders import Folders
+
+__all__ = ["StudyError", "kept_folders", "run_study"]
+
+_CONNECT_SECONDS = 15
+
+
+def kept_folders(log: Path) -> Path:
+    """Return where the folders of a log's best and first failed evaluations are kept."""
+    return log.with_name(f"{log.stem}-runs")
+
+
+def run_study(path: Path, log: Path, accept_edits: bool) -> Result:
+    """Check all that can be checked, and then run or resume."""
+    study = Study(path)
+    keys = study.keys
+    space = {name: table.variable() for name, table in keys.variables.items()}
+    x0 = {name: table.start for name, table in keys.variables.items() if table.start is not None}
+    _check(study, space, x0)
+    with contextlib.ExitStack() as stack:
+        f: Callable[..., Any]
+        timeout = keys.timeout
+        if keys.function is None:
+            folders = Folders(kept_folders(log), keys.goal == "maximize")
+            f = program = read_program(study, folders, remote=keys.scheduler is not None)
+            timeout = None  # The program enforces it, wherever it runs.
+        else:
+            stack.enter_context(contextlib.chdir(study.folder))
+            f = _load_function(study, keys.function)
+        client = keys.scheduler and stack.enter_context(_connect(study, keys.scheduler))
+        if keys.function is None:
+            check_program(study, program, _remote_which(client) if client else shutil.which)
+        return minimize(
+            f,
+            x0,
+            space=space,
+            executor=client or None,
+            timeout=timeout,
+            log=log,
+            accept_edits=accept_edits,
+            maximize=keys.goal == "maximize",
+            **keys.model_dump(
+                include={"budget", "method", "target", "max_time", "noisy", "seed", "workers"}
+            ),
+        )
+
+
+def _check(study: Study, space: dict[str, Any], x0: dict[str, Any]) -> None:
+    from gradless.optimizers.registry import METHODS
+
+    keys = study.keys
+    if (keys.command is None) == (keys.function is None):
+        study.refuse("function", 'give either command = [...] or function = "file.py:name".')
+    if keys.function is not None:
+        for key in keys.model_fields_set & {"templates", "files", "output"}:
+            study.refuse(key, f"{key} goes with a command. A function reads its own files.")
+        if keys.scheduler and keys.timeout:
+            study.refuse("timeout", "a cluster can time out a command, but not a function.")
+    if keys.workers > MOST_WORKERS and not keys.scheduler:
+        study.refuse("workers", f"workers is over the limit of {MOST_WORKERS:,} processes.")
+    try:
+        one_of("method", keys.method, ["auto", *METHODS])
+    except ValueError as error:
+        study.refuse("method", str(error))
+    try:
+        domain = Space(x0, variables=space)
+    except (TypeError, ValueError) as error:
+        # The library's messages name a variable as space['a'] and its start as x0['a'].
+        message = re.sub(r"x0\['(.*?)'\]", r"\1.start", str(error))
+        message = re.sub(r"space\['(.*?)'\]", r"\1", message).replace("in x0", "as start")
+        named = re.search(r"\['(.*?)'\]", str(error))
+        study.refuse(f"variables.{named[1]}" if named else "variables", message.split(" If the")[0])
+    whole = domain.choices.size or domain.box.integer.any()
+    if whole and keys.method in ("bfgs", "gradient_descent"):
+        study.refuse("method", f"{keys.method} needs real variables. Use auto.")
+
+
+def _load_function(study: Study, reference: str) -> Callable[..., Any]:
+    file, _, name = reference.rpartition(":")
+    path = study.folder / file
+    # A file may be named as a module that is loaded already, such as select.py.
+    module_name = f"study_{path.stem}" if path.stem in sys.modules else path.stem
+    spec = importlib.util.spec_from_file_location(module_name, path)
+    if not (spec and spec.loader):
+        study.refuse("function", f'function = "{reference}" must look like "model.py:cost".')
+    if not path.is_file():
+        study.refuse("function", f"{file} is not in {study.folder}.")
+    sys.path.insert(0, str(path.parent))
+    before = set(sys.modules)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if study.keys.scheduler:
+        # Other machines have neither this file nor those beside it.
+        for each in [sys.modules[key] for key in sys.modules.keys() - before]:
+            source = Path(getattr(each, "__file__", None) or "/")
+            if source.is_relative_to(path.parent) and "site-packages" not in source.parts:
+                cloudpickle.register_pickle_by_value(each)
+    elif spec.name != path.stem:
+        cloudpickle.register_pickle_by_value(module)
+    function = getattr(module, name, None)
+    if not callable(function):
+        names = [key for key, _ in inspect.getmembers(module, inspect.isfunction)]
+        study.refuse("function", f"{file} has no function {name}. It has: {', '.join(names)}.")
+    return function
+
+
+def _connect(study: Study, scheduler: str) -> Any:
+    """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote."""
+    where = {"address": scheduler}
+    if scheduler.endswith(".json"):
+        where = {"scheduler_file": str(study.folder / scheduler)}
+        if not (study.folder / scheduler).is_file():
+            study.refuse("scheduler", f"{scheduler} is not in {study.folder}.")
+    try:
+        return import_extra("distributed", "dask").Client(**where, timeout=_CONNECT_SECONDS)
+    except (ImportError, OSError, ValueError) as error:
+        study.refuse("scheduler", f"the scheduler {scheduler} cannot be reached. {error}")
+
+
+def _remote_which(client: Any) -> Callable[[str], str | None]:
+    return lambda name: client.submit(shutil.which, name, pure=False).result()

@@ -1,0 +1,102 @@
+import subprocess
+import sys
+
+import pytest
+
+import gradless as gl
+from gradless.running.fingerprint import fingerprint
+
+MODEL = """
+import dataclasses, functools
+import numpy as np
+import pandas as pd
+
+GAIN = 2.0
+DATA = np.arange(4.0)
+TABLE = pd.DataFrame({"load": [1.5, 2.5]})
+SETTINGS = {"steps": [10, 20], "modes": {"fast", "safe"}}
+
+@functools.cache
+def helper(a, power=2):
+    return a**power
+
+@dataclasses.dataclass
+class Beam:
+    length: float
+
+    @property
+    def mass(self):
+        return 7.8 * self.length
+
+BEAM = Beam(3.0)
+
+def make(offset):
+    def cost(x, scale):
+        terms = [np.sin(each) for each in DATA]
+        return scale * GAIN * helper(x[0]) + offset + BEAM.mass + sum(terms), TABLE, SETTINGS
+    return cost
+
+f = functools.partial(make(0.25), scale=5)
+"""
+
+
+def of(source):
+    names = {"__name__": "__main__"}
+    exec(source, names)
+    return fingerprint({"f": names["f"]})
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("2.0", "2.1"),
+        ("4.0", "5.0"),
+        ("2.5", "2.6"),
+        ("20]", "21]"),
+        ("safe", "slow"),
+        ("a**power", "a*power"),
+        ("power=2", "power=3"),
+        ("7.8", "2.7"),
+        ("3.0", "3.5"),
+        ("np.sin", "np.cos"),
+        ("0.25", "0.5"),
+        ("scale=5", "scale=6"),
+    ],
+)
+def test_an_edit_to_anything_that_the_function_reaches_shows(old, new):
+    assert of(MODEL.replace(old, new)) != of(MODEL)
+
+
+def test_comments_docstrings_and_unrelated_code_do_not_count():
+    edited = MODEL.replace("scale):\n", 'scale):\n        """The cost."""\n\n        # Why.\n')
+    assert of("UNUSED = 1\n" + edited) == of(MODEL)
+
+
+def test_another_process_agrees_until_an_imported_module_is_edited(tmp_path):
+    main = "from gradless.running.fingerprint import fingerprint\nimport top\n"
+    main += "def g(x):\n    import lazy\n    return top.f(x)\nprint(fingerprint({'g': g}))"
+    (tmp_path / "main.py").write_text(main)
+    light = MODEL.replace("import pandas as pd", "").replace("pd.DataFrame", "")
+
+    def printed(top, lazy):
+        (tmp_path / "top.py").write_text(top)
+        (tmp_path / "lazy.py").write_text(lazy)
+        return subprocess.check_output([sys.executable, "-B", tmp_path / "main.py"])
+
+    first = printed(light, "")
+    assert printed(light, "") == first
+    assert first not in (printed(light.replace("7.8", "2"), ""), printed(light, "K = 1"))
+
+
+def test_what_the_function_changes_as_it_runs_is_no_edit(tmp_path):
+    seen, cache, calls = [], {}, 0
+
+    def f(x):
+        nonlocal calls
+        calls += 1
+        seen.append(x)
+        return cache.setdefault(x.tobytes(), x @ x)
+
+    for budget in (10, 20, 30):
+        gl.minimize(f, [1, 1], method="cmaes", budget=budget, log=tmp_path / "run.db")
+    assert calls == 30
