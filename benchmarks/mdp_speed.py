@@ -95,8 +95,8 @@ def against_peers():
         "Discounted MDPs against peers",
         "One core, an error of 1e-6, validation included. A peer's column is its time over ours. "
         "Both run modified policy iteration. Tuned is the better of the default depth, 20, and 5 "
-        "(random) or 60 (the others). Making mdpsolver's lists is not timed. The gap is the largest "
-        "between our values and QuantEcon's.",
+        "(random) or 60 (the others). Making mdpsolver's lists is not timed. The gap is the "
+        "largest between our values and QuantEcon's.",
         ["Model", "States", "Discount", "gradless, ms", *peers, "Gap"],
         rows,
     )

@@ -24,6 +24,5 @@ swinging = gl.search_model_policy(
 state = np.array([np.pi, 0.0])
 for _ in range(200):
     state = pendulum.dynamics(state, swinging.policy(state))
-print(
-    f"Pendulum: a mean cost of {swinging.value:.0f}; from hanging, it ends at a height of {np.cos(state[0]):.2f}"
-)
+height = np.cos(state[0])
+print(f"Pendulum: a mean cost of {swinging.value:.0f}; from hanging, a height of {height:.2f}")

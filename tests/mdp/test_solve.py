@@ -1,5 +1,6 @@
 import itertools
 from fractions import Fraction
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -43,7 +44,7 @@ def policies(rewards):
 
 
 @pytest.mark.filterwarnings("ignore::gradless.mdp.ConvergenceWarning")
-@settings(max_examples=250, deadline=None, derandomize=True, database=None)
+@settings(max_examples=400, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 2**32),
     states=st.integers(1, 4),
@@ -54,17 +55,20 @@ def policies(rewards):
     method=st.sampled_from(METHODS),
     tol=st.sampled_from([1e-1, 1e-6, 1e-30]),
     cap=st.sampled_from([1, 3, 60]),
+    few=st.sampled_from([0, 1000]),
 )
 def test_the_bound_is_true_however_the_solver_stops(
-    seed, states, density, discount, scale, offset, method, tol, cap
+    seed, states, density, discount, scale, offset, method, tol, cap, few
 ):
     rng = np.random.default_rng(seed)
     transitions, rewards = random_model(rng, states, 2, density)
     rewards = rewards * scale + offset
     rewards[rng.random(states) < 0.2, 1] = -np.inf
-    found = gl.mdp.solve(
-        transitions, rewards, discount, method, tol, max_iterations=cap, layout="state_first"
-    )
+    # Both kinds of sweep are tried, though a model this small would get only one.
+    with mock.patch("gradless.mdp.bellman.FEW_TRANSITIONS", few):
+        found = gl.mdp.solve(
+            transitions, rewards, discount, method, tol, max_iterations=cap, layout="state_first"
+        )
     earned = {p: exact_values(transitions, rewards, p, discount) for p in policies(rewards)}
     best = np.max(list(earned.values()), axis=0)
     assert max(abs(Fraction(v) - b) for v, b in zip(found.values, best, strict=True)) <= (
@@ -72,6 +76,17 @@ def test_the_bound_is_true_however_the_solver_stops(
     )
     assert max(best - earned[tuple(found.policy)]) <= 2 * found.error_bound
     assert found.converged == (found.error_bound <= tol)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_skipping_actions_never_skips_the_best(method, rng):
+    transitions, rewards = random_model(rng, 300, 20, density=0.01)
+    rewards[:, 1:][rng.random((300, 19)) < 0.2] = -np.inf
+    found, here = gl.mdp.solve(transitions, rewards, 0.95, method), np.arange(300)
+    chain, earned = transitions[here, found.policy], rewards[here, found.policy]
+    values = np.linalg.solve(np.eye(300) - 0.95 * chain, earned)
+    assert (rewards + 0.95 * transitions @ values).max(axis=1) == pytest.approx(values, abs=1e-10)
+    assert np.abs(found.values - values).max() <= found.error_bound
 
 
 def walk(count, rng, kind):
@@ -157,6 +172,12 @@ def test_a_finite_horizon_agrees_with_backward_induction(rng):
         assert found.values[time] == pytest.approx(values, abs=found.error_bound, rel=0)
         assert found.policy[time].tolist() == ahead.argmax(axis=1).tolist()
     assert found.values[30].tolist() == last.tolist()
+
+
+def test_a_trap_that_is_almost_closed_ends_the_solve_with_a_true_bound():
+    with pytest.warns(gl.mdp.ConvergenceWarning, match="as good as multichain"):
+        found = gl.mdp.solve([[[1, 1e-30]], [[0, 1]]], [[1], [0]], average=True)
+    assert abs(found.gain) <= found.error_bound
 
 
 def long_run(chain):

@@ -15,29 +15,19 @@ APERIODIC_PACE = 0.7
 
 
 def sweeps(
-    chain: Sparse, discount: float, b: FloatArray, reduction: float, patience: int
-) -> tuple[FloatArray, bool]:
-    """Sum b + γPb + (γP)²b + ..., up to a constant, until the terms shrink by `reduction`.
-
-    After `patience` terms, give up if they shrink slowly. Return the sum, and whether it got there.
-    """
+    chain: Sparse, discount: float, b: FloatArray, reduction: float, limit: int
+) -> FloatArray:
+    """Sum b + γPb + (γP)²b + ..., up to a constant, until the terms shrink by `reduction`."""
     pace = APERIODIC_PACE if discount == 1 else 1.0
-    term, start = b - b[0], np.ptp(b)
-    total, count, deviation = term.copy(), 0, np.inf
-    while True:
-        following = chain @ term
-        following *= pace * discount
-        term = following if pace == 1 else following + (1 - pace) * term
+    term, enough = b - b[0], reduction * np.ptp(b)
+    total = term.copy()
+    for _ in range(limit):
+        term = (1 - pace) * term + pace * discount * (chain @ term)
         term -= term[0]
         total += term
-        count += 1
-        if np.ptp(term) <= reduction * start:
-            return pace * total, True
-        if count % 4 == 0:
-            previous, deviation = deviation, (term / start).std()
-            # At this rate, sweeps and BiCGSTAB cost about the same.
-            if count >= patience and deviation >= 0.88**4 * previous:
-                return pace * total, False
+        if np.ptp(term) <= enough:
+            break
+    return pace * total
 
 
 class LinearSolver:

@@ -10,6 +10,7 @@ from gradless.mdp.following import FollowingChain
 from gradless.mdp.linear import APERIODIC_PACE, LinearSolver, sweeps
 from gradless.mdp.marching import march, relax
 from gradless.mdp.model import Model
+from gradless.mdp.seidel import Seidel
 
 LEAST_LEAK = 1e-12
 
@@ -35,18 +36,14 @@ class ModifiedPolicyIteration(ValueIteration):
         self._chain = FollowingChain(bellman.rows, *model.rewards.shape)
 
     def step(self, needed: float) -> FloatArray:
-        return self._sweeps(needed, patience=50)[0]
-
-    def _sweeps(self, needed: float, patience: int) -> tuple[FloatArray, bool]:
         bellman = self._bellman
-        reduction = min(0.1, max(needed, 1.5 * bellman.changes / len(bellman.values), 1e-10))
-        return sweeps(
-            self._chain.under(bellman.policy),
-            bellman.discount,
-            bellman.residual,
-            reduction,
-            patience,
-        )
+        chain = self._chain.under(bellman.policy)
+        return sweeps(chain, bellman.discount, bellman.residual, self._depth(needed), limit=50)
+
+    def _depth(self, needed: float) -> float:
+        """Return how far to shrink the residual: to about what the next changes will add."""
+        changing = self._bellman.changes / len(self._bellman.values)
+        return min(0.1, max(needed, 1.5 * changing, 1e-10))
 
 
 class PolicyIteration(ModifiedPolicyIteration):
@@ -89,7 +86,7 @@ class PolicyIteration(ModifiedPolicyIteration):
         b = bellman.residual - gain
         step = self._solver.solve(chain, self._leaky_discount(), b, reduction)
         if step is None:
-            return sweeps(chain, bellman.discount, b, reduction, patience=10_000)[0], None
+            return sweeps(chain, bellman.discount, b, reduction, limit=10_000), None
         leak = bellman.discount - self._leaky_discount()
         self._leaked = leak * float(np.ptp(step))
         level = self._leaked <= 0.02 * bellman.spread
@@ -100,11 +97,11 @@ class PolicyIteration(ModifiedPolicyIteration):
 
 
 class Auto(PolicyIteration):
-    """Uses plain sweeps while they are quick. Then marches once, and goes on with rough solves."""
+    """Sweeps while that is quick. Then marches once, and goes on with rough solves."""
 
     def __init__(self, model: Model, bellman: Bellman) -> None:
         super().__init__(model, bellman)
-        self._leak = 1e-4
+        self._seidel, self._leak = Seidel(), 1e-4
         self._quick, self._choices = True, model.rewards.shape[1] > 1
         self._patience = 100 + 3 * math.isqrt(len(bellman.values))
 
@@ -112,16 +109,18 @@ class Auto(PolicyIteration):
         bellman = self._bellman
         self._note_progress()
         if self._quick:
-            step, self._quick = self._sweeps(needed, patience=8)
-            self._quick &= self._stalled < 4
-            if self._quick:
+            chain = self._chain.under(bellman.policy)
+            step = self._seidel.solve(
+                chain, bellman.discount, bellman.residual, self._depth(needed)
+            )
+            if step is not None and self._stalled < 4:
                 return step
-            self._record = np.inf
+            self._quick, self._record = False, bellman.spread
             # Values that have come a long way already are better than a guess.
             if self._choices and bellman.base is None and needed < 1e-3:
                 guess = march(self._model.transitions, bellman.rewards, self._leaky_discount())
+                self._record = np.inf
                 return guess - bellman.values
-            return step
         # Rough solves could cycle and exact ones cannot. So the error allowed follows the least
         # residual so far, and shrinks during a stall.
         allowed = 0.02 * 0.3 ** (self._stalled // 4) * self._record
