@@ -60,7 +60,7 @@ def policy_gradient(
     features: Any = None,
     discount: float | None = None,
     horizon: int | None = None,
-    iterations: int = 200,
+    iterations: int | None = None,
     episodes: int | None = None,
     step_size: float | None = None,
     seed: Seed = None,
@@ -80,8 +80,8 @@ def policy_gradient(
         As in `solve`: 0.99 by default, or 1 with a horizon.
     horizon : int, optional
         The most steps in an episode. By default, until the discount falls to a thousandth.
-    iterations : int
-        How many batches to sample and learn from.
+    iterations : int, optional
+        How many batches to learn from: by default 200, and 600 for REINFORCE's shorter steps.
     episodes : int, optional
         The size of a batch. By default, enough for 60,000 steps of a model, or 2,000 of an
         environment.
@@ -98,7 +98,8 @@ def policy_gradient(
     """
     kind = RULES[one_of("method", method, RULES)]
     size = kind.step_size if step_size is None else positive_number("step_size", step_size)
-    iterations, rng = whole_number("iterations", iterations), generator(seed)
+    iterations = kind.iterations if iterations is None else whole_number("iterations", iterations)
+    rng = generator(seed)
     sampler, discount, amount = _sampler(model, features, discount, horizon, episodes)
     parameters, history, steps = np.zeros(sampler.situations.shape), [], 0
     for iteration in range(iterations):

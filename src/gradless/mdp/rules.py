@@ -16,7 +16,7 @@ class Reinforce:
     `units` is the size of each parameter's feature, so that a step moves every logit alike.
     """
 
-    step_size = 0.2
+    step_size, iterations = 0.1, 600
 
     def __init__(self, units: FloatArray) -> None:
         self._units = units
@@ -41,7 +41,7 @@ class Reinforce:
 class PPO(Reinforce):
     """Several Adam steps on the clipped objective (Schulman and others, 2017)."""
 
-    step_size = 0.05
+    step_size, iterations = 0.05, 200
     _CLIP, _EPOCHS = 0.2, 8
 
     def step(
@@ -61,7 +61,7 @@ class PPO(Reinforce):
 class TRPO(Reinforce):
     """A natural-gradient step within a mean KL divergence of `size` (Schulman and others, 2015)."""
 
-    step_size = 0.01
+    step_size, iterations = 0.01, 200
     _DAMPING = 1e-4
 
     def step(
