@@ -81,7 +81,7 @@ def policy_gradient(
     horizon : int, optional
         The most steps in an episode. By default, until the discount falls to a thousandth.
     iterations : int, optional
-        How many batches to learn from: by default 200, and 600 for REINFORCE's shorter steps.
+        How many batches: by default 400 for PPO, 200 for TRPO and 600 for REINFORCE.
     episodes : int, optional
         The size of a batch. By default, enough for 60,000 steps of a model, or 2,000 of an
         environment.

@@ -41,7 +41,7 @@ class Reinforce:
 class PPO(Reinforce):
     """Several Adam steps on the clipped objective (Schulman and others, 2017)."""
 
-    step_size, iterations = 0.05, 200
+    step_size, iterations = 0.025, 400
     _CLIP, _EPOCHS = 0.2, 8
 
     def step(
@@ -62,7 +62,7 @@ class TRPO(Reinforce):
     """A natural-gradient step within a mean KL divergence of `size` (Schulman and others, 2015)."""
 
     step_size, iterations = 0.01, 200
-    _DAMPING = 1e-4
+    _DAMPING, _MOST_LOG_ODDS = 1e-4, 1.0
 
     def step(
         self, parameters: FloatArray, batch: Advantages, size: float, bonus: float
@@ -83,6 +83,8 @@ class TRPO(Reinforce):
         direction = cg(system, gradient / np.abs(gradient).max(), maxiter=20)[0]
         step = direction.reshape(units.shape) / units
         step *= np.sqrt(2 * size / (direction @ fisher(direction)))
+        # The mean divergence hardly feels a rare state, where a noisy step could lock a choice in.
+        step /= max(1.0, np.ptp(situations.forward(step), axis=1).max() / self._MOST_LOG_ODDS)
         for _ in range(12):
             chances = situations.probabilities(parameters + step)
             divergence = (shares * rel_entr(old, chances + _TINY)).sum()
