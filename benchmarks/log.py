@@ -1,4 +1,4 @@
-"""The run log: its cost beside Optuna's, a million evaluations, and a cluster that loses a worker."""
+"""The run log: its cost beside Optuna's, a million evaluations, and Dask losing a worker."""
 
 import harness  # isort: skip
 

@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 
@@ -100,3 +101,14 @@ def test_what_the_function_changes_as_it_runs_is_no_edit(tmp_path):
     for budget in (10, 20, 30):
         gl.minimize(f, [1, 1], method="cmaes", budget=budget, log=tmp_path / "run.db")
     assert calls == 30
+
+
+def test_state_beside_a_constant_does_not_hide_an_edit_to_it(tmp_path):
+    def f(seen, centre, x):
+        seen.append(x)
+        return (x[0] - centre) ** 2
+
+    run = functools.partial(gl.minimize, x0=[0], method="cmaes", budget=9, log=tmp_path / "run.db")
+    run(functools.partial(f, [], 1))
+    with pytest.raises(ValueError, match=r"args\[1\]"):
+        run(functools.partial(f, [], 2))

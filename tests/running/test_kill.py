@@ -14,7 +14,7 @@ import os, time
 import gradless as gl
 
 def f(x, rng):
-    with open("calls", "ab") as calls:
+    with open("calls", "ab", buffering=0) as calls:
         calls.write(b".")
         if calls.tell() in (14, 33):
             os.kill(int(os.environ["RUN"]), 9)

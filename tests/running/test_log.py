@@ -181,7 +181,7 @@ def test_a_finished_noisy_run_that_diverges_keeps_its_answer(log):
         ({"method": "cem"}, "method"),
         ({"maximize": True}, "goal"),
         ({"constraints": sphere}, "constraints"),
-        ({"f": bumpy}, "edit to: the objective"),
+        ({"f": bumpy}, "edit to: the code of the objective"),
     ],
 )
 def test_the_log_of_another_problem_is_refused_and_untouched(change, named, log):

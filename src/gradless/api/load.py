@@ -62,7 +62,7 @@ def load(path: PathLike) -> Result | LoggedSelection:
     if (stored := read_log(file)) is None:
         raise LogError(f"{file} is empty: no run has begun to write it.")
     fields = decode(stored.facts.get("result"))
-    if not fields or fields["nfev"] != len(stored.rows.ids):
+    if live or not fields or fields["nfev"] != len(stored.rows.ids):
         status = RUNNING if live else Limit.INTERRUPTED
         fields = {"success": False, "status": str(status), "message": _UNFINISHED[status]}
         if stored.facts.get("hopeless"):

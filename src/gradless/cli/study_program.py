@@ -12,7 +12,7 @@ from gradless.running.program import PLACEHOLDER, File, Program, fill
 
 MOST_FILE_BYTES = 2**30
 # What may have been meant as a placeholder. Braces around data, as in {{1, 2}}, are left alone.
-_MALFORMED = re.compile(r"\{\{[ \t]*(?:[^\W\d][\w.\- ]*)?\}\}|\{\{[^\W\d]\w*\}(?![},]|\s*[},])")
+_MALFORMED = re.compile(r"\{\{[ \t]*[^\W\d][\w.\- ]*\}\}|\{\{[^\W\d]\w*\}(?![},]|\s*[},])")
 
 
 def read_program(study: Study, folders: Folders, remote: bool) -> Program:
@@ -128,7 +128,7 @@ def _check_placeholders(study: Study, program: Program, templates: dict[str, Pat
         if mistake := _first_mistake(text, known):
             line = text.count("\n", 0, mistake[0]) + 1
             raise StudyError(f"{templates[name]}, line {line}: {mistake[1]}")
-    for name in variables.keys() - program.placeholders:
+    for name in sorted(variables.keys() - program.placeholders):
         advice = "Put it in the command or in one of the templates."
         if not PLACEHOLDER.fullmatch(f"{{{{{name}}}}}"):
             advice = "A name starts with a letter, and holds only letters, digits, _, - and dots."

@@ -1,6 +1,7 @@
 """Evaluations on a Dask cluster, or on any `concurrent.futures.Executor`."""
 
 import copy
+import itertools
 import os
 import threading
 import uuid
@@ -43,8 +44,8 @@ class OnExecutor:
             )
         self._objective, self._executor, self._workers = objective, executor, workers
         self._dask = hasattr(executor, "scheduler_info")
-        # Dask would otherwise merge replications of the same point.
         self._options = {"pure": False} if self._dask else {}
+        self._serial = itertools.count()
         self._key = uuid.uuid4().hex
         self._payload: Any = objective
         if not isinstance(executor, ThreadPoolExecutor):
@@ -93,9 +94,9 @@ class OnExecutor:
 
     def _submit(self, task: Task, points: FloatArray, streams: Sequence[int]) -> None:
         rows = slice(task.first, task.end)
-        future = self._executor.submit(
-            _evaluate, self._key, self._payload, points[rows], streams[rows], **self._options
-        )
+        # Dask, even behind `Client.get_executor`, would merge tasks that look the same.
+        arguments = self._key, self._payload, points[rows], streams[rows], next(self._serial)
+        future = self._executor.submit(_evaluate, *arguments, **self._options)
         self._running[future] = task
         future.add_done_callback(self._finished.put)
 
@@ -103,7 +104,7 @@ class OnExecutor:
         try:
             chunk: Chunk = future.result()
         except CancelledError as error:
-            raise RuntimeError(f"The executor dropped an evaluation. {error}") from error
+            raise ConnectionError(f"The executor dropped an evaluation. {error}") from error
         except Exception as error:
             # Dask has by then run the task on several workers. Other errors are not the point's.
             if type(error).__name__ != "KilledWorker":
@@ -121,7 +122,7 @@ class OnExecutor:
 
 
 def _evaluate(
-    key: str, payload: bytes | Objective, points: FloatArray, streams: Sequence[int]
+    key: str, payload: bytes | Objective, points: FloatArray, streams: Sequence[int], _serial: int
 ) -> Chunk:
     """Run a task. Each thread has an objective of its own, as one cannot share its generator."""
     if getattr(_loaded, "key", None) != key:

@@ -1,11 +1,12 @@
 """A fingerprint of the user's functions, by which a log notices an edit.
 
 It covers their code, and the user's own functions, classes and data that the code reaches by name.
-Comments, layout and file names do not count, nor does the inside of an installed library. Each
+Comments, layout and file names do not count, nor does what an installed library calls. Each
 name gets its own digest, so that a mismatch can be named, and so that the caller can leave out
 what the functions change as they run.
 """
 
+import argparse
 import contextlib
 import dis
 import functools
@@ -19,7 +20,7 @@ from collections.abc import Iterator, Mapping
 from enum import Enum
 from numbers import Number
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ _LIBRARIES = tuple(
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
         *site.getsitepackages(),
         site.getusersitepackages(),
+        "<frozen ",
         str(Path(__file__).parents[1]),
     )
 )
@@ -68,11 +70,12 @@ def _text(value: Any) -> bytes:
 def _parts(name: str, value: Any) -> Iterator[Part]:
     """Yield what `value` is made of, each under the name of the digest that it belongs to."""
     if isinstance(value, list | tuple | deque):
-        plain = set(map(type, value)) <= _PLAIN_TYPES
-        yield name, ascii(list(value)) if plain else len(value)
-        yield from () if plain else ((name, item) for item in value)
+        items = list(value)
+        plain = set(map(type, items)) <= _PLAIN_TYPES
+        yield name, ascii(items) if plain else len(items)
+        yield from () if plain else ((name, item) for item in items)
     elif isinstance(value, set | frozenset):
-        yield name, sorted(repr(item) for item in value if isinstance(item, _PLAIN))
+        yield name, sorted(repr(item) for item in list(value) if isinstance(item, _PLAIN))
     elif isinstance(value, dict):
         yield name, list(value)
         yield from _entries(name, value)
@@ -83,7 +86,8 @@ def _parts(name: str, value: Any) -> Iterator[Part]:
     elif isinstance(value, MethodType):
         yield name, (value.__func__, value.__name__, value.__self__)
     elif isinstance(value, functools.partial):
-        yield name, (value.func, value.args, value.keywords)
+        yield name, (value.func, value.keywords)
+        yield from _entries(name, {f"args[{k}]": each for k, each in enumerate(value.args)})
     elif isinstance(value, property):
         yield name, value.fget
     elif isinstance(value, functools.cached_property):
@@ -125,12 +129,15 @@ def _function(name: str, function: FunctionType) -> Iterator[Part]:
     for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # The variable has no value yet.
             cells[variable] = cell.cell_contents
+    # Code shares no digest with data, which may turn out to be state.
+    yield f"the code of {name}", code
     if code.co_filename.startswith(_LIBRARIES):
         # It may be a decorator around the user's function.
-        yield name, (function.__qualname__, [each for each in cells.values() if callable(each)])
+        yield from ((name, each) for each in cells.values() if callable(each))
         return
-    yield name, code
-    yield f"the defaults of {name}", (function.__defaults__, function.__kwdefaults__)
+    last_first = reversed(code.co_varnames[: code.co_argcount])
+    defaults = dict(zip(last_first, reversed(function.__defaults__ or ()), strict=False))
+    yield from _entries(name, defaults | (function.__kwdefaults__ or {}))
     steps = list(_steps(code))
     loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     reached = {key: function.__globals__[key] for key in sorted(loaded & {*function.__globals__})}
@@ -141,6 +148,9 @@ def _function(name: str, function: FunctionType) -> Iterator[Part]:
         if key not in assigned:
             yield key, value
             yield from _members(value, attributes, ())
+            if isinstance(value, argparse.Namespace):
+                # Only the options that the code reads count: others set the budget or the workers.
+                yield from _entries(key, {k: v for k, v in vars(value).items() if k in attributes})
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
@@ -168,10 +178,11 @@ def _class(name: str, kind: type) -> Iterator[Part]:
 
 def _instance(name: str, value: Any) -> Iterator[Part]:
     kind = type(value)
+    users = _is_users(sys.modules.get(kind.__module__)) or kind is SimpleNamespace
     yield name, kind
     if hasattr(kind, "fingerprinted"):
         yield from value.fingerprinted().items()
-    elif _is_users(sys.modules.get(kind.__module__)) or kind.__name__ == "SimpleNamespace":
+    elif users:
         slots = {key: getattr(value, key, None) for key in getattr(kind, "__slots__", ())}
         yield from _entries(name, slots | getattr(value, "__dict__", {}))
     elif hasattr(kind, "__array__"):
@@ -182,6 +193,10 @@ def _instance(name: str, value: Any) -> Iterator[Part]:
         # Numba, `functools.cache` and the like wrap the user's function. A ufunc has only a name.
         for key in ("__wrapped__", "__name__"):
             yield name, getattr(value, key, None)
+    # The data of a spline or a sparse matrix.
+    if not users:
+        held = list(getattr(value, "__dict__", {}).items())
+        yield from _entries(name, {key: each for key, each in held if isinstance(each, np.ndarray)})
 
 
 def _is_users(module: ModuleType | None) -> bool:

@@ -1,9 +1,11 @@
 """Running an outside program so that neither it nor its children outlive their use."""
 
 import contextlib
+import errno
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,14 +23,7 @@ def run_process(
 ) -> int | None:
     """Return the exit code, or None if the time ran out."""
     with _guarded_group() as group:
-        process = subprocess.Popen(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            process_group=group,
-        )
+        process = _start(command, folder, group)
         readers = [
             threading.Thread(target=output.read, args=(pipe,), daemon=True)
             for output, pipe in ((stdout, process.stdout), (stderr, process.stderr))
@@ -46,6 +41,29 @@ def run_process(
     for reader in readers:
         reader.join(_DRAIN_SECONDS)
     return code
+
+
+def _start(
+    command: Sequence[str], folder: Path, group: int | None, tries: int = 20
+) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            process_group=group,
+        )
+    except OSError as error:
+        # A process that another thread is starting may still hold the copied program open.
+        if error.errno == errno.ETXTBSY and tries:
+            time.sleep(0.05)
+            return _start(command, folder, group, tries - 1)
+        raise OSError(
+            f"{command[0]} cannot be started: {error.strerror}. If it is a script, its first line "
+            "must name an interpreter, as in #!/bin/sh, and must not end in CRLF."
+        ) from error
 
 
 @contextlib.contextmanager

@@ -104,8 +104,8 @@ class LoggedEvaluator(Evaluator):
             rows = self._replay(first_id, points, streams[: len(points)])
             tick()
         if rows := rows[: self.budget - self.count - self.unreplayed]:
-            self._evaluate(first_id, rows, points[rows], [streams[row] for row in rows], tick)
-        elif not self._answers:
+            self._evaluate(first_id, rows, points[rows], [int(streams[row]) for row in rows], tick)
+        elif len(points) and not self._answers:
             raise DivergenceError  # The budget is spent on evaluations that are out of reach.
         return self.collect()
 
