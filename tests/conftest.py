@@ -2,6 +2,13 @@ import numpy as np
 import pytest
 
 
+@pytest.fixture(autouse=True, scope="session")
+def private_kernel_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRADLESS_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
 class Counted:
     """A function that remembers the points it was given."""
 

@@ -7,16 +7,27 @@ if TYPE_CHECKING:
     from gradless import mdp as mdp
     from gradless import queues as queues
     from gradless.api import ordinal as ordinal
+    from gradless.api.gradient import gradient as gradient
+    from gradless.api.load import load as load
     from gradless.api.minimize import maximize as maximize
     from gradless.api.minimize import minimize as minimize
+    from gradless.api.scipy_method import scipy_method as scipy_method
     from gradless.api.select import select as select
     from gradless.control.controller import Controller as Controller
+    from gradless.control.controller import NoUsableRolloutWarning as NoUsableRolloutWarning
+    from gradless.control.mujoco import MujocoDynamics as MujocoDynamics
+    from gradless.control.policy import Policy as Policy
+    from gradless.control.policy_search import PolicyResult as PolicyResult
+    from gradless.control.policy_search import search_model_policy as search_model_policy
+    from gradless.control.policy_search import search_policy as search_policy
+    from gradless.core.cost_weights import Spread as Spread
     from gradless.core.errors import FailedEvaluationsWarning as FailedEvaluationsWarning
     from gradless.core.result import Result as Result
     from gradless.core.search import Search as Search
     from gradless.core.variables import Choice as Choice
     from gradless.core.variables import Integer as Integer
     from gradless.core.variables import Real as Real
+    from gradless.kernels.refusals import TraceError as TraceError
     from gradless.optimizers.bfgs import BFGS as BFGS
     from gradless.optimizers.cem import CEM as CEM
     from gradless.optimizers.cmaes import CMAES as CMAES
@@ -33,6 +44,7 @@ if TYPE_CHECKING:
     from gradless.optimizers.sqrt_search import SqrtSearch as SqrtSearch
     from gradless.sampling.alias import AliasTable as AliasTable
     from gradless.selection.allocation import allocate as allocate
+    from gradless.selection.result import Selection as Selection
     from gradless.selection.selector import Selector as Selector
 
 __version__ = "0.1.0"
@@ -50,21 +62,33 @@ _HOMES = {
     "GradientDescent": "optimizers.gradient_descent",
     "Integer": "core.variables",
     "MPPI": "optimizers.mppi",
+    "MujocoDynamics": "control.mujoco",
     "NestedPartitions": "optimizers.nested_partitions",
+    "NoUsableRolloutWarning": "control.controller",
     "OnePlusOne": "optimizers.one_plus_one",
     "OpenAIES": "optimizers.openai_es",
     "Permutations": "optimizers.partitions",
+    "Policy": "control.policy",
+    "PolicyResult": "control.policy_search",
     "RandomSearch": "optimizers.random_search",
     "Real": "core.variables",
     "Restarts": "optimizers.restarts",
     "Result": "core.result",
     "Search": "core.search",
+    "Selection": "selection.result",
     "Selector": "selection.selector",
     "SepCMAES": "optimizers.sep_cmaes",
+    "Spread": "core.cost_weights",
     "SqrtSearch": "optimizers.sqrt_search",
+    "TraceError": "kernels.refusals",
     "allocate": "selection.allocation",
+    "gradient": "api.gradient",
+    "load": "api.load",
     "maximize": "api.minimize",
     "minimize": "api.minimize",
+    "scipy_method": "api.scipy_method",
+    "search_model_policy": "control.policy_search",
+    "search_policy": "control.policy_search",
     "select": "api.select",
 }
 _MODULES = {"mdp": "mdp", "ordinal": "api.ordinal", "queues": "queues"}
