@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -24,6 +24,9 @@ from gradless.core.weights import effective_sample_size
 from gradless.jit import compiled
 from gradless.kernels.model import Functions
 from gradless.sampling.streams import Seed, generator, resolve_seed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # The costs, the weights and the number of usable rollouts of an iteration.
 _Outcome = tuple[FloatArray, FloatArray, int]
@@ -205,7 +208,7 @@ class Controller:
 
         The two share `params` unless that is changed. Given a `plan`, the copy starts from that.
         """
-        given = self._arguments()
+        given = self.arguments
         if "horizon" in changes and np.ndim(given["plan"]) == 2:
             steps = np.arange(whole_number("horizon", changes["horizon"]))
             given["plan"] = self._settings.plan.take(steps, axis=0, mode="clip")
@@ -256,6 +259,23 @@ class Controller:
         )
         return Rollouts(*(a[:usable] for a in (paths, controls, costs[samples], weights[samples])))
 
+    def plot(
+        self,
+        kind: str = "rollouts",
+        *,
+        ax: "Axes | None" = None,
+        states: int | Sequence[int] | None = None,
+        count: int = 100,
+    ) -> "Axes":
+        """Draw the last step's best `count` "rollouts", shaded by weight, or the "plan".
+
+        `states` is two indices into the state for a map, by default the first two, or one index to
+        draw against time. It needs the `plot` extra. Without `ax`, it makes a new figure.
+        """
+        from gradless.plots.control import plot
+
+        return plot(self, kind, ax, states, count)
+
     def __repr__(self) -> str:
         shown = ("method", "horizon", "samples", "device")
         return f"Controller({', '.join(f'{name}={self._given[name]!r}' for name in shown)})"
@@ -263,13 +283,15 @@ class Controller:
     def __reduce__(self) -> tuple[Any, ...]:
         # Compiled kernels point into this controller's arrays, so a copy builds its own.
         return _restore, (
-            self._arguments(),
+            self.arguments,
             self._plan.current,
             self._plan.started,
             self._sampler.keys,
         )
 
-    def _arguments(self) -> dict[str, Any]:
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What this controller was built with, by name."""
         has_params = bool(self.params) or self._given["params"] is not None
         return self._given | {"params": self.params if has_params else None}
 

@@ -1,12 +1,17 @@
 """Ordered performance curves: the true costs of all designs, sorted from best to worst."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
 from gradless.core.errors import one_of, real_number
+from gradless.core.notebook import html_tables
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Each class is the quantile function of a beta distribution, after Lau and Ho (1997).
 CLASSES = {
@@ -46,6 +51,23 @@ class PerformanceCurve:
         """The noise as a fraction of the curve's range."""
         span = float(np.ptp(self.values))
         return self.noise / span if span else np.inf
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the curve, with a band for the noise. It needs the `plot` extra."""
+        from gradless.plots.selection import plot_curve
+
+        return plot_curve(self, ax)
+
+    def _repr_html_(self) -> str:
+        return html_tables(
+            {
+                "kind": self.kind,
+                "values": f"{self.values[0]:.4g} to {self.values[-1]:.4g}",
+                "designs": f"{len(self.values):,}",
+                "noise": f"{self.noise:.3g}",
+                "noise_level": f"{self.noise_level:.2g}",
+            }
+        )
 
     def __repr__(self) -> str:
         return (

@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
+from gradless.core.notebook import html_table, html_tables
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TABLE_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,22 +73,61 @@ class Selection:
         columns = {"mean": self.means, "stderr": self.stderr, "count": self.counts}
         return {"design": list(self.designs), **columns}
 
-    def __repr__(self) -> str:
-        lines = [f"best: {_brief(self.best)}"]
+    @property
+    def ranking(self) -> IntArray:
+        """The index of every design: the chosen ones, and then the rest from best to worst."""
+        order = np.argsort(-self.means if self.maximize else self.means, kind="stable")
+        return np.concatenate([self.top_indices, order[~np.isin(order, self.top_indices)]])
+
+    def plot(self, kind: str = "means", *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the best designs' "means" with 95% intervals, or where the "budget" went.
+
+        It needs the `plot` extra. Without `ax`, it makes a new figure.
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> from gradless import select
+        >>> result = select(lambda mean, rng: rng.normal(mean), [1, 2, 3], budget=100, seed=0)
+        >>> result.plot("budget", ax=Figure().add_subplot()).get_xlabel()
+        'replications'
+        """
+        from gradless.plots.selection import plot
+
+        return plot(self, kind, ax)
+
+    def _facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"best": _brief(self.best)}
         if (i := self.index) is not None:
-            lines += [f"index: {i}", f"mean: {self.means[i]:.6g} ± {self.stderr[i]:.2g}"]
+            facts |= {"index": i, "mean": f"{self.means[i]:.6g} ± {self.stderr[i]:.2g}"}
         if len(self.top) > 1:
-            lines.append(f"top: {_brief(self.top)}")
+            facts["top"] = _brief(self.top)
         failed = f" ({self.failures:,} failed)" if self.failures else ""
-        lines += [
+        return facts | {
             # Rounded down, so that it does not claim more than is known.
-            f"pcs: {np.floor(self.pcs * 1000) / 1000:.3f}",
-            f"nfev: {self.nfev:,} over {len(self.counts):,} designs{failed}",
-            f"success: {self.success}",
-            f"status: {self.status}",
-            f"message: {self.message}",
+            "pcs": f"{np.floor(self.pcs * 1000) / 1000:.3f}",
+            "nfev": f"{self.nfev:,} over {len(self.counts):,} designs{failed}",
+            "success": self.success,
+            "status": self.status,
+            "message": self.message,
+        }
+
+    def __repr__(self) -> str:
+        lines = "".join(f"  {name}: {fact}\n" for name, fact in self._facts().items())
+        return f"Selection(\n{lines})"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (
+                self.designs[i],
+                f"{self.means[i]:.6g}",
+                f"{self.stderr[i]:.2g}",
+                f"{self.counts[i]:,}",
+            )
+            for i in self.ranking[:_TABLE_ROWS].tolist()
         ]
-        return "Selection(\n  " + "\n  ".join(lines) + "\n)"
+        designs = html_table(("design", "mean", "stderr", "count"), rows, len(self.counts))
+        return html_tables(self._facts() | {"seed": self.seed}, designs)
 
 
 def _brief(value: object) -> str:

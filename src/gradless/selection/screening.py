@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
+from gradless.core.notebook import html_tables
 from gradless.selection.alignment import (
     MOST_RACE_DRAWS,
     TRIALS,
@@ -17,6 +18,9 @@ from gradless.selection.alignment import (
 )
 from gradless.selection.curves import PerformanceCurve, estimate_curve, replication_noise
 from gradless.selection.result import Selection
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,14 +61,30 @@ class Screening:
     nfev: int
     seed: int
 
+    def plot(self, kind: str = "curve", *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the performance "curve" with the kept designs, or their "means" or "budget".
+
+        It needs the `plot` extra. Without `ax`, it makes a new figure.
+        """
+        from gradless.plots.selection import plot_screening
+
+        return plot_screening(self, kind, ax)
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "kept": f"{len(self.kept):,} of {len(self.designs):,} designs",
+            "alignment": f"{self.alignment:.3f}",
+            "curve": self.curve or "none, as the crude model was not shown to help",
+            "nfev": f"{self.nfev:,}",
+        }
+
     def __repr__(self) -> str:
-        selection = repr(self.selection).replace("\n", "\n  ")
-        return (
-            f"Screening(\n  kept: {len(self.kept):,} of {len(self.designs):,} designs\n"
-            f"  alignment: {self.alignment:.3f}\n"
-            f"  curve: {self.curve or 'none, as the crude model was not shown to help'}\n"
-            f"  nfev: {self.nfev:,}\n  selection: {selection}\n)"
-        )
+        facts = self._facts() | {"selection": repr(self.selection).replace("\n", "\n  ")}
+        lines = "".join(f"  {name}: {fact}\n" for name, fact in facts.items())
+        return f"Screening(\n{lines})"
+
+    def _repr_html_(self) -> str:
+        return html_tables(self._facts(), self.selection._repr_html_())
 
 
 class Subset(NamedTuple):

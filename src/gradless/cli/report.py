@@ -1,0 +1,44 @@
+"""`gradless report`: a logged run as one HTML file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gradless.cli.errors import fail
+
+
+def report(
+    log: Annotated[Path, Argument(help="The log of a live or finished run.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="The file to write. By default the log's name with .html."),
+    ] = None,
+) -> None:
+    """Write the answer, the plots and the failures of a logged run as one offline page."""
+    from gradless.api.load import load
+    from gradless.core.errors import import_extra
+
+    try:
+        for module in ("matplotlib", "jinja2"):
+            import_extra(module, "plot")
+        result = load(log)
+        output = (output or log.with_suffix(".html")).expanduser()
+        if _is_database(output):
+            fail(f"{output} is a database, which the report would destroy. Give -o another name.")
+    except (ImportError, OSError, ValueError) as error:
+        fail(str(error))
+    from gradless.plots.report import render
+
+    try:
+        output.write_text(render(result, log.name), "utf-8")
+    except OSError as error:
+        fail(f"{output} cannot be written ({error.strerror}). Give -o another name.")
+    print(f"Wrote {output}")
+
+
+def _is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
