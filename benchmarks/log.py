@@ -2,6 +2,7 @@
 
 import harness  # isort: skip
 
+import contextlib
 import itertools
 import logging
 import os
@@ -18,9 +19,7 @@ from distributed import Client, LocalCluster
 
 import gradless as gl
 
-# Beside the benchmark, as the system's temporary folder may be held in memory.
-SCRATCH = tempfile.TemporaryDirectory(dir=Path(__file__).parent)
-FILES = (Path(SCRATCH.name, f"{number}.db") for number in itertools.count())
+FILES = (f"{number}.db" for number in itertools.count())
 
 
 def sphere(x):
@@ -62,7 +61,7 @@ def cost():
         with_log, without, peer_with, peer_without = harness.race(
             *(
                 lambda run=run, arguments=(d, count, pause, logged): run(*arguments)
-                for run, count in ((ours, 60 if pause else 5000), (theirs, 20))
+                for run, count in ((ours, 60 if pause else 5000), (theirs, 12))
                 for logged in (True, False)
             ),
             rounds=3,
@@ -95,7 +94,7 @@ def million():
         rows.append([name, harness.seconds(step)])
     method = (
         "Seconds for a million `cmaes` evaluations of `x @ x` in 10 variables. "
-        f"The log has {log.stat().st_size / 1e6:.0f} MB."
+        f"The log has {os.path.getsize(log) / 1e6:.0f} MB."
     )
     harness.table("A large log", method, ["step", "seconds"], rows)
 
@@ -134,7 +133,8 @@ def cluster():
 
 if __name__ == "__main__":
     harness.setting("optuna", "distributed")
-    gl.minimize(sphere, [1, 1], method="cmaes", budget=100, log=next(FILES))
-    with SCRATCH:
+    # Beside the benchmark, as the system's temporary folder may be held in memory.
+    with tempfile.TemporaryDirectory(dir=Path(__file__).parent) as here, contextlib.chdir(here):
+        gl.minimize(sphere, [1, 1], method="cmaes", budget=100, log=next(FILES))
         for part in (cost, million, cluster):
             part()

@@ -293,22 +293,28 @@ def test_show_explains_what_is_not_a_log(study, gradless):
     assert "no log at" in gradless("show", "absent.db").stderr
 
 
+def filter_gain(x, hertz):
+    """The example's gain in dB, by nodal analysis. Node 0 is the input."""
+    s = 2j * np.pi * hertz
+    admittance = np.zeros((len(s), 7, 7), complex)
+    for first, (r, feedback, ground) in {0: ("r1", "c1", "c2"), 3: ("r2", "c3", "c4")}.items():
+        a, b, out = first + 1, first + 2, first + 3
+        for i, j, y in ((first, a, 1 / x[r]), (a, b, 1 / x[r]), (a, out, s * x[feedback])):
+            for row, other in ((i, j), (j, i)):
+                admittance[:, row, row] += y
+                admittance[:, row, other] -= y
+        admittance[:, b, b] += s * x[ground]
+        gain = 1 / (1e-5 + s * 159.15e-9)
+        admittance[:, out, out] += (1 + gain) / 50
+        admittance[:, out, b] -= gain / 50
+    volts = np.linalg.solve(admittance[:, 1:, 1:], -admittance[:, 1:, :1])
+    return 20 * np.log10(abs(volts[:, -1, 0]))
+
+
 @pytest.mark.skipif(not shutil.which("ngspice"), reason="the example needs ngspice on the PATH")
 def test_the_active_filter_meets_its_specification(gradless, tmp_path):
     study = Path(__file__).parents[2] / "examples" / "active_filter" / "study.toml"
     x = gradless("run", study, "--log", tmp_path / "filter.db", "--json").json["x"]
 
-    def stage(s, r, feedback, ground):
-        """Nodal analysis, with the amplifier's finite gain but not its output resistance."""
-        follower = 1 / (1 + 1e-5 + s / (2e6 * np.pi))
-        lag = 1 + s * r * ground
-        return follower / (lag * (2 + s * r * feedback) - 1 - s * r * feedback * follower)
-
-    def gain(hertz):
-        s = 2j * np.pi * hertz
-        response = stage(s, x["r1"], x["c1"], x["c2"]) * stage(s, x["r2"], x["c3"], x["c4"])
-        return 20 * np.log10(abs(response))
-
-    assert abs(gain(np.linspace(100, 1e4, 500))).max() < 0.5 + 0.1
-    assert gain(np.geomspace(3e4, 3e5, 500)).max() < -40 + 0.5
-    assert gl.load(tmp_path / "filter.db").fun < 0
+    assert filter_gain(x, np.linspace(100, 1e4, 100)) == pytest.approx(0, abs=0.5)
+    assert filter_gain(x, np.geomspace(3e4, 3e5, 31)).max() < -40

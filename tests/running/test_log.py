@@ -131,6 +131,20 @@ def test_a_larger_budget_replays_the_old_plan_and_carries_on(first, noisy, log, 
     assert not recwarn.list
 
 
+@pytest.mark.parametrize("first", [100_000, None])
+def test_a_noisy_run_whose_budget_is_lowered_still_estimates_its_answer(first, log, recwarn):
+    fuse = Fuse(sphere, at=200)
+    run = functools.partial(gl.minimize, fuse.noisy, [4, -3], log=log)
+    with pytest.raises(KeyboardInterrupt):
+        run(budget=first, seed=0)
+    for budget in (500, 500, 800, 802, 804):
+        result = run(budget=budget)
+        assert result.nfev == budget
+        assert 0 < result.stderr < 0.2
+        assert sphere(result.x) < 0.1
+    assert not recwarn.list
+
+
 def test_a_noisy_run_that_ran_out_of_time_goes_on_without_diverging(log, monkeypatch, recwarn):
     fuse = Fuse(sphere)
     monkeypatch.setattr("gradless.clock.now", lambda: fuse.calls)

@@ -81,14 +81,15 @@ class Monitor:
     def _sequel(self, job: Job, spent: int) -> Job:
         """Return the job of going on from the answer so far, with random numbers of its own."""
         if hasattr(self, "search"):
+            if self.search.stop_reason is not None:
+                self._settle()
             self._earlier, best = self._estimate, self.search.best
             if best.beats(self._untold):
                 self._untold.offer(job.space.points(best.point[None]), np.array([best.values]))
+        best_seen = job.space.coordinates(self._untold.point)
         return replace(
             job,
-            start=self._earlier.point
-            if self._earlier
-            else job.space.coordinates(self._untold.point),
+            start=self._earlier.point if self._earlier else best_seen,
             seed=job.seed + 16 * spent,
             budget=job.budget and max(1, job.budget - spent),
             noisy=job.noisy or self._earlier is not None,
@@ -160,10 +161,8 @@ class Monitor:
         return self._evaluator.count, note + (f", {failures:,} failed" if failures else "")
 
     def result(self, status: str) -> Result:
-        latest = self.search.estimate
-        if latest and self._earlier and math.isnan(latest.stderr) and self._earlier.stderr >= 0:
-            # Too little was added to estimate a new answer, so the old one stands.
-            self.search.estimate = self._earlier
+        if status != Limit.INTERRUPTED:
+            self._settle()
         evaluator, estimate = self._evaluator, self._estimate
         x, fun, violation = self._answer()
         reached = self._target is not None and self._sign * fun <= self._sign * self._target
@@ -182,6 +181,12 @@ class Monitor:
             history=self._recorder.history(),
             seed=evaluator.objective.seed,
         )
+
+    def _settle(self) -> None:
+        """If too little was added to estimate a new answer, let the old one stand."""
+        latest = self.search.estimate
+        if latest and self._earlier and math.isnan(latest.stderr) and self._earlier.stderr >= 0:
+            self.search.estimate = self._earlier
 
     def _answer(self) -> tuple[Any, float, float]:
         """Return the best point as the user's function takes it, its value and its violation."""

@@ -84,10 +84,9 @@ class RunLog:
     def _check_code(self, stored: Contents, accept_edits: bool) -> None:
         before = stored.facts["fingerprint"]
         edited = [name for name, digest in before.items() if self._digests.get(name) != digest]
+        given_up = stored.facts.get("hopeless") or (edited and not accept_edits)
         # A log without a value would only stand in the way of the mended function.
-        if stored.facts.get("hopeless") or (
-            edited and len(stored.failures) == len(stored.rows.ids)
-        ):
+        if given_up and len(stored.failures) == len(stored.rows.ids):
             self.stored = None
             self.writer.start_over()
         elif edited and accept_edits:
