@@ -2,7 +2,9 @@
 
 import typer
 
+from gradless.cli.play import play
 from gradless.cli.queue import queue
+from gradless.cli.report import report
 from gradless.cli.run import run
 from gradless.cli.show import show
 
@@ -13,5 +15,5 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, show, queue):
+for command in (run, show, report, queue, play):
     app.command()(command)

@@ -1,5 +1,6 @@
 """What a search for the best point returns, and the words for why it stopped."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from gradless.core.history import History
+from gradless.core.notebook import html_table, html_tables
+
+_TABLE_ROWS = 100
 
 
 class Limit(StrEnum):
@@ -64,14 +68,60 @@ class Result:
     history: History
     seed: int
 
-    def __repr__(self) -> str:
+    def plot(
+        self,
+        kind: str = "best",
+        *,
+        ax: Any = None,
+        variables: Sequence[str] | None = None,
+        **style: Any,
+    ) -> Any:
+        """Draw the run with Matplotlib, and return the axes. It needs the `plot` extra.
+
+        Parameters
+        ----------
+        kind : "best", "variables" or "step_size"
+            The best value so far, each variable against the objective, or the step size.
+        ax : Axes, optional
+            Where to draw, which overlays runs. For "variables", one for each variable.
+        variables : list of str, optional
+            Which to draw. By default, the first 24 that are not fixed.
+        **style
+            Passed to Matplotlib, such as `label` or `color`.
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> from gradless import minimize
+        >>> result = minimize(lambda x: x @ x, [1, 2], budget=50, seed=0)
+        >>> result.plot(ax=Figure().add_subplot(), label="auto").get_xlabel()
+        'evaluations'
+        """
+        from gradless.plots.search import plot
+
+        return plot(self, kind, ax, variables, style)
+
+    def _facts(self) -> dict[str, Any]:
         error = f" ± {self.stderr:.2g}" if self.stderr > 0 else ""
         failed = f" ({self.failures:,} failed)" if self.failures else ""
-        return (
-            f"Result(\n  x: {_describe(self.x)}\n  fun: {self.fun:.8g}{error}\n"
-            f"  nfev: {self.nfev:,}{failed}\n  success: {self.success}\n"
-            f"  status: {self.status}\n  message: {self.message}\n)"
-        )
+        return {
+            "fun": f"{self.fun:.8g}{error}",
+            "nfev": f"{self.nfev:,}{failed}",
+            "success": self.success,
+            "status": self.status,
+            "message": self.message,
+        }
+
+    def __repr__(self) -> str:
+        facts = {"x": _describe(self.x)} | self._facts()
+        lines = "".join(f"  {name}: {fact}\n" for name, fact in facts.items())
+        return f"Result(\n{lines})"
+
+    def _repr_html_(self) -> str:
+        values = self.x.values() if isinstance(self.x, dict) else self.x
+        rows = zip(self.history.space.names[:_TABLE_ROWS], values, strict=False)
+        point = html_table(("variable", "value"), rows, len(values))
+        return html_tables(self._facts() | {"seed": self.seed}, point)
 
 
 def _describe(x: Any) -> str:
