@@ -16,7 +16,7 @@ from gradless.plots.palette import BLACK, BLUE, GREEN, GREY, RED, opacities
 from gradless.problems import point_mass
 
 _GOAL_REACH = 0.5
-_TRAIL_STEPS = 150
+_TRAIL_STEPS = 600
 
 
 class Robot(Scene):

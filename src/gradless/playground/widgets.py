@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from bokeh.events import Pan, PanEnd, PanStart
+from bokeh.events import MouseMove, Pan, PanEnd, PanStart, Press, PressUp
 from bokeh.models import ColumnDataSource, CustomJSTickFormatter
 from bokeh.models.widgets import Button, Select, Slider
 from bokeh.plotting import figure
@@ -116,9 +116,20 @@ def on_drag(
     plot: Any, grab: Callable[[FloatArray], None], move: Callable[[FloatArray], None]
 ) -> None:
     """Call `grab` where a drag begins, and `move` with each place after that."""
-    plot.on_event(PanStart, lambda event: grab(place(plot, event)))
-    for kind in (Pan, PanEnd):
-        plot.on_event(kind, lambda event: move(place(plot, event)))
+    # To Bokeh, a drag that begins with a short rest is a press, and makes no pan events.
+    pressed = False
+
+    def handle(event: Any) -> None:
+        nonlocal pressed
+        if isinstance(event, PanStart | Press):
+            grab(place(plot, event))
+        elif pressed or not isinstance(event, MouseMove):
+            move(place(plot, event))
+        if not isinstance(event, MouseMove):
+            pressed = isinstance(event, Press)
+
+    for kind in (PanStart, Pan, PanEnd, Press, MouseMove, PressUp):
+        plot.on_event(kind, handle)
 
 
 def place(plot: Any, event: Any) -> FloatArray:
