@@ -1,11 +1,14 @@
 """What a model reads between calls takes effect, or is refused. It is never ignored."""
 
+import array
 import random
 import sys
+import threading
 import time
+import weakref
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -91,6 +94,58 @@ def module_case(patch):
     return lambda x, u: (x[0] - this.GOAL) ** 2, partial(patch.setattr, this, "GOAL", 2.0)
 
 
+def local_import_case(patch):
+    patch.setitem(sys.modules, "robot_settings", module := ModuleType("robot_settings"))
+    module.GOAL = 1.0
+
+    def cost(x, u):
+        from robot_settings import GOAL
+
+        return (x[0] - GOAL) ** 2
+
+    return cost, partial(setattr, module, "GOAL", 2.0)
+
+
+def named_like_a_standard_module_case(patch):
+    patch.setitem(sys.modules, "turtle", module := ModuleType("turtle"))
+    module.__file__ = "turtle.py"
+    exec("GOAL = 1.0\ncost = lambda x, u: (x[0] - GOAL) ** 2", vars(module))
+    return module.cost, partial(setattr, module, "GOAL", 2.0)
+
+
+def reloaded_case(patch):
+    def cost(x, u):
+        return (x[0] - 1) ** 2
+
+    return cost, partial(setattr, cost, "__code__", (lambda x, u: x[0] ** 2).__code__)
+
+
+def late_attribute_case(patch):
+    robot = Robot()
+    return lambda x, u: (x[0] - getattr(robot, "aim", 1)) ** 2, partial(setattr, robot, "aim", 2)
+
+
+def library_object_case(patch):
+    stop = threading.Event()
+    return lambda x, u: (x[0] - 1 + stop.is_set()) ** 2, stop.set
+
+
+def buffer_case(patch):
+    goal = array.array("d", [1.0])
+    return lambda x, u: (x[0] - goal[0]) ** 2, partial(goal.__setitem__, 0, 2.0)
+
+
+def weak_reference_case(patch):
+    robot = Robot()
+    weak = weakref.ref(robot)
+    return lambda x, u: (x[0] - weak().goal) ** 2, partial(setattr, robot, "goal", 2.0)
+
+
+def table_case(patch):
+    robot = Robot(goal=np.ones(40))
+    return lambda x, u, t: (x[0] - robot.goal[t]) ** 2, partial(robot.goal.fill, 2.0)
+
+
 @pytest.mark.parametrize("case", [v for k, v in dict(globals()).items() if k.endswith("_case")])
 def test_a_changed_capture_is_an_error_that_points_to_params(case, monkeypatch):
     cost, change = case(monkeypatch)
@@ -112,6 +167,56 @@ def test_changes_that_the_model_does_not_see_are_harmless(monkeypatch):
     assert np is sys.modules["numpy"]
 
 
+def test_another_thread_sees_plain_numpy_during_a_trace_and_may_draw():
+    table, seen = np.ones(3), set()
+
+    def other():
+        np.random.random()  # noqa: NPY002
+        seen.update(map(type, (np.zeros(2), table * 2, table[1:], table.copy())))
+
+    def cost(x, u, t, rng):
+        thread = threading.Thread(target=other)
+        thread.start()
+        thread.join()
+        return (x[0] - table[t]) ** 2 + 0 * rng.random()
+
+    assert make(cost).act([0.0])[0] == pytest.approx(1, abs=0.01)
+    assert seen == {np.ndarray}
+    assert type(table) is np.ndarray
+
+
+def test_a_value_kept_from_the_last_call_is_refused():
+    robot = Robot()
+
+    def cost(x, u):
+        change, robot.x = u[0] - robot.x, u[0]
+        return change**2
+
+    for _ in range(2):
+        with pytest.raises(TypeError, match=r"(?s)robot\.x.*in the state"):
+            make(cost).act([0.0])
+
+
+def test_a_table_can_belong_to_a_class_or_a_frozen_dataclass():
+    @dataclass(frozen=True, slots=True)
+    class Track:
+        near: np.ndarray
+        FAR = np.full(20, 0.25)
+
+        def cost(self, x, u, t):
+            return (x[0] - self.near[t] - self.FAR[t]) ** 2
+
+    track = Track(np.ones(20))
+    assert make(track.cost).act([0.0])[0] == pytest.approx(1.25, abs=0.01)
+    assert type(track.near) is type(Track.FAR) is np.ndarray
+
+
+def draw_after_import():
+    import numpy
+
+    return numpy.random.random() < 1e-9  # noqa: NPY002
+
+
 OWN = np.random.default_rng(0)
 
 
@@ -122,6 +227,7 @@ OWN = np.random.default_rng(0)
         lambda: np.random.random() < 1e-9,  # noqa: NPY002
         lambda: np.random.default_rng().normal(),
         lambda: OWN.random() < 1e-9,
+        draw_after_import,
         lambda: random.random() < 1e-9,
         lambda: time.perf_counter_ns(),
     ],

@@ -1,7 +1,9 @@
 """Traced functions against the same functions run by NumPy."""
 
+import copy
 import re
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -144,7 +146,53 @@ def local_import(v):
     return numpy.sum(numpy.sin(numpy.array([v[0], 2 * v[1]])) * v[2:])
 
 
+def views(v):
+    first, second = np.split(v, 2)
+    first += second
+    np.atleast_2d(v)[0, 3] = 3
+    np.squeeze(v)[2] *= 2
+    return v @ v
+
+
+def functions_that_write(v):
+    square, row, product = np.zeros((4, 4)), np.empty(4), np.empty(4)
+    np.fill_diagonal(square, 2.0)
+    np.copyto(row, v)
+    np.put(row, [0], v[1] ** 2)
+    np.dot(square, row, out=product)
+    return product @ np.divide(1, v, out=np.ones(4), where=v > 0)
+
+
+def copies(v):
+    shallow, deep, matrix, ramp = copy.copy(v), copy.deepcopy(v), MATRIX.copy(), np.arange(4.0)
+    shallow[0], deep[1], matrix[0, 1], ramp[2] = 5, 6, v[0], v[1]
+    return v @ shallow + deep @ ramp + matrix[0] @ v
+
+
+def asking_for_types(v):
+    kinds = isinstance(v, np.ndarray), isinstance(v[0], float), np.isscalar(v[0]), np.isscalar(v)
+    return v @ np.array(kinds)
+
+
+@numba.njit
+def jitted(v):
+    return np.array([v[0] * v[1], 1.0]) @ v[2:]
+
+
+KNOTS = np.sort(np.random.default_rng(0).uniform(-1.5, 1.5, 5000))
+
 IDIOMS = {
+    "views": views,
+    "functions_that_write": functions_that_write,
+    "copies": copies,
+    "asking_for_types": asking_for_types,
+    "jitted": lambda v: jitted(v),
+    "sort": lambda v: np.sort(v) @ MATRIX[1] + np.ptp(v) + np.sum(v, where=v > 0),
+    "stacked_lists": lambda v: np.vstack([[v[0], 1], [v[1], -1]]).max(),
+    "long_interp": lambda v: np.interp(v, KNOTS, np.sin(KNOTS), left=7, right=-7) @ v,
+    "searchsorted": lambda v: np.searchsorted(KNOTS, v[0]) + np.searchsorted([-1, 0, 1], v[1]),
+    "global_table": lambda v: MATRIX[(v[0] > 0).astype(int), abs(v[1]).astype(int)],
+    "before_the_nearest": lambda v: MATRIX.T[np.argmin(v) - 1, 0] + v[np.argmax(v) - 2],
     "assigning": assigning,
     "runge_kutta": runge_kutta,
     "scalars_are_values": scalars_are_values,
@@ -204,6 +252,17 @@ def test_a_window_of_a_path_can_move(rng):
     )
 
 
+def test_a_negative_count_is_from_the_end_as_in_numpy(rng):
+    path = rng.random(5)
+
+    def policy(weights, x, p, t):
+        return p["path"][t - 1] + 10 * p["path"][-1 - t] + 100 * path[p["back"]]
+
+    params = {"path": path, "back": -2}
+    rollouts = PolicyRollouts(lambda x, u: x, lambda x, u: u[0], policy, steps=3, params=params)
+    assert rollouts([0.0], [0.0]) == pytest.approx(sum(policy(0, 0, params, t) for t in range(3)))
+
+
 def test_random_draws_have_the_right_laws_and_follow_their_stream():
     from scipy import stats
 
@@ -235,9 +294,19 @@ def using_math(weights, x):
 
 
 def adding_in_place(weights, x):
-    total = MATRIX[0].copy()
+    total = MATRIX[0]
     total += weights[0]
     return total[0]
+
+
+LARGE_MAP = np.zeros((600, 600))
+
+
+def catching(weights, x):
+    try:
+        return LARGE_MAP[weights[0].astype(int), 0]
+    except IndexError:
+        return 1e6
 
 
 @pytest.mark.parametrize(
@@ -247,7 +316,8 @@ def adding_in_place(weights, x):
         (using_math, "return math.atan2(weights[0], 1)", "return np.arctan2(weights[0], 1)"),
         (lambda w, x: max(0, w[0]), "max(0, w[0])", "np.maximum(0, w[0])"),
         (lambda w, x: int(w[0]), "int(w[0])", "astype(int)"),
-        (lambda w, x: MATRIX[w[0].astype(int), 0], "MATRIX[w[0]", "params"),
+        (lambda w, x: LARGE_MAP[w[0].astype(int), 0], "LARGE_MAP[w[0]", "params"),
+        (catching, "return LARGE_MAP[weights[0]", "params"),
         (lambda w, x: w[w > 0].sum(), "w[w > 0]", "np.where"),
         (lambda w, x: np.linalg.eigvals(np.diag(w))[0], "eigvals", "batch=True"),
         (adding_in_place, "total += weights[0]", "a = a + b"),

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from types import ModuleType
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from gradless.kernels import elementwise
+from gradless.kernels.refusals import refuse
+from gradless.kernels.tables import Table
 from gradless.kernels.traced import (
     FUNCTIONS,
     Traced,
@@ -17,10 +19,12 @@ from gradless.kernels.traced import (
     has_nodes,
     lift,
     plain,
-    tracing,
     wrap,
     wrap_floats,
 )
+
+# Up to this length, comparing with every entry is faster than a binary search.
+_SHORT = 16
 
 
 def _implements(*functions: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -73,10 +77,35 @@ FUNCTIONS[np.count_nonzero] = lambda a, axis=None: np.sum(a != 0, axis)
 FUNCTIONS[np.cumsum] = lambda a, axis=None: np.add.accumulate(
     1.0 * (a.flatten() if axis is None else a), axis or 0
 )
-FUNCTIONS[np.reshape] = lambda a, shape: a.reshape(shape)
-FUNCTIONS[np.ravel] = lambda a: a.reshape(-1)
+FUNCTIONS[np.ptp] = lambda a, axis=None: np.max(a, axis) - np.min(a, axis)
 FUNCTIONS[np.transpose] = lambda a, axes=None: a.T if axes is None else a.transpose(axes)
+FUNCTIONS[np.copyto] = lambda dst, src, where=True: dst.fill(np.where(where, src, dst))
+FUNCTIONS[np.put] = lambda a, ind, v: np.put(a.items, ind, lift(v))
+FUNCTIONS[np.fill_diagonal] = lambda a, val: np.fill_diagonal(a.items, lift(val))
 FUNCTIONS[np.sinc] = lambda x: np.where(x == 0, 1.0, np.sin(np.pi * x) / (np.pi * x))
+
+
+def _view(function: Callable[..., Any], a: Any, *args: Any, **options: Any) -> Any:
+    """Rearrange the items themselves, so that assigning into the result changes `a`."""
+    items = lift(a)
+    result = function(items if items.ndim else items.copy(), *args, **options)
+    return (
+        [Traced(part) for part in result]
+        if isinstance(result, list)
+        else Traced(np.asarray(result, object))
+    )
+
+
+_VIEWS = "reshape ravel squeeze expand_dims swapaxes moveaxis flip split array_split hsplit vsplit"
+FUNCTIONS.update({vars(np)[name]: partial(_view, vars(np)[name]) for name in _VIEWS.split()})
+
+
+def _at_least(function: Callable[..., Any], *arrays: Any) -> Any:
+    views = tuple(_view(function, a) for a in arrays)
+    return views if len(views) > 1 else views[0]
+
+
+FUNCTIONS.update({least: partial(_at_least, least) for least in (np.atleast_1d, np.atleast_2d)})
 
 
 @_implements(np.isclose)
@@ -136,14 +165,54 @@ def _argmin(a: Any, axis: int | None = None) -> Any:
 FUNCTIONS[np.argmax] = lambda a, axis=None: _argmin(-1.0 * a, axis)
 
 
+@_implements(np.sort)
+def _sort(a: Any, axis: int = -1) -> Any:
+    rows = list(np.moveaxis(a, axis, 0))
+    for end in range(1, len(rows)):
+        for i in range(end, 0, -1):
+            # NaN goes last, as in NumPy.
+            rows[i - 1], rows[i] = np.fmin(*rows[i - 1 : i + 1]), np.maximum(*rows[i - 1 : i + 1])
+    return Traced(np.moveaxis(lift(rows), 0, axis))
+
+
+def _searchable(values: Any) -> Any:
+    """Return a long list of constants as a table, in which a lookup is a single read."""
+    if not isinstance(values, Table) and len(values) > _SHORT and not has_nodes(lift(values)):
+        return Table.frozen(plain(lift(values)))
+    return values if isinstance(values, Traced) else Traced(lift(values))
+
+
+@_implements(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    a, v = _searchable(a), as_array(v)
+    precedes = np.less_equal if side == "left" else np.less
+    if len(a) <= _SHORT or not isinstance(a, Table):
+        return sum(_where(precedes(v, value), 0, 1) for value in a)
+    count = 0
+    for bit in reversed(range(len(a).bit_length())):
+        more = np.minimum(count + 2**bit, len(a))
+        count = _where(precedes(v, a[more - 1]), count, more)
+    return count
+
+
 @_implements(np.interp)
-def _interp(x: Any, xp: Any, fp: Any) -> Any:
-    x, xp, fp = as_array(x), as_array(xp), as_array(fp)
-    value = fp[0] + np.zeros(np.shape(x))
-    for i in range(len(xp) - 1):
-        slope = (fp[i + 1] - fp[i]) / (xp[i + 1] - xp[i])
-        value = _where(x < xp[i], value, fp[i] + slope * (x - xp[i]))
-    return _where(x >= xp[-1], fp[-1], value)
+def _interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    if period is not None:
+        raise refuse("Leave out period: write x % period, and end xp and fp a period later.")
+    x, xp, fp = as_array(x), _searchable(xp), _searchable(fp)
+    if len(xp) != len(fp):
+        raise ValueError("fp and xp are not of the same length.")
+    points: Any = range(len(xp))
+    if len(xp) > _SHORT:
+        after = np.minimum(np.maximum(_searchsorted(xp, x, "right"), 1), len(xp) - 1)
+        points = (after - 1, after)
+    value = (fp[0] if left is None else left) + np.zeros(np.shape(x))
+    for (x0, y0), (x1, y1) in pairwise((xp[i], fp[i]) for i in points):
+        value = _where(x < x0, value, y0 + (y1 - y0) / (x1 - x0) * (x - x0))
+    value = _where(x >= xp[-1], fp[-1], value)
+    return value if right is None else _where(x > xp[-1], right, value)
 
 
 @_implements(np.linalg.norm)
@@ -235,70 +304,11 @@ def _asarray(value: Any, dtype: Any = None, **_: Any) -> Any:
     return _array(value, dtype)
 
 
-def _holds_traced(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_holds_traced, value))
-    return isinstance(value, Traced) or (isinstance(value, np.ndarray) and value.dtype == object)
-
-
-def _stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Return `function`, made to see traced values inside lists and to return assignable arrays."""
-    own = _CONSTRUCTORS.get(function)
-
-    def stand_in(*args: Any, **options: Any) -> Any:
-        if not tracing.active:
-            return function(*args, **options)
-        if own and _holds_traced([*args, *options.values()]):
-            return own(*args, **options)
-        if function in FUNCTIONS:
-            args = tuple(as_array(a) if _holds_traced(a) else a for a in args)
-        return wrap_floats(function(*args, **options))
-
-    return stand_in
-
-
-_CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
+# NumPy has no hook for these, so they are reached through stand-ins.
+CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
     np.array: _array,
     np.asarray: _asarray,
     np.asanyarray: _asarray,
     np.full: _full,
-}
-_CREATORS = (np.zeros, np.ones, np.empty, np.eye, np.identity, np.diag, np.copy, np.linspace)
-
-
-class _Namespace(ModuleType):
-    """NumPy as a model sees it while it is traced.
-
-    NumPy has no hook for `np.array([a, b])` or `np.zeros(3)`, so these need stand-ins.
-    """
-
-    def __init__(self, module: ModuleType) -> None:
-        super().__init__(module.__name__)
-        self._module = module
-
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self._module, name)
-        if isinstance(value, np.ufunc) and tracing.active:
-            return _Ufunc(value)
-        return STAND_INS.get(id(value), value)
-
-
-class _Ufunc:
-    """A ufunc that sees traced values inside lists."""
-
-    def __init__(self, function: Any) -> None:
-        self._function = function
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        return self._function(*(as_array(a) if _holds_traced(a) else a for a in args), **options)
-
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self._function, name)
-        return _Ufunc(value) if callable(value) else value
-
-
-# By the id of what each stands in for.
-STAND_INS: dict[int, Any] = {
-    **{id(module): _Namespace(module) for module in (np, np.linalg)},
-    **{id(function): _stand_in(function) for function in (*_CONSTRUCTORS, *_CREATORS, *FUNCTIONS)},
+    np.isscalar: lambda value: isinstance(value, Traced) and not value.shape,
 }

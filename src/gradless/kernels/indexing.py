@@ -1,7 +1,8 @@
 """Indexing with values that are not known until a rollout runs.
 
-Such an index is truncated, and clamped to the array: below 0, or NaN, it reads the first element,
-and past the end the last. No value reads outside the array.
+Such an index is truncated, and clamped to the array, so no value reads outside it. A negative
+count, such as `t - 1` or `nearest - 1`, is from the end as in NumPy. A position that has left a map
+reads the near edge, not the far one.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from gradless.kernels.graph import Node, at_most, select, to_word
 from gradless.kernels.refusals import refuse
 
 _MOST_CHOICES = 512
+_COUNTING_OPS = {"add", "sub", "mul", "neg", "select"}
 
 
 def is_traced(part: Any) -> bool:
@@ -25,8 +27,22 @@ def is_mask(part: NDArray[Any]) -> bool:
     return all(map(is_boolean, part.flat))
 
 
+def from_start(index: Node, length: int) -> Node:
+    """Return the index with a negative count taken from the end."""
+    seen, stack = set(), [index]
+    while stack:
+        node = stack.pop()
+        if node.varying and node.kind != "bool" and node not in seen:
+            if node.op not in _COUNTING_OPS:
+                return index
+            seen.add(node)
+            stack.extend(node.args)
+    return select(index < 0, index + length, index)
+
+
 def clamped(index: Node, length: int) -> Node:
     """Return the index as a word from 0 to `length - 1`."""
+    index = from_start(index, length)
     inside = at_most(select(index > 0, index, 0), min(length, 2**30))
     # The last step is on integers, as float32 cannot hold every length.
     return at_most(to_word(inside), length - 1)
@@ -41,7 +57,7 @@ def pick(items: Any, index: tuple[Element, ...]) -> Element:
         return pick(items[int(first)], rest)
     if len(items) > _MOST_CHOICES:
         raise refuse(f"A table of {len(items):,} rows must be looked up directly in params.")
-    element = pick(items[0], rest)
+    first, element = from_start(first, len(items)), pick(items[0], rest)
     for place in range(1, len(items)):
         element = choose(first >= place, pick(items[place], rest), element)
     return element

@@ -1,20 +1,22 @@
 """One trace of the user's functions, and the rollout scan that is made from it."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gradless.kernels.array_functions import STAND_INS
 from gradless.kernels.captures import Captures
 from gradless.kernels.elementwise import real
 from gradless.kernels.graph import Node, as_node, fingerprint, in_order, rewrite, to_real
 from gradless.kernels.params import Params
-from gradless.kernels.refusals import TraceError, explaining
+from gradless.kernels.refusals import RANDOM, TraceError, explaining
 from gradless.kernels.scan import FIRST, STEP, Buffer, Scan, carried, row_offset, words
 from gradless.kernels.signature import ModelFunction
+from gradless.kernels.stand_ins import stand_in_for
 from gradless.kernels.traced import Traced, lift, tracing, wrap
 from gradless.kernels.traced_rng import TracedGenerator
 
@@ -64,7 +66,14 @@ class TracedModel:
         self.params = Params(params)
         self._roots = {f.role: f.function for f in vars(functions).values() if f}
         self._roots |= self.params.fixed
-        self._graph, self._captures = self._trace()
+        # The user's arrays are rebound only for a model that cannot be traced without that.
+        self._rebinds_arrays = False
+        graph = None
+        with contextlib.suppress(TraceError):
+            graph, _ = self._trace()
+        self._rebinds_arrays = graph is None
+        self._graph = graph or self._trace()[0]
+        self.params.arrays |= tracing.tables
         # A clock, a counter or a generator out of our sight shows as a difference.
         again, self._captures = self._trace()
         if fingerprint(again) != fingerprint(self._graph):
@@ -85,8 +94,8 @@ class TracedModel:
         if fingerprint(graph) != fingerprint(self._graph):
             raise TraceError(
                 f"{', '.join(changes) or 'A captured value'} changed after the model was compiled "
-                "with its old value. Put what changes in params, and read it from a parameter "
-                "named p, as in p['goal']."
+                "with its old value. Put what changes in params, as a number or an array under a "
+                "key, and read it from a parameter named p, as in p['goal']."
             )
         self._captures = captures
 
@@ -113,18 +122,15 @@ class TracedModel:
         with _lock:
             captures = Captures(self._roots)
             random_states = captures.random_states()
-            tracing.active = True
+            stand_in = partial(stand_in_for, arrays=self._rebinds_arrays)
+            tracing.active, tracing.token, tracing.tables = True, object(), {}
             try:
-                with captures.replaced(STAND_INS), np.errstate(all="ignore"):
+                with captures.replaced(stand_in), np.errstate(all="ignore"):
                     graph = rewrite(self._step(), lambda node: node)
             finally:
                 tracing.active = False
             if captures.random_states() != random_states:
-                raise TraceError(
-                    "The model draws from np.random, or a generator of its own, and a trace would "
-                    "freeze that one draw. Name a parameter `rng` and draw from it, as in "
-                    "dynamics(x, u, rng) with rng.normal()."
-                )
+                raise TraceError(RANDOM)
             if (operations := len(in_order(graph))) > MOST_OPERATIONS:
                 raise TraceError(
                     f"One step of the model has {operations:,} operations, over the limit of "
@@ -140,7 +146,8 @@ class TracedModel:
         def run(function: ModelFunction, *vectors: list[Node], time: Node = STEP) -> list[Node]:
             args = [Traced(lift(vector)) for vector in vectors]
             with function.naming_shapes(*args), explaining():
-                result = function(*args, p=self.params.traced(), t=wrap(to_real(time)), rng=rng)
+                extras = function.named(p=self.params.traced(), t=wrap(to_real(time)), rng=rng)
+                result = stand_in_for(function.function, arrays=False)(*args, **extras)
             if result is None:
                 raise TypeError(f"{function.role} returned None. Add a return statement.")
             return [real(item) for item in lift(result).flat]

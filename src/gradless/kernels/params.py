@@ -6,96 +6,13 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from gradless.kernels import indexing
-from gradless.kernels.elementwise import Element, truth
-from gradless.kernels.graph import Node, as_node
-from gradless.kernels.refusals import refuse
-from gradless.kernels.scan import MAX_ELEMENTS, Arrays, Buffer
-from gradless.kernels.traced import Items, Traced, key_parts, wrap
+from gradless.kernels.scan import MAX_ELEMENTS, Arrays
+from gradless.kernels.tables import Table
+from gradless.kernels.traced import Traced
 
 # Larger arrays are read where they lie, and smaller ones are copied before each launch.
 _COPY_UP_TO = 1024
-_MOST_ITEMS = 50_000
 _READABLE = {np.dtype(code) for code in "?bBhHiIlLqQfd"}
-
-
-class Table(Traced):
-    """An array in memory. Indexing it makes nodes only for what is read."""
-
-    def __init__(
-        self,
-        buffer: Buffer,
-        boolean: bool,
-        start: Node,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...],
-    ) -> None:
-        self._buffer, self._boolean, self._start = buffer, boolean, start
-        self._shape, self._strides = shape, strides
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def items(self) -> Items:
-        if self.size > _MOST_ITEMS:
-            raise refuse(
-                f"This uses all {self.size:,} numbers of an array in params, at every step of "
-                "every rollout. Look up the ones that you need first, then compute with those."
-            )
-        items = np.empty(self.shape, object)
-        for index in np.ndindex(self.shape):
-            items[index] = self.element(index)
-        return items
-
-    @property
-    def T(self) -> "Table":
-        return self._view(self._start, self._shape[::-1], self._strides[::-1])
-
-    def _view(self, start: Node, shape: Any, strides: Any) -> "Table":
-        return Table(self._buffer, self._boolean, start, tuple(shape), tuple(strides))
-
-    def _advance(self, offset: Node, axis: int, index: Element) -> Node:
-        length = self._shape[axis]
-        if isinstance(index, Node):
-            index = indexing.clamped(index, length) if length else None
-        else:
-            index = int(index) % length if -length <= index < length else None
-        if index is None:
-            raise IndexError(f"index is out of bounds for axis {axis} with size {length}")
-        return offset + index * self._strides[axis]
-
-    def element(self, index: tuple[Element, ...]) -> Element:
-        offset = self._start
-        for axis, along in enumerate(index):
-            offset = self._advance(offset, axis, along)
-        return truth(self._buffer[offset]) if self._boolean else self._buffer[offset]
-
-    def __getitem__(self, key: Any) -> Any:
-        parts = key_parts(key)
-        if not all(map(_makes_a_view, parts)):
-            return wrap(indexing.gather(self.shape, parts, self.element))
-        start, shape, strides = self._start, [], []
-        for axis, part in enumerate(indexing.with_all_axes(parts, self.ndim)):
-            if isinstance(part, slice):
-                kept = range(self._shape[axis])[part]
-                start = self._advance(start, axis, kept[0]) if kept else start
-                shape.append(len(kept))
-                strides.append(self._strides[axis] * kept.step)
-            else:
-                start = self._advance(start, axis, np.asarray(part).item())
-        view = self._view(start, shape, strides)
-        return view if shape else Traced(view.items)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise refuse("A model cannot change params. Work on a copy, made with .copy().")
-
-
-def _makes_a_view(part: Any) -> bool:
-    if indexing.is_traced(part):
-        return not part.ndim and not indexing.is_mask(part)
-    return part is ... or isinstance(part, slice | int | np.integer)
 
 
 class _Slot(Protocol):
@@ -216,10 +133,7 @@ class _Copied:
         return True
 
     def traced(self) -> Any:
-        array = self._array
-        strides = tuple(stride // array.itemsize for stride in array.strides)
-        buffer = Buffer(self._name, array.dtype.name)
-        table = Table(buffer, self._boolean, as_node(0, "word"), self._shape, strides)
+        table = Table.over(self._name, self._array, self._boolean)
         return table if self._shape else Traced(table.items)
 
 

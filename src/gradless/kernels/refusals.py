@@ -2,6 +2,7 @@
 
 import contextlib
 import linecache
+import os
 import re
 import sys
 import threading
@@ -9,7 +10,8 @@ import traceback
 from collections.abc import Iterable, Iterator
 from types import FrameType
 
-_LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "numba", "torch", "jax", "pandas"}
+_LIBRARIES = {"numpy", "scipy", "numba", "torch", "jax", "pandas"}
+_STANDARD_FOLDER = os.path.dirname(linecache.__file__)
 _BATCH = "Code that cannot be rewritten can run on batches of plain arrays, with batch=True."
 _MATH_NAMES = {"pow": "power", "fabs": "abs"} | {
     name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2")
@@ -30,6 +32,14 @@ INDEX = (
     "array in params and write p['name'][i]. For a slice that moves, write "
     "p['name'][i + np.arange(n)]. A loop needs a fixed length."
 )
+MEMORY = (
+    "This value was stored by an earlier call of the model, but rollouts share no memory. Keep "
+    "what one step hands to the next, such as the last control, in the state."
+)
+RANDOM = (
+    "The model draws from np.random, or a generator of its own, and a trace would freeze that one "
+    "draw. Name a parameter `rng` and draw from it, as in dynamics(x, u, rng) with rng.normal()."
+)
 
 
 class TraceError(TypeError):
@@ -48,7 +58,12 @@ _latest = _Latest()
 def is_library(module: object) -> bool:
     """Return whether a module of this name is known to hold no user's model."""
     name = str(module)
-    return name.partition(".")[0] in _LIBRARIES or name.startswith("gradless.kernels")
+    package = name.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        # A user's own turtle.py hides the standard one.
+        file = getattr(sys.modules.get(package), "__file__", None)
+        return not file or not file.endswith(".py") or file.startswith(_STANDARD_FOLDER)
+    return package in _LIBRARIES or name.startswith("gradless.kernels")
 
 
 def refuse(advice: str) -> TraceError:
@@ -66,7 +81,7 @@ def refuse(advice: str) -> TraceError:
 
 @contextlib.contextmanager
 def explaining() -> Iterator[None]:
-    """Raise our refusal of a line, where NumPy has put an error of its own in its place."""
+    """Raise our refusal of a line, where NumPy has replaced it or the model has caught it."""
     _latest.refusal = None
     try:
         yield
@@ -78,6 +93,9 @@ def explaining() -> Iterator[None]:
             raise _latest.refusal[1] from None
         error.add_note(f"This happened while the model was traced. {_BATCH}")
         raise
+    # The model's `except` branch would otherwise stand for every rollout.
+    if _latest.refusal:
+        raise _latest.refusal[1]
 
 
 def _users_line(innermost_first: Iterable[tuple[FrameType, int]]) -> tuple[str, int]:

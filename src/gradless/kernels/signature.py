@@ -53,5 +53,8 @@ class ModelFunction:
             shapes = " and ".join(f"{name} of shape {arg.shape}" for name, arg in named)
             raise ValueError(f"{self.role} failed on {shapes}: {error}") from error
 
+    def named(self, **extras: Any) -> dict[str, Any]:
+        return {name: extras[name] for name in self.extras}
+
     def __call__(self, *args: Any, **extras: Any) -> Any:
-        return self.function(*args, **{name: extras[name] for name in self.extras})
+        return self.function(*args, **self.named(**extras))

@@ -19,11 +19,15 @@ Items = NDArray[np.object_]
 # Filled by array_functions.py. Any other function is tried on arrays of traced scalars.
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 _METHODS = "sum prod mean min max any all dot clip round argmin argmax cumsum std var take"
-_METHODS += " ravel squeeze repeat swapaxes diagonal trace"
+_METHODS += " ravel squeeze repeat swapaxes diagonal trace cumprod put searchsorted"
 
 
 class _Tracing(threading.local):
     active = False
+    # Differs from one trace to the next.
+    token: object = None
+    # The constant arrays that the trace looks things up in, by the names of their buffers.
+    tables: dict[str, NDArray[np.float64]]
 
 
 tracing = _Tracing()
@@ -35,10 +39,12 @@ class Traced(NDArrayOperatorsMixin):
     dtype = np.dtype(np.float64)
 
     def __init__(self, items: Items) -> None:
-        self._items = items
+        self._items, self._token = items, tracing.token
 
     @property
     def items(self) -> Items:
+        if self._token is not tracing.token and tracing.active and has_nodes(self._items):
+            raise refuse(refusals.MEMORY)
         return self._items
 
     @property
@@ -84,17 +90,26 @@ class Traced(NDArrayOperatorsMixin):
         else:
             raise refuse("The place of an assignment must be fixed. Use np.where to choose.")
 
-    def reshape(self, *shape: Any) -> "Traced":
-        return Traced(self.items.reshape(*shape))
+    def reshape(self, *shape: Any, order: Any = "C") -> "Traced":
+        return Traced(self.items.reshape(*shape, order=order))
 
     def transpose(self, *axes: Any) -> "Traced":
         return Traced(self.items.transpose(*axes))
 
-    def flatten(self) -> "Traced":
-        return Traced(self.items.flatten())
+    def flatten(self, order: Any = "C") -> "Traced":
+        return Traced(self.items.flatten(order))
 
     def copy(self) -> "Traced":
         return Traced(self.items.copy())
+
+    def __copy__(self) -> "Traced":
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> "Traced":
+        return self.copy()
+
+    def sort(self, axis: int = -1) -> None:
+        self[...] = FUNCTIONS[np.sort](self, axis)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -116,6 +131,8 @@ class Traced(NDArrayOperatorsMixin):
         # NumPy applies a ufunc to an array of objects by calling the method of that name.
         if name in _METHODS.split() or isinstance(vars(np).get(name), np.ufunc):
             return partial(getattr(np, name), self)
+        if not name.startswith("_") and hasattr(np.ndarray, name) and not has_nodes(self.items):
+            return getattr(_read_only(self), name)
         raise AttributeError(f"A traced array has no attribute {name!r}.")
 
     def _known(self, advice: str) -> NDArray[Any]:
@@ -151,7 +168,10 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", (None,))
+        where = options.pop("where", True) if method == "__call__" else True
         result = _ufunc(ufunc, method, [lift(value) for value in inputs], options)
+        if where is not True:
+            result = wrap(each(elementwise.choose, where, result, 0.0 if out is None else out))
         # As in NumPy, `a += b` on a scalar makes a new one.
         if out is None or (isinstance(out, Traced) and not out.shape):
             return result
@@ -168,9 +188,13 @@ class Traced(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in (np.shape, np.ndim, np.size):
             return function(np.broadcast_to(0, self.shape), *args[1:], **kwargs)
-        if function in FUNCTIONS:
+        # A cached property can keep a constant array after the trace. It then acts as a plain one.
+        if function in FUNCTIONS and tracing.active:
             return FUNCTIONS[function](*args, **kwargs)
-        args, values = _map_traced(np.asarray, (args, list(kwargs.values())))
+        if isinstance(out := kwargs.get("out"), Traced):
+            out[...] = function(*args, **kwargs | {"out": None})
+            return out
+        args, values = _map_traced(_read_only, (args, list(kwargs.values())))
         try:
             return wrap_result(function(*args, **dict(zip(kwargs, values, strict=True))))
         except TypeError as error:
@@ -196,8 +220,13 @@ def fold(
     axis: Any = None,
     keepdims: bool = False,
     initial: Element = None,
+    where: Any = True,
 ) -> Any:
     """Combine the items along `axis`, or all of them, with a rule for two."""
+    if where is not True:
+        if initial is None:
+            raise refuse("With where=, this reduction also needs initial=.")
+        items = each(elementwise.choose, where, Traced(items), initial)
     axes = np.lib.array_utils.normalize_axis_tuple(
         range(items.ndim) if axis is None else axis, items.ndim
     )
@@ -254,7 +283,7 @@ def wrap(items: Any) -> Any:
 def wrap_floats(value: Any) -> Any:
     """Make a new array of floats one that traced values can be assigned into."""
     if tracing.active and isinstance(value, np.ndarray) and value.ndim and value.dtype.kind == "f":
-        return Traced(value.astype(object))
+        return Traced(np.array(value, object))
     return value
 
 
@@ -284,6 +313,13 @@ def key_parts(key: Any) -> tuple[Any, ...]:
         return items if has_nodes(items) else plain(items) if items.size else []
 
     return tuple(map(part, key if isinstance(key, tuple) else (key,)))
+
+
+def _read_only(value: Traced) -> NDArray[Any]:
+    """Return a copy for NumPy's own code. What that wrote there would be lost, so it may not."""
+    array = np.asarray(value)
+    array.flags.writeable = False
+    return array
 
 
 def _map_traced(convert: Callable[[Traced], Any], value: Any) -> Any:
