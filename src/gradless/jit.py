@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from gradless import clock
 
@@ -25,6 +26,15 @@ def compiled(function: Function) -> Function:
 def vectorized(function: Function) -> Function:
     """Like `compiled`, but let the compiler reorder arithmetic."""
     return _compile(function, fastmath=FAST_MATH)
+
+
+def inlined(function: Function) -> Function:
+    """Make `function` part of its compiled callers. It may not allocate.
+
+    Without reference counting, passing it any number of arrays costs nothing.
+    """
+    inline = register_jitable(_nrt=False, forceinline=True, error_model="numpy")
+    return cast(Function, inline(function))
 
 
 def _compile(function: Function, **options: object) -> Function:

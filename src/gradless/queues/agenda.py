@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from gradless.queues.draws import inlined
+from gradless.jit import inlined
 from gradless.queues.layout import NOBODY, Records, State
 
 # Numba checks a signed index for wrapping around, and these are on the hottest path.

@@ -5,32 +5,16 @@ does not depend on the order of events, so two designs give the same customer th
 """
 
 import math
-from typing import cast
 
 import numpy as np
 from numba.extending import register_jitable
 
 from gradless.arrays import FloatArray
-from gradless.jit import Function
+from gradless.jit import inlined
 from gradless.queues import layout
 from gradless.queues.layout import Records, State
-from gradless.sampling.alias import _GOLDEN, _mix, draw_one
-
-
-def inlined(function: Function) -> Function:
-    """Make `function` part of its compiled caller. It may not allocate.
-
-    Without reference counting, passing the whole state to a function costs nothing.
-    """
-    return cast(
-        Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
-    )
-
-
-@inlined
-def subkey(key: np.uint64, number: int) -> np.uint64:
-    """Return the SplitMix64 output at this position of the stream that starts from `key`."""
-    return _mix(key + np.uint64(number) * _GOLDEN)
+from gradless.sampling.alias import draw_one
+from gradless.sampling.splitmix import subkey
 
 
 @inlined

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from gradless.jit import compiled
+from gradless.jit import compiled, inlined
 from gradless.queues import layout
 from gradless.queues.agenda import at, line_up, next_time, schedule, step_out, take_next
-from gradless.queues.draws import draw, inlined, pick, subkey, time_when_expected
+from gradless.queues.draws import draw, pick, time_when_expected
 from gradless.queues.layout import NOBODY, OUTSIDE, Records, State
 from gradless.queues.meters import cell_of, close_section, count_leaver, integrate, open_visit
+from gradless.sampling.splitmix import subkey
 
 _SERVICE, _PATIENCE, _ROUTE = range(3)
 

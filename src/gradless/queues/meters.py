@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from gradless.jit import inlined
 from gradless.queues import layout
 from gradless.queues.agenda import at
-from gradless.queues.draws import inlined
 from gradless.queues.layout import Records, State
 
 _BITS_OF_ONE = int(np.float64(1).view(np.int64))

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
 from gradless.jit import compiled
+from gradless.sampling.splitmix import subkey
 from gradless.sampling.streams import Seed, generator
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK = 1024
 
 
@@ -135,21 +135,14 @@ def draw_one(accept: FloatArray, alias: IntArray, uniform: float) -> int:
 
 @compiled
 def _draw_many(accept: FloatArray, alias: IntArray, key: float, outcomes: IntArray) -> None:
-    # SplitMix64 (Steele, Lea and Flood, 2014) from a random start. It is inlined and vectorized,
-    # where each call into a NumPy generator would cost more than the draw.
-    start = _mix(np.uint64(key * 2.0**53))
+    # SplitMix64 is inlined and vectorized, where each call into a NumPy generator would cost more
+    # than the draw.
+    start = subkey(np.uint64(key * 2.0**53), 0)
     uniforms = np.empty(_BLOCK)
     for first in range(0, len(outcomes), _BLOCK):
         block = outcomes[first : first + _BLOCK]
         for i in range(len(block)):
-            bits = _mix(start + np.uint64(first + i) * _GOLDEN)
+            bits = subkey(start, first + i)
             uniforms[i] = np.int64(bits >> np.uint64(11)) * 2.0**-53
         for i in range(len(block)):
             block[i] = draw_one(accept, alias, uniforms[i])
-
-
-@compiled
-def _mix(bits: np.uint64) -> np.uint64:
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
