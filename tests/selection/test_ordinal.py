@@ -140,7 +140,24 @@ def test_screening_delivers_its_alignment_when_the_crude_model_is_biased(bias, r
         assert found.alignment >= 0.9
         assert found.nfev <= 200
     assert np.mean(hits) >= 0.9
-    assert np.mean(sizes) < ordinal.blind_subset_size(200, 10, confidence=0.9)
+    assert max(sizes) <= ordinal.blind_subset_size(200, 10, confidence=0.9) + 3
+    assert bias > 1 or np.mean(sizes) < 35
+
+
+@pytest.mark.parametrize(
+    "truth_of",
+    [lambda x: np.abs(x - 0.15), lambda x: np.abs(x) + 0.5 * (np.abs(x) < 0.06)],
+    ids=["shifted optimum", "cliff that the crude model misses"],
+)
+def test_screening_delivers_its_alignment_when_neighbours_err_alike(truth_of, rng):
+    hits = []
+    for seed in range(30):
+        x = rng.uniform(-1, 1, 400)
+        truth = 10 * truth_of(x)
+        found = screened(truth, np.abs(x), seed, budget=200)
+        hits.append(truth[found.kept].min() <= np.sort(truth)[19])
+        assert len(set(found.kept)) == len(found.kept) <= ordinal.blind_subset_size(400, 20) + 3
+    assert np.mean(hits) >= 0.95
 
 
 @pytest.mark.parametrize("slope", [-1, 0, np.nan])
@@ -156,7 +173,7 @@ def test_screening_maximizes_and_ranks_crude_failures_last(rng):
     truth = rng.normal(size=1000)
     found = screened(truth, np.where(np.arange(1000) % 3, truth, np.nan), 0, maximize=True, k=3)
     assert (found.kept % 3).all()
-    assert len(found.kept) < 13
+    assert len(found.kept) < ordinal.blind_subset_size(1000, 50, k=3) / 5
     assert truth[found.best] > np.quantile(truth, 0.99)
 
 

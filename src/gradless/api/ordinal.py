@@ -23,7 +23,8 @@ from gradless.selection.alignment import (
 )
 from gradless.selection.curves import PerformanceCurve, estimate_curve
 from gradless.selection.designs import MOST_DESIGNS, Designs
-from gradless.selection.screening import Screening, size_subset
+from gradless.selection.screening import Screening
+from gradless.selection.subset import choose_subset
 
 __all__ = [
     "PerformanceCurve",
@@ -61,7 +62,7 @@ def screen(
     """Rank many designs with a crude model, and `select` among the best with an accurate one.
 
     A pilot runs both models on a few designs. That measures the crude model's bias as well as its
-    noise, and so how many designs must be kept.
+    noise, and so how many designs must be kept, and from how far down the ranking.
 
     Parameters
     ----------
@@ -118,14 +119,15 @@ def screen(
     order = rng.permutation(size)
     piloted = order[np.argsort(np.isnan(crude_values[order]), kind="stable")[:pilot]]
     pilot_values = _replicate(exact, piloted, _PILOT_REPLICATIONS, **running)
-    subset = size_subset(crude_values, piloted, pilot_values, good, k, confidence, maximize, rng)
+    subset = choose_subset(crude_values, piloted, pilot_values, good, k, confidence, maximize, rng)
     if subset.ranked:
         costs = -crude_values if maximize else crude_values
         order = order[np.argsort(costs[order], kind="stable")]
     # The pilot was a blind pick, so its best few insure against a bias that misleads the ranking.
     pilot_costs = pilot_values.mean(axis=1) * (-1 if maximize else 1)
     insurance = piloted[np.argsort(pilot_costs, kind="stable")[:_KEPT_FROM_PILOT]]
-    kept = np.concatenate([order[: subset.size], np.setdiff1d(insurance, order[: subset.size])])
+    kept = order[subset.places]
+    kept = np.concatenate([kept, np.setdiff1d(insurance, kept)])
     selection = select(
         accurate,
         [domain.items[i] for i in kept.tolist()],

@@ -1,22 +1,12 @@
-"""How many designs to keep after ranking them with a crude model, and what a screening returns."""
+"""What a screening returns."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.notebook import html_tables
-from gradless.selection.alignment import (
-    MOST_RACE_DRAWS,
-    TRIALS,
-    blind_alignment,
-    blind_subset_size,
-    race_sizes,
-)
-from gradless.selection.curves import PerformanceCurve, estimate_curve, replication_noise
+from gradless.selection.curves import PerformanceCurve
 from gradless.selection.result import Selection
 
 if TYPE_CHECKING:
@@ -85,64 +75,3 @@ class Screening:
 
     def _repr_html_(self) -> str:
         return html_tables(self._facts(), self.selection._repr_html_())
-
-
-class Subset(NamedTuple):
-    """`ranked` says whether to keep the best by the crude model, or else to pick blindly."""
-
-    size: int
-    alignment: float
-    curve: PerformanceCurve | None
-    ranked: bool
-
-
-def size_subset(
-    crude: FloatArray,
-    piloted: IntArray,
-    accurate: FloatArray,
-    good: int,
-    k: int,
-    confidence: float,
-    maximize: bool,
-    rng: np.random.Generator,
-) -> Subset:
-    """Size the subset, from every design's `crude` value and the `accurate` ones of the pilot."""
-    designs = len(crude)
-    blind = blind_subset_size(designs, good, k, confidence)
-    whole = np.isfinite(crude[piloted]) & np.isfinite(accurate).all(axis=1)
-    paired, accurate = crude[piloted][whole], accurate[whole]
-    correlation, least = _correlation(paired, accurate)
-    if least <= 0:
-        return Subset(blind, blind_alignment(designs, good, blind, k), None, correlation > 0)
-    # The crude values show the curve in detail, but blurred, and the pilot shows it sharply, but
-    # at a few points. Each can make the best designs stand out too much, so the harder one counts.
-    error = math.sqrt(1 - least**2)
-    spread = max(paired.std(ddof=1), np.nanstd(crude))
-    curve = estimate_curve(crude, noise=error * spread, maximize=maximize)
-    sharp = estimate_curve(accurate, maximize=maximize)
-    trials = min(max(TRIALS, math.ceil(20 / (1 - confidence))), 10**6, MOST_RACE_DRAWS // designs)
-    needed = np.maximum(
-        *(
-            np.sort(race_sizes(designs, good, k, each, noise, trials, rng))
-            for each, noise in ((curve, None), (sharp, sharp.values.std() * error / least))
-        )
-    )
-    # With equal noise, a horse race is never worse than a blind pick.
-    size = min(int(np.quantile(needed, confidence, method="inverted_cdf")), blind)
-    alignment = max(float(np.mean(needed <= size)), blind_alignment(designs, good, size, k))
-    return Subset(size, alignment, curve, True)
-
-
-def _correlation(crude: FloatArray, accurate: FloatArray) -> tuple[float, float]:
-    """Return the correlation of the two models, and a lower bound on that with the true means."""
-    means = accurate.mean(axis=1)
-    if len(crude) < 5 or not np.ptp(crude) or not np.ptp(means):
-        return 0.0, 0.0
-    correlation = float(np.corrcoef(crude, means)[0, 1])
-    # Fisher's one-sided 95% bound.
-    score = math.atanh(min(max(correlation, 0.0), 1 - 1e-12))
-    least = math.tanh(score - 1.645 / math.sqrt(len(crude) - 3))
-    # The accurate model's own noise lowers the correlation, and is no fault of the crude one. At
-    # most half of the disagreement is put down to it, as both are estimates.
-    noise_share = replication_noise(accurate) ** 2 / accurate.shape[1] / means.var(ddof=1)
-    return correlation, least / math.sqrt(1 - min(noise_share, (1 - least**2) / 2))
