@@ -5,34 +5,20 @@ from harness import setting, table  # isort: skip
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_ndtr
+from selection_cases import Case, random_case
 
 from gradless.problems.inventory import Inventory
-from gradless.selection.selector import Selector
 
 RNG = np.random.default_rng(2027)
 TEN = np.arange(10.0)
 
 
-class Case:
-    """True means, and `draw(designs, streams)` for values. Streams matter only if `paired`."""
-
-    def __init__(self, means, draw, paired=False):
-        self.means, self.draw, self.paired = np.asarray(means, float), draw, paired
-
+class Trials(Case):
     def outcomes(self, runs, **options):
         """Return the rate of right choices, the mean `pcs` and the mean replications."""
         rows = []
         for _ in range(runs):
-            names = RNG.permutation(len(self.means))
-            search = Selector(
-                len(names),
-                common_random_numbers=self.paired,
-                first_stream=int(RNG.integers(10**6)),
-                **options,
-            )
-            while search.stop_reason is None:
-                search.tell(self.draw(names[search.ask()], search.streams))
-            right = names[search.recommendation] == self.means.argmin()
+            search, right = self.run(RNG, **options)
             rows.append((right, search.pcs, search.spent))
         return np.mean(rows, axis=0)
 
@@ -45,7 +31,7 @@ class Case:
 
 def normal(means, deviations):
     means, deviations = np.broadcast_arrays(means, deviations)
-    return Case(means, lambda i, _: means[i] + deviations[i] * RNG.standard_normal(len(i)))
+    return Trials(means, lambda i, _: means[i] + deviations[i] * RNG.standard_normal(len(i)))
 
 
 def inventory(paired):
@@ -60,7 +46,7 @@ def inventory(paired):
         ]
     )
     means = [model.exact_cost(policy) for policy in policies]
-    return [Case(means, lambda i, n: costs[i, np.remainder(n, paths)], each) for each in paired]
+    return [Trials(means, lambda i, n: costs[i, np.remainder(n, paths)], each) for each in paired]
 
 
 def equal_budget(means, deviation):
@@ -101,8 +87,8 @@ def budgets(apart, paired):
 
 def confidence(paired):
     events = -np.array([0.1] + [0.02] * 9)
-    skewed = Case(0.3 * TEN, lambda i, _: 0.3 * i - RNG.lognormal(0, 1, len(i)))
-    rare = Case(events, lambda i, _: -1.0 * (RNG.random(len(i)) < -events[i]))
+    skewed = Trials(0.3 * TEN, lambda i, _: 0.3 * i - RNG.lognormal(0, 1, len(i)))
+    rare = Trials(events, lambda i, _: -1.0 * (RNG.random(len(i)) < -events[i]))
     rows = []
     for name, case, sizes in (
         ("10 × N(i, 6²)", normal(TEN, 6), (100, 300, 1000)),
@@ -145,8 +131,25 @@ def confidence(paired):
     )
 
 
+def confidence_on_random_cases(cases=150, runs=60):
+    errors = []
+    for _ in range(cases):
+        case, options = random_case(RNG)
+        found = (case.run(RNG, **options) for _ in range(runs))
+        errors.append([search.pcs - right for search, right in found])
+    bias, margin = np.mean(errors, axis=1), np.std(errors, axis=1) / np.sqrt(runs)
+    table(
+        "Reported and true probability on problems drawn at random",
+        f"{runs} runs on each problem, none of which `.pcs` was fitted to. A problem is counted if "
+        "it is outside the band by more than one standard error.",
+        ["Problems", "Mean `.pcs` less true rate", "Too high by over 0.03", "Too low by over 0.15"],
+        [(cases, bias.mean(), int(sum(bias > 0.03 + margin)), int(sum(bias < -0.15 - margin)))],
+    )
+
+
 if __name__ == "__main__":
     setting("scipy")
     independent, common = inventory(paired=(False, True))
     budgets(independent, common)
     confidence(common)
+    confidence_on_random_cases()

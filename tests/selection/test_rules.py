@@ -52,6 +52,10 @@ def test_equal_allocation_is_right_as_often_as_the_closed_form_says():
     assert rate == pytest.approx(norm.cdf(1), abs=0.025)
 
 
+def test_choosing_every_design_is_certain():
+    assert outcomes(TEN, normal(6), 1, top=10, budget=100)[1] == 1
+
+
 def test_ocba_needs_under_a_third_of_equal_allocation():
     # Chen, Lin, Yücesan and Chick (2000) reach 99% on this problem with 1,100 against 4,400.
     assert outcomes(TEN, normal(6), 600, method="ocba", budget=1100)[0] > 0.975
@@ -100,6 +104,16 @@ def test_the_reported_confidence_is_close_and_not_too_high(method, budget):
 def test_a_crowd_of_rivals_does_not_sink_the_reported_confidence(means, deviation, budget):
     rate, reported, _ = outcomes(means, normal(deviation), 300, budget=budget)
     assert rate - 0.15 <= reported <= rate + 0.03
+
+
+@pytest.mark.parametrize(
+    ("means", "deviations", "budget"),
+    [(TEN / 1000, 1, 1000), (np.arange(40) / 1000, 1, 400), (TEN, [10] + [1] * 9, 50)],
+    ids=["all but tied", "many all but tied", "a noisy best on a tiny budget"],
+)
+def test_a_leader_by_luck_is_not_flattered(means, deviations, budget):
+    rate, reported, _ = outcomes(means, normal(deviations), 600, budget=budget)
+    assert reported <= rate + 0.08
 
 
 @pytest.mark.parametrize(

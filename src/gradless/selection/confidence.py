@@ -10,11 +10,11 @@ from gradless.selection.comparison import Comparison, evidence
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _WEIGHTS /= _WEIGHTS.sum()
-# Spreads of the true means that the two models below allow, in standard errors.
-_SPREADS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
-_LEADS = _SPREADS[2:]
-# From this many designs on, their means show the prior that they came from.
-_MANY = 30
+# Of `clues`, in the log odds of a right choice. benchmarks/selection_fit.py finds them.
+CLUE_WEIGHTS = np.array([-3.8, 2.76, 0.82, 0.24, 3.0, -1.1])
+_SUREST = 1e-4
+# A typical rival this far behind shows that the designs differ, and further adds nothing.
+_CLEAR_SCORE = 2.5
 
 
 def posterior(comparison: Comparison, tolerance: float = 0.0) -> float:
@@ -23,41 +23,33 @@ def posterior(comparison: Comparison, tolerance: float = 0.0) -> float:
     return _chance(leader, gaps, own, shared, freedom, tolerance, _NODES, _WEIGHTS)
 
 
-def chance_correct(comparison: Comparison, top: int, lumpy: bool, tolerance: float = 0.0) -> float:
-    """Return `posterior`, corrected where it is known to differ from the rate of right choices.
+def chance_correct(comparison: Comparison, top: int, tolerance: float = 0.0) -> float:
+    """Estimate how often a run like this one chooses right.
 
-    The sizes of the corrections were fitted to simulated runs.
+    A posterior alone flatters a leader that owes its place to luck, as no prior expects designs to
+    be as close as they often are. So the leads over the closest and the typical rival count most.
+    """
+    found = clues(comparison, top, tolerance)
+    fitted = (1 + math.tanh(found @ CLUE_WEIGHTS / 2)) / 2
+    # It is no likelier to beat every rival than to beat the closest.
+    return min(fitted, math.erfc(-found[1] / math.sqrt(2)) / 2)
+
+
+def clues(comparison: Comparison, top: int, tolerance: float = 0.0) -> FloatArray:
+    """Return what a run shows of its own chance.
+
+    That is 1, the normal scores of the closest and the median rival, the posterior's log odds, one
+    over the number of designs, and log(top).
     """
     leader, _, _, gaps, own, shared, freedom = comparison
-    chance = posterior(comparison, tolerance)
-    if top == 1 and len(gaps) >= _MANY:
-        # A normal prior is in turn unfair to a leader from a heavy tail, so the kinder one counts.
-        shrunk = _shrunk(leader, gaps, own, shared)
-        chance = max(chance, _chance(leader, *shrunk, freedom, tolerance, _NODES, _WEIGHTS))
-    # A flat prior expects wide gaps, and so flatters a leader that owes its place to luck.
-    chance *= min(1.0, chance + 0.2)
-    if top == 1 and not lumpy:
-        # It also fears each of many tied rivals, when together they show how far behind they are.
-        # Among lumpy outcomes, rivals look tied when they are not.
-        odds = _stands_out(leader, gaps, own, shared)
-        chance += (1 - chance) * min((1 + math.tanh(1.5 * odds)) / 2, 0.9)
-    return chance
-
-
-@compiled
-def _field(
-    leader: int, gaps: FloatArray, own: FloatArray, shared: FloatArray
-) -> tuple[int, float, FloatArray, FloatArray]:
-    """Return the live designs as independent measurements, in a unit of one typical error.
-
-    That is the leader's place among them, the unit (0 if there is none), values and variances.
-    """
-    live = gaps < np.inf
-    place, variances = live[:leader].sum(), own[live]
-    variances[place] = (shared[live].sum() - shared[leader]) / (len(variances) - 1)
-    typical = variances.mean()
-    unit = math.sqrt(typical) if variances.min() > 1e-12 * typical else 0.0
-    return place, unit, gaps[live] / unit, variances / typical
+    scores = _scores(leader, gaps, own, shared, freedom, tolerance)
+    leads = scores.min(), min(np.median(scores), _CLEAR_SCORE)
+    if top == 1:
+        gaps, own, shared = _shrunk(leader, gaps, own, shared)
+    chance = _chance(leader, gaps, own, shared, freedom, tolerance, _NODES, _WEIGHTS)
+    chance = min(max(chance, _SUREST), 1 - _SUREST)
+    odds = math.log(chance / (1 - chance))
+    return np.array([1.0, *leads, odds, 1 / (len(scores) + 1), math.log(top)])
 
 
 @compiled
@@ -68,9 +60,15 @@ def _shrunk(
 
     Under a flat prior, thousands of barely sampled designs would each seem a threat.
     """
-    place, unit, values, variances = _field(leader, gaps, own, shared)
+    live = np.flatnonzero(gaps < np.inf)
+    # The designs are read as independent measurements, in a unit of one typical error.
+    place, variances = np.searchsorted(live, leader), own[live]
+    variances[place] = (shared[live].sum() - shared[leader]) / (len(live) - 1)
+    typical = variances.mean()
+    unit = math.sqrt(typical)
+    values, variances = gaps[live] / unit, variances / typical
     spread, centre, error = values.var(), 0.0, 0.0
-    if not (unit and spread < 1e100):
+    if not (typical > 0 and variances.min() > 1e-12 and spread < 1e100):
         return gaps, own, shared
     for _ in range(10):
         weights = 1 / (variances + spread)
@@ -80,7 +78,6 @@ def _shrunk(
         spread, error = max(excess, 0.0), math.sqrt(2 / weights.sum())
     trust = (spread + error) / (spread + error + variances)
     values = trust * (values - centre)
-    live = np.flatnonzero(gaps < np.inf)
     gaps, own = gaps.copy(), own.copy()
     for row, i in enumerate(live):
         gaps[i], own[i] = unit * (values[row] - values[place]), own[i] * trust[row]
@@ -88,34 +85,21 @@ def _shrunk(
 
 
 @compiled
-def _stands_out(leader: int, gaps: FloatArray, own: FloatArray, shared: FloatArray) -> float:
-    """Return the log odds that the leader is ahead of a tied field, and not one of a spread."""
-    place, unit, gaps, variances = _field(leader, gaps, own, shared)
-    size = len(gaps)
-    if size < 4 or not unit:
-        return -np.inf
-    spread = ahead = -np.inf
-    for each in _SPREADS:
-        spread = np.logaddexp(spread, _log_likelihood(gaps, variances + each**2))
-    measured = variances[place]
-    for each in _LEADS:
-        variances[place] = measured + each**2
-        ahead = np.logaddexp(ahead, _log_likelihood(gaps, variances))
-    # Any design might have been the one, and a normal lead is ahead only half of the time.
-    odds = ahead - spread + math.log(len(_SPREADS) / len(_LEADS) * 2 / size)
-    return odds if np.isfinite(odds) else -np.inf
+def _score(gap: float, variance: float, freedom: float) -> float:
+    return math.copysign(math.sqrt(evidence(gap, variance, freedom)), gap)
 
 
 @compiled
-def _log_likelihood(values: FloatArray, variances: FloatArray) -> float:
-    """Of normal values around one unknown mean, up to a constant."""
-    weight = total = 0.0
-    for i in range(len(values)):
-        weight, total = weight + 1 / variances[i], total + values[i] / variances[i]
-    misfit = math.log(weight)
-    for i in range(len(values)):
-        misfit += math.log(variances[i]) + (values[i] - total / weight) ** 2 / variances[i]
-    return -misfit / 2
+def _scores(
+    leader: int,
+    gaps: FloatArray,
+    own: FloatArray,
+    shared: FloatArray,
+    freedom: FloatArray,
+    tolerance: float,
+) -> FloatArray:
+    rivals = [i for i in range(len(gaps)) if i != leader and gaps[i] < np.inf]
+    return np.array([_score(gaps[i] + tolerance, own[i] + shared[i], freedom[i]) for i in rivals])
 
 
 @compiled
@@ -135,8 +119,7 @@ def _chance(
         if i == leader or gaps[i] == np.inf:
             continue
         variance = own[i] + shared[i]
-        gap = gaps[i] + tolerance
-        score = math.copysign(math.sqrt(evidence(gap, variance, freedom[i])), gap)
+        score = _score(gaps[i] + tolerance, variance, freedom[i])
         if score < 6:
             # The cap keeps the integrand smooth enough for the nodes.
             part = min(shared[i] / variance, 0.9) if variance > 0 else 0.0

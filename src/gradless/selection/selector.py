@@ -244,11 +244,13 @@ class Selector:
         compared = np.count_nonzero(record.usable & (record.counts > 0))
         if compared < self.top:
             return 0.0
-        if self.method == "kn":
+        if compared == self.top:
+            chance = 1.0
+        elif self.method == "kn":
             least = self.confidence if self.guaranteed else None
-            chance = max(chance_correct(self._compared, 1, record.lumpy), least or 0.0)
+            chance = max(chance_correct(self._compared, 1), least or 0.0)
         else:
-            chance = chance_correct(self._compared, self.top, record.lumpy, self.indifference)
+            chance = chance_correct(self._compared, self.top, self.indifference)
         return float(chance * compared / np.count_nonzero(record.usable))
 
     @property
