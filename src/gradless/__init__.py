@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from gradless.optimizers.restarts import Restarts as Restarts
     from gradless.optimizers.sep_cmaes import SepCMAES as SepCMAES
     from gradless.optimizers.sqrt_search import SqrtSearch as SqrtSearch
+    from gradless.running.log_file import LogError as LogError
     from gradless.sampling.alias import AliasTable as AliasTable
     from gradless.selection.allocation import allocate as allocate
     from gradless.selection.result import Selection as Selection
@@ -61,6 +62,7 @@ _HOMES = {
     "FixedSums": "optimizers.partitions",
     "GradientDescent": "optimizers.gradient_descent",
     "Integer": "core.variables",
+    "LogError": "running.log_file",
     "MPPI": "optimizers.mppi",
     "MujocoDynamics": "control.mujoco",
     "NestedPartitions": "optimizers.nested_partitions",

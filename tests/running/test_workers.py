@@ -11,6 +11,7 @@ import pytest
 from loky import cpu_count
 
 import gradless as gl
+from gradless.clock import Deadline
 from gradless.core.space import Space
 from gradless.running.objective import Objective
 from gradless.running.pool import WorkerPool
@@ -59,7 +60,7 @@ def test_any_number_of_workers_gives_the_same_run(batch):
 def test_cheap_evaluations_travel_in_chunks():
     pool = WorkerPool(Objective(lambda x: x[0], Space([0.0]), 0), 2, None)
     try:
-        chunks = dict(pool.run(np.arange(5000.0)[:, None], range(5000), np.inf))
+        chunks = dict(pool.run(np.arange(5000.0)[:, None], range(5000), Deadline()))
     finally:
         pool.close()
     assert len(chunks) < 250
@@ -173,3 +174,12 @@ gl.minimize(f, [0], workers=2)
     process.send_signal(getattr(signal, name))
     assert process.wait() != 0
     assert all_end(pids)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_max_time_can_cut_the_very_first_batch_short(workers):
+    result = gl.select(
+        lambda design: time.sleep(0.02) or design, 500, max_time=0.2, workers=workers
+    )
+    assert result.status == "max_time"
+    assert result.nfev <= 12 * workers

@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 import cloudpickle
 
-from gradless import clock
 from gradless.arrays import FloatArray
+from gradless.clock import Deadline
 from gradless.running.objective import CHUNK_SECONDS, Chunk, Objective
 
 # Bounds the arguments that are built for a chunk which then runs out of time.
@@ -17,7 +17,7 @@ MOST_CHUNK_ROWS = 4096
 
 class Backend(Protocol):
     def run(
-        self, points: FloatArray, streams: Sequence[int], deadline: float
+        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
     ) -> Iterator[tuple[int, Chunk]]:
         """Yield each chunk with its first row, in any order, starting none after `deadline`.
 
@@ -75,11 +75,11 @@ class InProcess:
         self._objective = objective
 
     def run(
-        self, points: FloatArray, streams: Sequence[int], deadline: float
+        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
     ) -> Iterator[tuple[int, Chunk]]:
         objective, total = self._objective, len(points)
         first, size = 0, total if objective.batch else 256
-        while deadline == math.inf or clock.now() < deadline:
+        while not deadline.passed():
             if first or size < total:
                 rows = slice(first, first + size)
                 chunk = objective.evaluate(points[rows], streams[rows])

@@ -46,7 +46,7 @@ class Evaluator:
         self._executor = executor
         self._timeout = None if timeout is None else positive_number("timeout", timeout)
         self._max_time = math.inf if max_time is None else positive_number("max_time", max_time)
-        self._deadline = math.inf
+        self._deadline = clock.Deadline()
         self._clock_waits = max_time is not None
         self._backend: Backend = InProcess(objective)
         self.count = 0
@@ -79,15 +79,15 @@ class Evaluator:
     def stop_reason(self) -> str | None:
         if self.count >= self.budget:
             return Limit.BUDGET
-        if self._deadline < math.inf and clock.now() >= self._deadline:
+        if self._deadline.passed():
             return Limit.MAX_TIME
         return None
 
     def time_used(self) -> float:
         """Return the share of `max_time` that has passed."""
-        if self._deadline == math.inf:
+        if self._deadline.at == math.inf:
             return 0.0
-        return 1 - (self._deadline - clock.now()) / self._max_time
+        return 1 - (self._deadline.at - clock.now()) / self._max_time
 
     def __call__(
         self, points: FloatArray, streams: Sequence[int], tick: Callable[[], None]
@@ -121,7 +121,7 @@ class Evaluator:
         values = chunk.values
         if self._clock_waits:
             # The clock starts here, so that starting up cannot leave a run without a value.
-            self._deadline = clock.now() + self._max_time - chunk.durations.sum()
+            self._deadline.at = clock.now() + self._max_time - chunk.durations.sum()
             self._clock_waits = False
         self.count += len(values)
         # For a short chunk, this is a quicker way than NumPy's to see that all is well.

@@ -14,8 +14,8 @@ from typing import Any
 
 import cloudpickle
 
-from gradless import clock
 from gradless.arrays import FloatArray
+from gradless.clock import Deadline
 from gradless.running.backends import Task, next_chunk_size, next_task, packed, rows_each
 from gradless.running.failures import Failure
 from gradless.running.objective import CHUNK_SECONDS, Chunk, Objective
@@ -70,13 +70,13 @@ class OnExecutor:
         return self._capacity
 
     def run(
-        self, points: FloatArray, streams: Sequence[int], deadline: float
+        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
     ) -> Iterator[tuple[int, Chunk]]:
         queue = deque([Task(0, len(points))])
-        while self._running or (queue and clock.now() < deadline):
+        while self._running or (queue and not deadline.passed()):
             capacity = self.capacity()
             most = rows_each(self._objective, len(points), capacity, self._size)
-            while queue and len(self._running) < capacity and clock.now() < deadline:
+            while queue and len(self._running) < capacity and not deadline.passed():
                 self._submit(next_task(queue, most), points, streams)
             try:
                 future = self._finished.get(timeout=_RECOUNT_SECONDS)

@@ -11,8 +11,8 @@ from time import monotonic
 from loky import cpu_count
 from loky.backend.context import get_context
 
-from gradless import clock
 from gradless.arrays import FloatArray
+from gradless.clock import Deadline
 from gradless.running.backends import Task, next_chunk_size, next_task, packed, rows_each
 from gradless.running.failures import Failure
 from gradless.running.objective import Chunk, Objective
@@ -63,11 +63,11 @@ class WorkerPool:
         self._next_pulse = 0.0
 
     def run(
-        self, points: FloatArray, streams: Sequence[int], deadline: float
+        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
     ) -> Iterator[tuple[int, Chunk]]:
         queue = deque([Task(0, len(points))])
         while queue or any(worker.task for worker in self._workers):
-            if clock.now() >= deadline:
+            if deadline.passed():
                 queue.clear()
             self._hand_out(queue, points, streams)
             for worker, spoke in self._with_news():
