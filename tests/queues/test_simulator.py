@@ -290,3 +290,18 @@ def test_a_clock_that_cannot_move_is_reported():
     instant = Network({"a": Station(Deterministic(0))}, {"a": q.Population(1, Deterministic(0))})
     with pytest.raises(ValueError, match="clock cannot move"):
         q.simulate(instant, horizon=1)
+
+
+def test_a_short_run_is_told_the_length_that_its_slowest_station_needs():
+    def message(means):
+        stations = {mean: Station(Exponential(mean=mean)) for mean in means}
+        network = Network(stations, dict.fromkeys(means, 1))
+        return q.simulate(network, horizon=500, seed=0).message
+
+    assert "times as long" in message([0.98])
+    assert message([0.9, 0.98]) == message([0.98]) != message([0.9])
+
+
+def test_an_estimate_takes_a_format():
+    result = q.simulate("D/D/1", arrival_rate=0.5, service_rate=1, customers=1000)
+    assert f"{result.W:.2f}" == "1.00 (1.00 to 1.00)"

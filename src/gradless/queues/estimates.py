@@ -27,10 +27,14 @@ class Estimate:
     def __float__(self) -> float:
         return self.mean
 
-    def __repr__(self) -> str:
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".5g"
         if math.isnan(self.stderr):
-            return f"{self.mean:.5g} (too little data for an interval)"
-        return f"{self.mean:.5g} ({self.low:.5g} to {self.high:.5g})"
+            return f"{self.mean:{spec}} (too little data for an interval)"
+        return f"{self.mean:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+    def __repr__(self) -> str:
+        return format(self)
 
 
 def ratio(

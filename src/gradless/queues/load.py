@@ -100,14 +100,19 @@ def longest_period(network: Network) -> float:
 
 
 def relaxation_time(
-    network: Network, assured: Traffic, measured_flows: FloatArray, blocked: list[float]
+    network: Network,
+    assured: Traffic,
+    measured_flows: FloatArray,
+    blocked: list[float],
+    enough: float,
 ) -> float:
     """Return about how long the slowest station takes to forget its state.
 
     The work at a busy station moves like a reflected Brownian motion, which forgets in a time of
     variance / drift² (Whitt, "Planning queueing simulations", 1989). This comes from the model
     wherever it can, because a short run that missed the long lines also looks quick to forget.
-    Only a run can tell how many servers at each station are `blocked` on average.
+    Only a run can tell how many servers at each station are `blocked` on average. The search ends
+    at the first station that takes longer than `enough`.
     """
     flows = assured.flows if assured.complete else measured_flows.tolist()
     classes = list(zip(flows, network.paths.values(), strict=True))
@@ -135,6 +140,8 @@ def relaxation_time(
         # Runs that happened to see little blocking would otherwise pass, and be the wrong ones.
         margin = 3 if blocked[number] else 1
         slowest = max(slowest, work.square / (2 * work.busy) + margin * settling)
+        if slowest > enough:
+            break
     return slowest
 
 

@@ -274,7 +274,7 @@ class Simulation(Measures):
     @property
     def message(self) -> str:
         """What the intervals are, or why there are none."""
-        return self._seen.verdict.message or f"Intervals are at {self._seen.confidence * 100:g}%."
+        return self._seen.objection or f"Intervals are at {self._seen.confidence * 100:g}%."
 
     def _notes(self) -> list[str]:
         return [*super()._notes(), self.message]

@@ -96,6 +96,15 @@ class Observations:
 
     @cached_property
     def verdict(self) -> Verdict:
+        """Whether the run can be trusted. One slow station is enough to say no."""
+        return self._judge(thorough=False)
+
+    @property
+    def objection(self) -> str:
+        """Why it cannot, with the length that the slowest station needs. Empty if it can."""
+        return self.verdict.message and self._judge(thorough=True).message
+
+    def _judge(self, thorough: bool) -> Verdict:
         """Judge the length of the run against the model, and then against its own data."""
         fixed_stretch = not self.warmup or self.duration < 10 * load.longest_period(self.network)
         if self.replications > 1 and fixed_stretch:
@@ -105,7 +114,10 @@ class Observations:
             return Verdict(0, 0, "The run is too short for intervals. Make it far longer.")
         rates = self.sections[:, :-1].sum(axis=0).T / times.sum()
         flows, blocked = rates[COLUMNS["arrived"]], rates[COLUMNS["blocked_area"]].sum(axis=0)
-        relaxation = load.relaxation_time(self.network, self.traffic, flows, blocked.tolist())
+        enough = math.inf if thorough or self.replications > 1 else times.sum() / _SHORTEST_RUN
+        relaxation = load.relaxation_time(
+            self.network, self.traffic, flows, blocked.tolist(), enough
+        )
         if self.replications > 1:
             return self._judge_replications(relaxation)
         length = times.sum() / relaxation if relaxation else math.inf
