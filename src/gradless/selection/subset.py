@@ -57,10 +57,12 @@ def choose_subset(
     spread = max(paired.std(ddof=1), np.nanstd(crude))
     curve = estimate_curve(crude, noise=error * spread, maximize=maximize)
     sharp = estimate_curve(accurate, maximize=maximize)
-    models = (curve, None), (sharp, sharp.values.std() * error / least)
+    models = [(curve, curve.noise), (sharp, float(sharp.values.std()) * error / least)]
 
     def needed(hits: int, trials: int, share: float) -> int:
-        sizes = [race_sizes(designs, good, hits, *model, trials, rng) for model in models]
+        sizes = [
+            race_sizes(designs, good, hits, each, noise, trials, rng) for each, noise in models
+        ]
         return int(np.quantile(sizes, share, axis=1, method="inverted_cdf").max())
 
     held = max(k, math.ceil(good / 2))
