@@ -21,7 +21,18 @@ import gradless as gl
 
 COMMAND = [sys.executable, "-m", "gradless.cli"]
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
-DRAWN = "Bokeh.documents[0].get_model_by_name('readout').drawn"
+# Two frames that arrive between one repaint and the next count as one.
+COUNT_FRAMES = """() => {
+    const readout = Bokeh.documents[0].get_model_by_name("readout")
+    let last = readout.sent
+    window.frames_seen = 0
+    const look = () => {
+        window.frames_seen += readout.sent != last
+        last = readout.sent
+        requestAnimationFrame(look)
+    }
+    look()
+}"""
 WINDOW_SECONDS = 4
 
 
@@ -61,9 +72,11 @@ def open_robot(browser, url, largest=False):
 
 
 def frame_row(label, pages):
-    began, first = time.perf_counter(), [page.evaluate(DRAWN) for page in pages]
+    began = time.perf_counter()
+    for page in pages:
+        page.evaluate(COUNT_FRAMES)
     time.sleep(WINDOW_SECONDS)
-    frames = min(page.evaluate(DRAWN) - count for page, count in zip(pages, first, strict=True))
+    frames = min(page.evaluate("frames_seen") for page in pages)
     rate = frames / (time.perf_counter() - began)
     update = re.search(r"update ([\d.]+)", pages[0].inner_text("#status"))[1]
     for page in pages:

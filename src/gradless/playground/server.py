@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import webbrowser
 from collections.abc import Callable
 from functools import partial
@@ -65,6 +66,8 @@ async def _listen(
     # These outrank Bokeh's environment variables, which could name a CDN or let any site connect.
     origins = [f"{host}:{port}" for host in (ADDRESS, "localhost")]
     settings.resources, settings.allowed_ws_origin = "server", origins
+    # Bokeh warns of each frame that was on its way when a tab closed.
+    logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
     application = BokehTornado(
         {"/": next(iter(applications.values()))} | applications, extra_websocket_origins=origins
     )

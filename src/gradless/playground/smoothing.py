@@ -58,8 +58,8 @@ class Smoothing(Scene):
         plot = widgets.chart("line", "x", "f(x)", (880, 270), x_range=(-8, 8), y_range=(-1.8, 6))
         self._smoothed, self._step = source(), source(name="step")
         self._marker = Span(location=self._mean, dimension="height", line_dash="dashed")
-        self._arrow = Arrow(y_start=_ARROW_HEIGHT, y_end=_ARROW_HEIGHT, line_alpha=0)
-        self._arrow.end = NormalHead(size=10, fill_color=RED, line_color=RED)
+        self._arrow = Arrow(y_start=_ARROW_HEIGHT, y_end=_ARROW_HEIGHT)
+        self._arrow.update(end=NormalHead(size=10, fill_color=RED, line_color=RED), line_alpha=0)
         plot.line(_GRID, ripples(_GRID[:, None]), color=BLACK, line_width=2, legend_label="f")
         smooth = {"color": ORANGE, "line_width": 3, "line_dash": "dashed"}
         plot.line(source=self._smoothed, legend_label="smoothed f", **smooth)

@@ -84,26 +84,34 @@ def move_legend(plot: Any, side: str = "above") -> None:
     """Move the legend out of the frame, so that it hides nothing."""
     legend = plot.legend[0]
     plot.center.remove(legend)
+    # Bokeh rebuilds a legend whenever its data change, which would take a third of each frame.
+    for item in legend.items:
+        item.renderers = [_stand_in(plot, renderer) for renderer in item.renderers]
     legend.orientation = "horizontal" if side == "above" else "vertical"
     legend.update(location="top_left", border_line_alpha=0)
     legend.update(padding=2, margin=2, spacing=6, label_text_font_size="12px")
     plot.add_layout(legend, side)
 
 
+def _stand_in(plot: Any, renderer: Any) -> Any:
+    """Add a renderer that looks the same, but draws nothing and never changes."""
+    columns = {name: [np.nan] for name in renderer.data_source.data}
+    return plot.add_glyph(ColumnDataSource(columns), renderer.glyph)
+
+
 def legend_line(plot: Any, label: str, **look: Any) -> None:
     """Add a legend entry for lines whose own look changes from frame to frame."""
-    plot.line([np.nan], [np.nan], legend_label=label, **look)
+    plot.line([], [], legend_label=label, **look)
 
 
 def source(*columns: str, name: str | None = None) -> ColumnDataSource:
     """Return an empty source with these columns, or by default x and y."""
-    return ColumnDataSource({column: [] for column in columns} or xy([]), name=name)
+    return ColumnDataSource({column: [] for column in columns or "xy"}, name=name)
 
 
 def xy(points: Any) -> dict[str, FloatArray]:
     """Return a point, or rows of points, as the columns of a source."""
-    # A series without any row would lose its swatch in the legend.
-    rows = np.array(points if len(points) else (np.nan, np.nan), float, ndmin=2)
+    rows = np.array(points, float, ndmin=2) if len(points) else np.empty((0, 2))
     return {"x": rows[:, 0], "y": rows[:, 1]}
 
 
