@@ -10,7 +10,8 @@ from gradless.selection.comparison import Comparison, evidence
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _WEIGHTS /= _WEIGHTS.sum()
-# Of `clues`, in the log odds of a right choice. benchmarks/selection_fit.py finds them.
+# Of `clues`, in the log odds of a right choice. benchmarks/selection_fit.py refits them. The clues
+# overlap, so another sample of problems gives other weights but much the same estimates.
 CLUE_WEIGHTS = np.array([-3.8, 2.76, 0.82, 0.24, 3.0, -1.1])
 _SUREST = 1e-4
 # A typical rival this far behind shows that the designs differ, and further adds nothing.
