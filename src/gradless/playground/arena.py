@@ -60,7 +60,7 @@ class Arena(Scene):
     )
     tips: tuple[str, ...] = (
         "Click the map, where lighter is lower, to start there. Run all, and compare.",
-        "Gradient descent stalls on Rastrigin's ripples and at the obstacle's wall.",
+        "Gradient descent stalls in one of Rastrigin's dips, and crawls along the valley.",
         "In the valley, watch CMA-ES's ellipse line up with the floor.",
     )
 

@@ -82,7 +82,7 @@ class Dimension(Scene):
         slopes = [
             f"{name}: {_slope(points):.1f}"
             for name in METHODS
-            if len(points := _medians(counts[name])) > 1
+            if len(points := _medians(counts[name])) > 2
         ]
         yield Frame(status=f"Slopes at κ = {self._condition.value:,} · " + " · ".join(slopes))
 

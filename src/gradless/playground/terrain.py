@@ -65,8 +65,8 @@ class Terrain:
         """Return ranks from 0 to 1, which show the shape at any scale of value."""
         low, high = self.space.low, self.space.high
         x, y = (low + (np.arange(cells)[:, None] + 0.5) / cells * (high - low)).T
-        rows = [self.evaluate(np.column_stack([x, np.full(cells, level)])) for level in y]
-        ranks = rankdata(rows, nan_policy="omit").reshape(cells, cells)
+        values = self.evaluate(np.column_stack([np.tile(x, cells), y.repeat(cells)]))
+        ranks = rankdata(values, nan_policy="omit").reshape(cells, cells)
         return ranks / max(1, np.isfinite(ranks).sum())
 
     def _image(self, heights: FloatArray) -> dict[str, Any]:
