@@ -97,6 +97,8 @@ def calibration(name, seed):
     error = 10 ** (rng.uniform(0.18, 1, len(truth)) * rng.choice([-1, 1], len(truth)))
     problem = Calibration(name, lambda p: model(x, *p) - data, truth * error)
     with np.errstate(all="ignore"):
-        fit = least_squares(lambda u: problem.residuals(u * truth), truth**0, method="lm", ftol=1e-13)
+        fit = least_squares(
+            lambda u: problem.residuals(u * truth), truth**0, method="lm", ftol=1e-13
+        )
     problem.target = 1.001 * problem(fit.x * truth)
     return problem

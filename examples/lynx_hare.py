@@ -42,7 +42,7 @@ def misfit(p):
     return np.mean((log_populations(p) - np.log([HARE, LYNX]).T) ** 2)
 
 
-result = gl.minimize(misfit, space=SPACE, budget=6000, seed=0)
+result = gl.minimize(misfit, space=SPACE, budget=1500, seed=0)
 
 print(result, "\n\nyear   hare    fit   lynx    fit")
 for year, hare, lynx, fit in zip(YEARS, HARE, LYNX, np.exp(log_populations(result.x)), strict=True):

@@ -155,14 +155,16 @@ def default_sigma(start: FloatArray, low: FloatArray, high: FloatArray) -> Float
     return np.where(np.isfinite(width), width / 4, np.where(start == 0, 1.0, np.abs(start)) / 2)
 
 
-def read_sigma(sigma: ArrayLike | None, default: FloatArray, names: Names = None) -> FloatArray:
+def read_sigma(
+    sigma: ArrayLike | None, default: FloatArray, names: Names = None, name: str = "sigma"
+) -> FloatArray:
     """Return one step size a variable. Where the default is zero, the variable is fixed."""
     if sigma is None:
         return default
-    steps = read_vector("sigma", sigma, len(default))
+    steps = read_vector(name, sigma, len(default))
     if (i := _first(~(np.isfinite(steps) & (steps > 0)) & (default > 0))) is not None:
         raise ValueError(
-            f"{_label('sigma', i, names)} = {steps[i]} must be a finite number above zero. "
+            f"{_label(name, i, names)} = {steps[i]} must be a finite number above zero. "
             "To hold a variable fixed, give it equal bounds."
         )
     return steps

@@ -126,7 +126,10 @@ class Procedure:
 
     def _waiting(self) -> FloatArray:
         if self._points is None:
-            self._points = next(self._steps)
+            try:
+                self._points = next(self._steps)
+            except StopIteration as ended:  # It had nothing to ask.
+                self.stop_reason, self._points = ended.value, np.empty((0, len(self.best.point)))
         return self._points
 
     @property
@@ -163,7 +166,8 @@ class Procedure:
         """Hand over to `search` until it stops, or has used `limit` evaluations."""
         self._current, end = search, self.evaluations + limit
         while search.stop_reason is None and self.evaluations < end:
-            points = search.ask()
+            if not len(points := search.ask()):
+                break
             self.streams = getattr(search, "streams", None)
             search.tell((yield points))
         self.streams = None

@@ -24,13 +24,15 @@ class Annealing:
     def note(self, step: FloatArray) -> None:
         """Take a generation's step, in units of sigma."""
         self._net += step
-        self._squares += step @ step
+        self._squares += float(step @ step)
         self._count += 1
-        if self._count < self._window:
+        if self._count % self._window:
             return
         sigma, distance = self._gaussian.sigma, self._net @ self._net
         if distance <= self._squares / 2:
             sigma *= self._shrink
-        elif distance > 2 * self._squares:
+        elif distance > 2 * self._squares and (sigma < self._gaussian.table[FIRST_SIGMA]).any():
             sigma[:] = np.minimum(sigma / self._shrink, self._gaussian.table[FIRST_SIGMA])
+        elif self._count < 4 * self._window:
+            return  # A slow swing shows only over a longer time.
         self._net[:], self._squares, self._count = 0, 0.0, 0

@@ -1,6 +1,5 @@
 """The BFGS quasi-Newton method."""
 
-
 import numpy as np
 
 from gradless.arrays import FloatArray
@@ -31,14 +30,14 @@ class BFGS(Descent):
             return
         pulled = self.root.T @ change
         expected, found = whitened @ whitened, whitened @ pulled
-        least = 0.2 if len(self._values) > 1 else 1e-3
-        if found < least * expected and (found <= 0 or len(self._values) > 1):
-            # Powell's damping, where the cost is not convex.
-            share = (1 - max(least, 0.2)) * expected / (expected - found)
+        if found < 0.2 * expected and (found <= 0 or len(self._values) > 1):
+            # Powell's damping, where the cost or the Lagrangian is not convex.
+            share = 0.8 * expected / (expected - found)
             pulled = share * pulled + (1 - share) * whitened
             found = whitened @ pulled
-        if 1 and expected > found > 0:
-            grow = min(expected / found, 100) ** (1 / 2)
+        if expected > found > 0:
+            # BFGS soon mends a model that is too bold, but not a timid one, so scale up at once.
+            grow = np.sqrt(np.minimum(expected / found, 100))
             self.root = self.root * grow
             whitened, pulled, expected = whitened / grow, pulled * grow, expected / grow**2
         root = self.root + np.outer(step, whitened / np.sqrt(found * expected) - pulled / found)

@@ -71,4 +71,4 @@ class CEM(GaussianSearch):
         covariance += blend * (weights * steps.T) @ steps
         # The floor keeps every direction open, however few the elite.
         floor = 1e-13 * covariance.diagonal()
-        gaussian.set_factor(np.linalg.cholesky(covariance + np.diag(floor)))
+        gaussian.set_factor(np.linalg.cholesky(covariance + np.diag(floor)).astype(float))

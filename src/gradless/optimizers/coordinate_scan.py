@@ -13,9 +13,11 @@ class CoordinateScan(Procedure):
     and otherwise the middle of the interval that most easily could hide a better point.
     """
 
-    def __init__(self, box: Box, origin: Incumbent, rng: np.random.Generator) -> None:
+    def __init__(
+        self, box: Box, origin: Incumbent, rng: np.random.Generator, patience: int
+    ) -> None:
         super().__init__(origin.point)
-        self._box, self._rng = box, rng
+        self._box, self._rng, self._patience = box, rng, patience
         self._origin, self._cost = origin.point, origin.cost
 
     def _run(self) -> Steps[str]:
@@ -28,11 +30,11 @@ class CoordinateScan(Procedure):
         for row in tries:
             yield from self._probe(axes, dict(enumerate(row.tolist())))
         idle = 0
-        while idle < 40:
+        while idle < self._patience:
             before = sum(min(axis.values()) for axis in axes)
             yield from self._probe(axes, {i: _next_position(axis) for i, axis in enumerate(axes)})
             gain = before - sum(min(axis.values()) for axis in axes)
-            idle = 0 if gain > 1e-6 * abs(before) else idle + 1
+            idle = 0 if gain > 1e-11 * abs(before) else idle + 1
             if gain > 0:
                 yield np.array([[min(axis, key=axis.__getitem__) for axis in axes]])
         return Stop.CONVERGED
@@ -45,7 +47,9 @@ class CoordinateScan(Procedure):
             half = self._rng.permutation(len(origin)) % 2 == 0
             costs = yield np.array([np.where(half, far, origin), np.where(half, origin, far), far])
             first, second, both = (costs - self._cost).tolist()
-            if not abs(first + second - both) < 1e-9 * min(abs(first), abs(second)) + 1e-13 * abs(both):
+            if not abs(first + second - both) < 1e-9 * min(abs(first), abs(second)) + 1e-13 * abs(
+                both
+            ):
                 return False
         return True
 
@@ -61,18 +65,24 @@ def _next_position(axis: dict[float, float]) -> float:
     x, y = np.array(sorted(axis.items())).T
     y -= y.min()
     gaps, span = np.diff(x), x[-1] - x[0]
-    scale = np.sort(y)[len(y) // 4 + 1]
-    if len(x) > 2 and len(x) % int(10):
+    # A typical rise, taken away from the cluster of samples at the best point.
+    scale = np.average(np.minimum(y[1:], y[:-1]) ** 0.5, weights=gaps) ** 2
+    if len(x) > 2 and len(x) % 2:
         slopes = np.diff(y) / gaps
         bends = np.diff(slopes) / (x[2:] - x[:-2])
         dips = np.flatnonzero((y[1:-1] <= y[:-2]) & (y[1:-1] <= y[2:]) & (bends > 0))
-        vertices = (x[dips] + x[dips + 1]) / 2 - slopes[dips] / (2 * bends[dips])
-        falls = bends[dips] * (vertices - x[dips + 1]) ** 2
-        depths = y[dips + 1] - 1 * falls
-        if len(dips) and depths.min() < -1e-8 * scale and vertices[depths.argmin()] not in axis:
-            return float(vertices[depths.argmin()])
-    heights = np.sqrt(y + 1e-2 * scale)
-    difficulty = (heights[1:] + heights[:-1]) / gaps
-    difficulty[gaps < 1e-9 * span] = np.inf
-    easiest = difficulty.argmin()
+        left, right = gaps[dips], gaps[dips + 1]
+        # Where a parabola understates the fall, the wider side may still hide a lower point.
+        falls = bends[dips] * np.maximum(left, right) ** 2 * 0.25
+        depths = np.where(np.maximum(left, right) > 1e-8 * span, y[dips + 1] - falls, np.inf)
+        if len(dips) and depths.min() < -1e-13 * scale:
+            k = depths.argmin()
+            dip, middle = dips[k], x[dips[k] + 1]
+            step = (x[dip] + middle) / 2 - slopes[dip] / (2 * bends[dip]) - middle
+            wide = right[k] if right[k] > left[k] else -left[k]
+            if abs(wide) > 10 * min(left[k], right[k]) or abs(step) < 1e-3 * abs(wide):
+                step = np.sign(wide) * np.sqrt(left[k] * right[k]) / 2
+            return float(middle + step)
+    heights = np.sqrt(y + 0.05 * scale)
+    easiest = ((heights[1:] + heights[:-1]) / gaps).argmin()
     return float(x[easiest] + gaps[easiest] / 2)

@@ -79,6 +79,8 @@ class Descent(Procedure):
         self.iterations = 0
         # The share of recent steps that fell far short of what the model promised.
         self.roughness = 0.0
+        # What the last few steps gained, the latest counting most.
+        self.recent_gain = math.inf
 
     @property
     def step_size(self) -> float:
@@ -90,7 +92,7 @@ class Descent(Procedure):
             super().tell(costs)
 
     def _learn(self, step: FloatArray, change: FloatArray, length: float) -> None:
-        """Update `root` from a step, the gradient's change over it, and the line search's length."""
+        """Update `root` from a step, the gradient's change over it, and the length taken."""
         raise NotImplementedError
 
     def _run(self) -> Steps[str]:
@@ -105,6 +107,7 @@ class Descent(Procedure):
             if not (np.abs(self._point) < 1e30 * (np.abs(self._box.start) + self._box.sigma)).all():
                 return Stop.DIVERGED
             gain = self._merit(values) - self._merit(self._values)
+            self.recent_gain = gain + (self.recent_gain * 0.3 if self.iterations else 0)
             tiny = gain < 1e-13 * abs(values[0]) or (np.abs(step) < 1e-11 * self._sizes()).all()
             if not length or tiny:
                 if self._doubt + 1 == len(_DOUBTS) or (self._doubt and self._settled):
@@ -113,8 +116,8 @@ class Descent(Procedure):
             yield from self._measure(along_model=self.learns and self._doubt < 2)
             if length and not tiny:
                 self.iterations += 1
-                if self.iterations > self._box.dimension * 1:
-                    self.roughness += ((length < 0.2) - self.roughness) * 0.2
+                if self.iterations > self._box.dimension:
+                    self.roughness += ((length < 0.1 * self._first_length) - self.roughness) / 5
                 self.last_step = step
                 self._learn(step, (self._gradients - gradients) @ np.append(1, multipliers), length)
 
@@ -134,13 +137,16 @@ class Descent(Procedure):
     def _sizes(self) -> FloatArray:
         """Return each variable's scale, which follows its size where it has no bounds."""
         box = self._box
-        return np.where(box.bounded, box.sigma, np.maximum(np.abs(self._point) / 2, 0.1 * box.sigma))
+        return np.where(
+            box.bounded, box.sigma, np.maximum(np.abs(self._point) / 2, 0.1 * box.sigma)
+        )
 
     def _start_model(self) -> Steps[None]:
         """Measure the first gradient, and take the same curvature in every scaled variable."""
         yield from self._measure(along_model=False)
         sizes = self._sizes()
-        slope = max(np.linalg.norm(self._gradients[:, 0] * sizes), 1e-100)
+        slope = max(math.hypot(*self._gradients[:, 0] * sizes), 1e-280)
+        # BFGS learns fastest from a model whose steps are far too long.
         boldness = 300 if self.learns and len(self._values) == 1 else 1
         self.root = np.diag(sizes * np.sqrt(boldness / slope))
 
@@ -155,7 +161,9 @@ class Descent(Procedure):
         free = math.ceil(2 * dimension / self._width) == math.ceil(dimension / self._width)
         central = free or self._doubt > 0 or self._noisy
         probes = self._probes(central, along_model)
-        found = yield from differences(self._point, self._values, probes, central, self._box.low, self._box.high)
+        found = yield from differences(
+            self._point, self._values, probes, central, self._box.low, self._box.high
+        )
         try:
             self._gradients = np.nan_to_num(found.gradients(), posinf=0, neginf=0)
         except np.linalg.LinAlgError:
@@ -168,7 +176,9 @@ class Descent(Procedure):
             return None
         given = np.array(self._true_gradient(self._point.copy()), float, ndmin=1)
         if given.shape != self._point.shape:
-            raise ValueError(f"gradient returned shape {given.shape} for {len(self._point)} variables.")
+            raise ValueError(
+                f"gradient returned shape {given.shape} for {len(self._point)} variables."
+            )
         return given if np.isfinite(given).all() else None
 
     def _probes(self, central: bool, along_model: bool) -> FloatArray:
@@ -177,8 +187,9 @@ class Descent(Procedure):
         They run along the model's own axes, so that steep directions do not blur flat ones.
         """
         box, point = self._box, self._point
+        widest = (box.high - box.low) / 4
         if self._noisy:
-            return np.diag(np.minimum(box.sigma / 2 / (1 + self.iterations) ** (1 / 3), (box.high - box.low) / 4))
+            return np.diag(np.minimum(box.sigma / 2 / (1 + self.iterations) ** (1 / 3), widest))
         error = _EPSILON * _DOUBTS[self._doubt]
         noise = error * (10 * abs(self._values[0]) + np.abs(self._gradients[:, 0] * point).sum())
         reach = math.sqrt(noise) * (100 if central else 2)
@@ -191,8 +202,8 @@ class Descent(Procedure):
             # NaN, from a model that has degenerated, fails this test too.
             if ((box.low <= point - span) & (point + span <= box.high)).all():
                 return probes
-        steps = np.maximum(sizes * 1e-1, np.abs(point)) * (error ** (1 / 3) if central else error**0.5)
-        return np.diag(np.minimum(steps, (box.high - box.low) / 4))
+        steps = np.maximum(sizes / 10, np.abs(point)) * error ** (1 / 3 if central else 1 / 2)
+        return np.diag(np.minimum(steps, widest))
 
     def _merit(self, values: FloatArray) -> float:
         return float(values[0] + self._penalties @ np.maximum(values[1:] + self._margins, 0))
@@ -205,8 +216,6 @@ class Descent(Procedure):
         levels = values[1:] + self._margins
         limit = 2 * sizes
         down, up = box.low - start, box.high - start
-        if 0:
-            down, up = np.maximum(down, -limit), np.minimum(up, limit)
         step, multipliers = model_step(self.root, self._gradients, levels, down, up)
         self._penalties = np.maximum(1.5 * multipliers, (self._penalties + 1.5 * multipliers) / 2)
         slopes = step @ self._gradients
@@ -226,9 +235,9 @@ class Descent(Procedure):
             return [self._merit(row) - self._merit(values) for row in rows]
 
         longest = 1 / np.abs(step / limit).max()
-        first = min(1.0, longest * 0.5)
+        first = self._first_length = min(1.0, longest / 2)
         if multipliers.any() and first == 1:
-            # A full step leaves a curved constraint. Bending the path back avoids the Maratos effect.
+            # A full step leaves a curved constraint (the Maratos effect), so bend the path back.
             if (yield from measure([1.0]))[0] < 0.1 * slope:
                 self._point, self._values = tried[1.0]
                 return 1.0, multipliers
@@ -236,6 +245,6 @@ class Descent(Procedure):
             if np.isfinite(missed).all():
                 arc = model_step(self.root, self._gradients, missed, down, up)[0] - step
                 arc *= np.abs(arc / sizes).max() < np.abs(step / sizes).max()
-        length = yield from line_search(measure, slope, first, longest * 1, self._width)
+        length = yield from line_search(measure, slope, first, longest, self._width)
         self._point, self._values = tried[length]
         return length, multipliers

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradless.arrays import FloatArray
+from gradless.arrays import BoolArray, FloatArray
 from gradless.core.search import Steps
 
 
@@ -39,8 +39,8 @@ def differences(
     central one then goes twice as far on the open side. One that fails is tried the other way.
     """
 
-    def inside(offsets: FloatArray) -> FloatArray:
-        return ((low <= point + offsets) & (point + offsets <= high)).all(axis=1)
+    def inside(offsets: FloatArray) -> BoolArray:
+        return np.asarray(((low <= point + offsets) & (point + offsets <= high)).all(axis=1))
 
     def rises(offsets: FloatArray) -> Steps[FloatArray]:
         found = yield np.clip(point + offsets, low, high)
@@ -62,4 +62,6 @@ def differences(
     near_slope, far_slope = found[:count], found[count:] / far
     second = 2 * (far_slope - near_slope) / (far - 1)
     one_sided = np.where(np.isnan(near_slope), far_slope, near_slope)
-    return Differences(probes, np.where(np.isnan(second), one_sided, near_slope - second / 2), second)
+    return Differences(
+        probes, np.where(np.isnan(second), one_sided, near_slope - second / 2), second
+    )

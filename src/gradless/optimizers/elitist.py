@@ -32,7 +32,9 @@ class Elitist(GaussianSearch):
         # Once there is a point to stand on, failures around it are only steps not taken.
         order = costs.argsort(kind="stable")
         self._update(costs, order)
-        return judge(self.gaussian.table, self._watch, min(sys.float_info.max, costs[order[0]]), self._cost)
+        return judge(
+            self.gaussian.table, self._watch, min(sys.float_info.max, costs[order[0]]), self._cost
+        )
 
     def _update(self, costs: FloatArray, order: IntArray) -> None:
         best = order[0]

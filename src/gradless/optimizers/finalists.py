@@ -24,6 +24,7 @@ class Estimate:
     count: int = 0
 
     @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
     def of(cls, point: FloatArray, values: FloatArray) -> "Estimate":
         rows = values.reshape(len(values), -1)
         rows = rows[np.isfinite(rows).all(axis=1)]
@@ -39,6 +40,9 @@ class Estimate:
 
 class Replicating(Procedure):
     """A procedure that can compare and estimate noisy points. `paired` shares random numbers."""
+
+    # How many standard errors a challenger must lead the favourite by.
+    _doubt = 0.0
 
     def __init__(self, start: FloatArray, rng: np.random.Generator, paired: bool) -> None:
         super().__init__(start)
@@ -57,7 +61,9 @@ class Replicating(Procedure):
         if len(points) < 2:
             return 0
         first = fresh_streams(self._rng)
-        rule = Selector(len(points), budget=budget, common_random_numbers=self._paired, first_stream=first)
+        rule = Selector(
+            len(points), budget=budget, common_random_numbers=self._paired, first_stream=first
+        )
         while rule.stop_reason is None:
             designs = rule.ask()
             self.streams = rule.streams
@@ -68,16 +74,15 @@ class Replicating(Procedure):
         lead, errors = rule.means[0] - rule.means[winner], rule.stderr[[0, winner]]
         return 0 if lead < self._doubt * math.hypot(*errors) else winner
 
-    # How many standard errors a challenger must lead by.
-    _doubt = 0.0
-
     def _feasible(self, points: FloatArray, budget: int) -> Steps[FloatArray]:
         """Return the points whose constraints surely hold on average, or else the nearest one."""
         points = points[:budget]
         each, rows = budget // len(points), []
         for point in points:
             values = yield from self._replicate(point, each)
-            rows.append(values.mean(axis=0) + np.append(0, 2 * values[:, 1:].std(axis=0) / math.sqrt(each)))
+            with np.errstate(over="ignore", invalid="ignore"):
+                margins = 2 * values[:, 1:].std(axis=0) / math.sqrt(each)
+                rows.append(values.mean(axis=0) + np.append(0, margins))
         safe = np.array(rows)
         nearest = Incumbent(points[0])
         nearest.offer(points, safe)

@@ -33,6 +33,8 @@ class GaussianSearch:
         Which variables are whole numbers.
     population : int, optional
         The points in a generation.
+    orthogonal : bool
+        Whether to draw a generation's directions at right angles, which covers them better.
     seed : int, optional
     """
 
@@ -51,6 +53,7 @@ class GaussianSearch:
         bounds: Bounds = None,
         integer: ArrayLike | None = None,
         population: int | None = None,
+        orthogonal: bool = False,
         seed: Seed = None,
     ) -> None:
         box = Box.read(x0, sigma, bounds, integer)
@@ -62,7 +65,7 @@ class GaussianSearch:
         self.gaussian = Gaussian(box, self.correlated)
         self.stop_reason: str | None = None
         self._rng = generator(seed)
-        self._normal = NormalNoise(self._rng, self._directions, self.dimension)
+        self._normal = NormalNoise(self._rng, self._directions, self.dimension, orthogonal)
         self._draws = np.empty((2, self.population, self.dimension))
         self._watch = new_watch(self.dimension, self.population)
         self._asked = 0

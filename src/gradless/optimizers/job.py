@@ -1,5 +1,6 @@
 """What a search made of searches needs to know about the problem."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -41,6 +42,10 @@ class Job:
     gradient: Callable[[FloatArray], ArrayLike] | None = None
     noisy: bool = False
     paired: bool = False
+
+    def filling(self, count: float) -> int:
+        """Round a population up, so that it keeps every worker busy."""
+        return self.width * math.ceil(count / self.width)
 
     @property
     def smooth(self) -> bool:

@@ -39,7 +39,7 @@ def launch(
     rival: float = math.inf,
     **options: Any,
 ) -> Search:
-    """Build a run from `start`, or from a random point. It may give up if it cannot reach `rival`."""
+    """Build a run from `start`, or a random point. It may give up if it cannot reach `rival`."""
     box, choices = job.space.box, job.space.choices
     start = box.random_point(rng) if start is None else start[: box.dimension]
     options |= box.options | {"seed": resolve_seed(rng)}

@@ -41,7 +41,8 @@ def _next_length(changes: dict[float, float], slope: float) -> float | None:
     index = lengths.index(best)
     if index == 0:
         near = lengths[1]
-        if len(lengths) > 2 and changes[near] * lengths[2] > 0.5 * changes[lengths[2]] * near > 0 and changes[near] < -slope * near * 30 and len(lengths) > 3:
+        rate = changes[near] / near
+        if len(lengths) > 3 and 0 < changes[lengths[2]] / lengths[2] / 2 < rate < -30 * slope:
             return None  # The cost rises in proportion to the step, so the slope was wrong.
         bend = (changes[near] - slope * near) / near**2
         return near * (0.2 if bend == math.inf else max(-slope / (2 * bend * near), 0.1))
@@ -57,7 +58,9 @@ def _next_length(changes: dict[float, float], slope: float) -> float | None:
         bend = (incoming - slope) / best
     else:
         earlier = lengths[index - 2]
-        bend = (incoming - (changes[before] - changes[earlier]) / (before - earlier)) / (best - earlier)
+        bend = (incoming - (changes[before] - changes[earlier]) / (before - earlier)) / (
+            best - earlier
+        )
     if not bend > 0:
         return 6 * best if after == math.inf else None
     vertex = (best + before) / 2 - incoming / (2 * bend)

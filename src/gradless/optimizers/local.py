@@ -1,12 +1,14 @@
 """The local phase of the portfolio: BFGS on the real variables, and moves on the discrete ones."""
 
+import copy
+import math
+
 import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.search import Incumbent, Procedure, Steps, Stop
-from gradless.core.space import Space
 from gradless.optimizers.bfgs import BFGS
-from gradless.optimizers.descent import Gradient
+from gradless.optimizers.job import Job
 
 # About 1e30 times the start.
 _FARTHEST = 72.0
@@ -18,7 +20,9 @@ class Warp:
     A calibration's valleys are straighter there, and a step is a ratio and not an amount.
     """
 
-    def __init__(self, start: FloatArray, sigma: FloatArray, low: FloatArray, high: FloatArray) -> None:
+    def __init__(
+        self, start: FloatArray, sigma: FloatArray, low: FloatArray, high: FloatArray
+    ) -> None:
         # Bounds that are far wider than a positive start say little about its size.
         dwarfed = (low >= 0) & (start > 0) & (start < sigma / 20)
         self._on = ~np.isfinite(high - low) | dwarfed
@@ -41,39 +45,50 @@ class Warp:
         """Return the derivative of `outward` where it gives `x`."""
         return np.where(self._on, np.hypot(x, self._knee), 1.0)
 
+    def scatter(
+        self, start: FloatArray, others: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
+        """Return `others`, with each warped variable a few times larger or smaller than `start`."""
+        moved = self.inward(start) + 3 * self.sigma * rng.standard_normal(len(start))
+        return np.where(self._on, self.outward(np.clip(moved, *self.bounds.T)), others)
+
 
 class Local(Procedure):
     """Descends from `start` to the nearest optimum."""
 
-    def __init__(
-        self, space: Space, start: FloatArray, width: int, gradient: Gradient | None, seed: int
-    ) -> None:
-        super().__init__(start)
-        box = space.box
-        self._width, self._gradient, self._seed = width, gradient, seed
+    def __init__(self, job: Job, start: Incumbent, seed: int) -> None:
+        super().__init__(start.point)
+        self.best = copy.copy(start)
+        box, self._whole = job.space.box, job.space.whole_box
+        self._width, self._gradient, self._seed = job.width, job.gradient, seed
         real = self._real = np.flatnonzero(~box.integer)
-        self._low = np.append(box.low, np.zeros(len(space.choices)))
-        self._high = np.append(box.high, space.choices - 1)
         self._integers = np.flatnonzero(box.integer)
-        self._choices = np.arange(box.dimension, len(start))
+        self._choices = np.arange(box.dimension, self._whole.dimension)
         self._strides = np.ceil(box.sigma[self._integers] / 2)
         self.warp = Warp(box.start[real], box.sigma[real], box.low[real], box.high[real])
         self.bfgs: BFGS | None = None
+
+    def start_elsewhere(self, rng: np.random.Generator) -> None:
+        """Start from a random point instead."""
+        point = self._whole.random_point(rng)
+        point[self._real] = self.warp.scatter(self.best.point[self._real], point[self._real], rng)
+        self.best = Incumbent(point)
 
     def learned_root(self) -> FloatArray | None:
         """Return a square root of the covariance that BFGS suggests, over the real variables."""
         if self.bfgs is None or self.bfgs.iterations < 2:
             return None
         root = self.bfgs.root / self.warp.sigma[:, None]
-        stride = np.linalg.norm(self.bfgs.last_step / self.warp.sigma)
-        root *= min(1 * max(stride, 1e-6), 1) / np.linalg.norm(root)
+        stride = math.hypot(*self.bfgs.last_step / self.warp.sigma)
+        root *= min(max(stride, 1e-6), 1) / np.linalg.norm(root)
         return root * (self.warp.sigma * self.warp.slope(self.best.point[self._real]))[:, None]
 
     def _run(self) -> Steps[str]:
         reason: str = Stop.CONVERGED
         if len(self._real) == len(self.best.point):
             return (yield from self._descend())
-        yield self.best.point[None]
+        if self.best.cost == np.inf:
+            yield self.best.point[None]
         yield from self._move_discrete()
         while True:
             if len(self._real):
@@ -97,7 +112,12 @@ class Local(Procedure):
         start = np.clip(warp.inward(origin[real]), *warp.bounds.T)
         gradient = chained if self._gradient else None
         bfgs = self.bfgs = self._current = BFGS(
-            start, warp.sigma, bounds=warp.bounds, gradient=gradient, width=self._width, seed=self._seed
+            start,
+            warp.sigma,
+            bounds=warp.bounds,
+            gradient=gradient,
+            width=self._width,
+            seed=self._seed,
         )
         bfgs.ask()
         if self.best.cost < np.inf:
@@ -113,15 +133,21 @@ class Local(Procedure):
         moved = False
         while True:
             before = self.best.point
-            moves = [(i, float(option)) for i in self._choices for option in range(int(self._high[i]) + 1)]
+            moves = [
+                (i, float(option))
+                for i in self._choices
+                for option in range(int(self._whole.high[i]) + 1)
+            ]
             for i, stride in zip(self._integers, self._strides, strict=True):
-                moves += [(i, min(max(before[i] + s, self._low[i]), self._high[i])) for s in (-stride, stride)]
+                moves += [
+                    (i, min(max(before[i] + s, self._whole.low[i]), self._whole.high[i]))
+                    for s in (-stride, stride)
+                ]
             moves = [(i, value) for i, value in moves if value != before[i]]
             points = np.tile(before, (len(moves), 1))
             for row, (i, value) in zip(points, moves, strict=True):
                 row[i] = value
-            standing = Incumbent(before)
-            standing.offer(before[None], np.array([self.best.values]))
+            standing = copy.copy(self.best)
             values = yield points
             # Each variable's best move, all at once, often beats any single one.
             together = before.copy()

@@ -15,8 +15,8 @@ class MPPI(GaussianSearch):
 
     Parameters
     ----------
-    temperature : "auto", float or a multiple of the costs' deviation
-        By default it is solved for a target effective sample size, so the costs' units do not matter.
+    temperature : "auto", float or Spread
+        By default it is solved for a target effective sample size, whatever the costs' units.
     shrink : float
         The factor on sigma once the mean only circles an optimum. 1 keeps the Gaussian fixed.
     x0, sigma, **options

@@ -73,7 +73,7 @@ class NestedPartitions(Replicating):
         if partition is None:
             if not box.bounded.all():
                 raise ValueError(
-                    f"nested_partitions needs finite bounds, but variable {box.bounded.argmin()} has none."
+                    f"nested_partitions needs finite bounds for x[{box.bounded.argmin()}]."
                 )
             choices = read_vector("unordered", unordered, box.dimension) != 0
             partition = Boxes(box.low, box.high, box.integer, choices)
@@ -101,14 +101,16 @@ class NestedPartitions(Replicating):
             points = self._candidates()
             if self._noisy:
                 order = np.argsort((yield points), kind="stable")
-                few = points[[0, *order[order > 0][: int(3)]]]
-                budget = int(16 + self._wins.total() * 0.5)
+                few = points[[0, *order[order > 0][:5]]]
+                budget = int(24 + self._wins.total() * 1)
                 winner = few[(yield from self._choose(few, budget))]
                 fresh = tuple(winner.tolist()) not in self._wins
             else:
                 if new := [row for row, point in enumerate(points) if point.tobytes() not in known]:
                     costs = np.fmin((yield points[new]), np.inf).tolist()
-                    known.update(zip((point.tobytes() for point in points[new]), costs, strict=True))
+                    known.update(
+                        zip((point.tobytes() for point in points[new]), costs, strict=True)
+                    )
                 winner = min(points, key=lambda point: known[point.tobytes()])
                 fresh = not np.array_equal(winner, self._leader)
             self._leader = winner
@@ -126,7 +128,7 @@ class NestedPartitions(Replicating):
             if (others := [sibling for sibling in siblings if sibling is not region])
         ]
         # The first round sees the whole space, and sets the course, so it gets more.
-        count = self._samples * (1 if self._wins else int(4))
+        count = self._samples * (1 if self._wins else 4)
         regions = parts * max(1, (2 * count // 3 if surrounding else count) // max(1, len(parts)))
         for _ in range(max(count - len(regions), count // 3) if surrounding else 0):
             # Every level is as likely, so the leader's neighbours are sampled most densely.
@@ -143,7 +145,7 @@ class NestedPartitions(Replicating):
         point = np.array(self._partition.sample(region, self._rng, near), float)
         if point.shape != box.start.shape or not ((box.low <= point) & (point <= box.high)).all():
             raise ValueError(
-                f"The partition sampled {point}, which is not {box.dimension} numbers within the bounds."
+                f"The partition sampled {point}, not {box.dimension} numbers within the bounds."
             )
         return point
 
@@ -157,7 +159,9 @@ class NestedPartitions(Replicating):
         if parts := self._path[-1][1]:
             holders = [part for part in parts if contains(part, self._leader)]
             if not holders:
-                raise ValueError(f"No part of region {self._path[-1][0]!r} contains its design {self._leader}.")
+                raise ValueError(
+                    f"No part of region {self._path[-1][0]!r} contains its design {self._leader}."
+                )
             self._descend(holders[0])
 
     def _descend(self, region: Any) -> None:

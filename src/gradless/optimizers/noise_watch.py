@@ -27,7 +27,9 @@ class NoiseWatch:
         if spent < 0.8 * self._budget:
             self.due = min(self.due, 0.8 * self._budget)
         rows = [best]
-        if spent > 1 and all(float(cost).is_integer() for cost in (best.cost, self._first[0], other.cost)):
+        if spent > 1 and all(
+            float(cost).is_integer() for cost in (best.cost, self._first[0], other.cost)
+        ):
             # Equal outcomes of a coin prove little.
             rows = [best, other, best] * int(np.clip(min(self._budget / 100, spent / 4), 1, 8))
         before = np.array([row.values for row in rows]).reshape(len(rows), -1)

@@ -1,6 +1,7 @@
 """The default method under noise. docs/noise.md explains it."""
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -14,20 +15,23 @@ from gradless.optimizers.sep_cmaes import SepCMAES
 from gradless.sampling.streams import generator
 
 _MOST_FOR_MATRICES = 200
+_MOST_FOR_REGRESSION = 100
 
 
 class NoisyAuto(Procedure):
-    """CMA-ES while the differences between points outweigh the noise, and then regression.
+    """CMA-ES for as long as its costs clearly fall, and then Newton steps on a regression.
 
-    Where regression does not apply (choices, constraints, very many variables), the population
-    doubles instead each time that noise takes over.
+    Where regression does not apply (choices, constraints, very many variables), CMA-ES goes on,
+    and doubles its population each time that noise has stalled it.
     """
 
     def __init__(self, job: Job) -> None:
         super().__init__(job.start)
         self._job, self._rng = job, generator(job.seed)
-        self._method = CMAES if len(job.start) <= _MOST_FOR_MATRICES else SepCMAES
-        self._current = launch(self._method, job, self._rng, job.start)
+        self._dimension = len(job.start)
+        self._method = CMAES if self._dimension <= _MOST_FOR_MATRICES else SepCMAES
+        self._population = job.filling(max(12, 4 + 3 * math.log(self._dimension)))
+        self._current = self._launch(job.start, 1)
         self.alternatives: list[FloatArray] = []
 
     @property
@@ -38,42 +42,74 @@ class NoisyAuto(Procedure):
     def _run(self) -> Steps[str]:
         job, search = self._job, self._current
         assert search is not None
-        population, start, shrink = job.width * math.ceil(search.population * 1 / job.width), job.start, 1.0
+        shrink = 1.0
         while True:
-            search = launch(self._method, job, self._rng, start, shrink, population=population)
-            yield from self._until_drowned(search)
-            if search.stop_reason is None and self._method is CMAES and isinstance(search, CMAES):
-                root = search.gaussian.sigma[:, None] * search.gaussian.factor * 1.5
-                surface = ResponseSurface(job.space.box, search.recommendation, root, self._rng, job.paired, job.width)
-                yield from self._follow(surface)
-            self.alternatives = [self.recommendation, *self.alternatives]
-            if search.stop_reason is None:
-                start, shrink = self.recommendation, min(1, 3 * shrink * self.step_size) or 1
+            if isinstance(search, CMAES) and self._dimension <= _MOST_FOR_REGRESSION:
+                if job.paired:
+                    centre = yield from self._while_drifting(search)
+                    self.alternatives.append(centre)
+                else:
+                    yield from self._while_falling(search, patience=1 + 2 // self._dimension)
+                    centre = search.recommendation
+                if search.stop_reason is None:
+                    root = (
+                        (1 if job.paired else 1.5)
+                        * search.gaussian.sigma[:, None]
+                        * search.gaussian.factor
+                    )
+                    yield from self._follow(
+                        ResponseSurface(
+                            job.space.box, centre, root, self._rng, job.paired, job.width
+                        )
+                    )
             else:
-                start, shrink = job.space.box.random_point(self._rng), 1.0
-            population = min(2 * population, max(population, int(job.budget or 0) // 40))
+                yield from self._while_falling(search, patience=4 + self._dimension)
+            self.alternatives = [self.recommendation, *self.alternatives[:2]]
+            if 80 * self._population < (job.budget or 0):
+                self._population *= 2
+            # A stall has usually shrunk the steps too far.
+            shrink = min(1, max(4 * shrink * np.nan_to_num(self.step_size, nan=1), 0.05))
+            search = self._launch(self.recommendation, shrink)
 
-    def _until_drowned(self, search: Search) -> Steps[None]:
-        """Follow `search`, now and then repeating two of its points, until noise is most of what it sees."""
+    def _launch(self, start: FloatArray, shrink: float) -> Search:
+        options = {"population": self._population, "orthogonal": self._method is CMAES}
+        return launch(self._method, self._job, self._rng, start, shrink, **options)
+
+    def _while_falling(self, search: Search, patience: int) -> Steps[None]:
+        """Follow `search` until a window of costs is no lower than `patience` windows before."""
         self._current = search
-        noise = 0.0
-        generation, wait = 0, 1
+        windows: deque[FloatArray] = deque(maxlen=patience + 1)
         while search.stop_reason is None:
-            points = search.ask()
-            values = yield points
-            search.tell(values)
-            costs = values.reshape(len(points), -1)[:, 0]
-            working = np.flatnonzero(np.abs(costs) < 1e150)
-            generation += 1
-            if len(working) < 4 or generation % wait:
-                continue
-            pair = working[:2]
-            gaps = (yield points[pair]).reshape(2, -1)[:, 0] - costs[pair]
-            # With common random numbers, only the difference between two points has to hold.
-            variance = (gaps[0] - gaps[1]) ** 2 / 4 if self._job.paired else gaps @ gaps / 4
-            total = costs[working].var()
-            if variance < math.inf:
-                noise += (min(variance / total, 2) - noise) * 0.25 if total else (1 - noise) * 0.1
-            wait = 1 if noise > 0.05 else 3
-            if noise > 0.4:
+            batches, end = [], self.evaluations + 2 * self._population + self._dimension
+            while self.evaluations < end:
+                search.tell(values := (yield search.ask()))
+                batches.append(values.reshape(len(values), -1)[:, 0])
+            windows.append(costs := np.fmin(np.concatenate(batches), np.inf))
+            if (
+                len(windows) > patience
+                and np.isfinite(costs).mean() > 0.5
+                and not _fell(windows[0], costs)
+            ):
                 return
+
+    def _while_drifting(self, search: Search) -> Steps[FloatArray]:
+        """Follow `search` for half of what is left, and return the average of its later means.
+
+        Common random numbers keep each generation's order true, so that CMA-ES still works, but its
+        mean wanders with each sample path's own optimum.
+        """
+        self._current, means = search, [search.recommendation]
+        end = self.evaluations + 0.7 * ((self._job.budget or 0) - self.evaluations)
+        while search.stop_reason is None and (self.evaluations < end or len(means) < 3):
+            search.tell((yield search.ask()))
+            means.append(search.recommendation)
+        self.alternatives = [means[-1]]
+        return self._job.space.box.clip(np.mean(means[-1 - len(means) // 3 :], axis=0))
+
+
+def _fell(before: FloatArray, after: FloatArray) -> bool:
+    """Say whether the later costs are clearly lower, by Mann and Whitney's test."""
+    ordered = np.sort(before)
+    below = np.searchsorted(ordered, after, "left") + np.searchsorted(ordered, after, "right")
+    error = math.sqrt((1 / len(before) + 1 / len(after)) / 12)
+    return bool(0.5 - below.mean() / (2 * len(before)) > 2 * error)

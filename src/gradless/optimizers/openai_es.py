@@ -24,7 +24,7 @@ class OpenAIES(GaussianSearch):
     Parameters
     ----------
     learning_rate : float, optional
-        Adam's step, as a multiple of sigma. By default it falls as the variables outnumber the pairs.
+        Adam's step, as a multiple of sigma. By default it falls as variables outnumber pairs.
     shrink : float
         The factor on sigma once the mean only circles an optimum. 1 keeps the Gaussian fixed.
     x0, sigma, **options

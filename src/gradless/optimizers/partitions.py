@@ -33,7 +33,9 @@ class Partition(Protocol):
 class Boxes:
     """Halves the variable that is widest, relative to its whole range."""
 
-    def __init__(self, low: FloatArray, high: FloatArray, whole: BoolArray, unordered: BoolArray) -> None:
+    def __init__(
+        self, low: FloatArray, high: FloatArray, whole: BoolArray, unordered: BoolArray
+    ) -> None:
         self.root = low, high
         self._whole, self._unordered, self._range = whole, unordered, high - low + whole
 
@@ -41,7 +43,7 @@ class Boxes:
         low, high = region
         widths = (high - low + self._whole) * (high > low) / self._range
         axis = int(widths.argmax())
-        if widths[axis] < 1e-9 and not self._whole[axis] or not widths[axis]:
+        if (widths[axis] < 1e-9 and not self._whole[axis]) or not widths[axis]:
             return []
         below, above = high.copy(), low.copy()
         below[axis] = above[axis] = (low[axis] + high[axis]) / 2
@@ -53,7 +55,9 @@ class Boxes:
     def contains(self, region: Corners, point: FloatArray) -> bool:
         return bool(((region[0] <= point) & (point <= region[1])).all())
 
-    def sample(self, region: Corners, rng: np.random.Generator, near: FloatArray | None) -> FloatArray:
+    def sample(
+        self, region: Corners, rng: np.random.Generator, near: FloatArray | None
+    ) -> FloatArray:
         low, high = region
         point = low + (high - low + self._whole) * rng.random(len(low))
         point = np.where(self._whole, np.floor(point), point)
@@ -97,7 +101,9 @@ class Permutations(_Prefixes):
     def _options(self, prefix: Prefix) -> list[int]:
         return sorted(set(range(self._size)) - set(prefix))
 
-    def sample(self, region: Prefix, rng: np.random.Generator, near: FloatArray | None) -> list[int]:
+    def sample(
+        self, region: Prefix, rng: np.random.Generator, near: FloatArray | None
+    ) -> list[int]:
         if near is None:
             return [*region, *rng.permutation(self._options(region)).tolist()]
         rest = [item for item in near.astype(int).tolist() if item not in region]
@@ -141,7 +147,9 @@ class FixedSums(_Prefixes):
         most = total - sum(prefix[first:]) - after * self._least
         return range(self._least if after else most, most + 1)
 
-    def sample(self, region: Prefix, rng: np.random.Generator, near: FloatArray | None) -> list[int]:
+    def sample(
+        self, region: Prefix, rng: np.random.Generator, near: FloatArray | None
+    ) -> list[int]:
         design = list(region)
         while len(design) < len(self._groups):
             first, end, total = self._groups[len(design)]

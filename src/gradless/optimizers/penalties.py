@@ -31,7 +31,9 @@ class Penalized(Procedure):
             self.streams = getattr(self._search, "streams", None)
             values = yield points
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                self._search.tell(_feasible_first(values) if self._elitist else self._adaptive(values))
+                self._search.tell(
+                    _feasible_first(values) if self._elitist else self._adaptive(values)
+                )
         return self._search.stop_reason
 
     def _adaptive(self, values: FloatArray) -> ArrayLike:
@@ -50,7 +52,9 @@ class Penalized(Procedure):
 
     def _lagrangian(self, values: FloatArray) -> FloatArray:
         levels = np.maximum(values[..., 1:], -self._multipliers / self._penalties)
-        return values[..., 0] + (levels * (self._multipliers + self._penalties * levels / 2)).sum(-1)
+        return values[..., 0] + (levels * (self._multipliers + self._penalties * levels / 2)).sum(
+            -1
+        )
 
     def _adapt(self, centre: FloatArray, previous: FloatArray, spreads: FloatArray) -> None:
         dimension, levels = len(self.best.point), centre[1:]

@@ -50,7 +50,7 @@ def regress(z: FloatArray, values: FloatArray, weights: FloatArray, groups: IntA
     kinds = np.repeat([0, 1, 2, 3], [1, d, size - d - 1, d])
     ridges = np.array([1e-6, 1e-2, 1e-2, 1e-1])
     freedom = weights.sum() - totals @ (1 / np.bincount(groups))
-    for _ in range(int(6)):
+    for _ in range(6):
         inverse = np.linalg.inv(gram + np.diag(ridges[kinds]))
         coefficients = inverse @ moments
         # How many coefficients of each kind the data have determined.
@@ -58,10 +58,27 @@ def regress(z: FloatArray, values: FloatArray, weights: FloatArray, groups: IntA
         residuals = terms[-1] - coefficients @ terms[:-1]
         misfit = residuals @ residuals / max(freedom - determined.sum(), 1)
         spreads = np.bincount(kinds, coefficients**2) + 1e-300
-        ridges[1:] = np.clip(misfit * determined / spreads, 1e-9 * count, np.array([1, 0.3, 10, 10]) * count)[1:]
+        ridges[1:] = np.clip(
+            misfit * determined / spreads, 1e-9 * count, np.array([1, 0.3, 10, 1]) * count
+        )[1:]
 
+    # The F statistic of the cubic terms: near 1 where they are only noise.
+    lopsided = kinds == 3
+    free = np.linalg.inv(gram + np.diag(np.where(lopsided, 1e-9 * count, ridges[kinds])))
+    estimates = free[lopsided] @ moments
+    evidence = (
+        estimates @ np.linalg.solve(free[np.ix_(lopsided, lopsided)], estimates) / (d * misfit)
+    )
     hessian = np.empty((d, d))
     fill_hessian(coefficients[:size], hessian)
     hessian += np.eye(d) * 2 * coefficients[0] / d
-    doubt = np.sqrt(misfit * (inverse.diagonal()[kinds == 2].mean() * 1 * d + 4 * inverse[0, 0] / d**2))
-    return Fit(unit * coefficients[1 : d + 1], unit * hessian, unit * doubt, unit**2 * misfit, float(determined[3] / d))
+    doubt = np.sqrt(
+        misfit * (inverse.diagonal()[kinds == 2].mean() * 1 * d + 4 * inverse[0, 0] / d**2)
+    )
+    return Fit(
+        unit * coefficients[1 : d + 1],
+        unit * hessian,
+        unit * doubt,
+        unit**2 * misfit,
+        float(evidence),
+    )

@@ -23,11 +23,19 @@ class ResponseSurface(Procedure):
     """
 
     def __init__(
-        self, box: Box, centre: FloatArray, root: FloatArray, rng: np.random.Generator, paired: bool, width: int
+        self,
+        box: Box,
+        centre: FloatArray,
+        root: FloatArray,
+        rng: np.random.Generator,
+        paired: bool,
+        width: int,
     ) -> None:
         super().__init__(centre)
         self._box, self._rng, self._paired, self._width = box, rng, paired, width
         self.centre, self._root = centre, root
+        # The latest centre that was no worse than the one before it.
+        self._trusted, self._trusted_costs = centre, np.empty(0)
         # Rows of a point, its value and its group.
         self._data = np.empty((0, box.dimension + 2))
         self._noise_squares = self._noise_count = 0.0
@@ -41,60 +49,72 @@ class ResponseSurface(Procedure):
         return float(np.mean(np.linalg.norm(self._root, axis=1) / self._box.sigma))
 
     def _run(self) -> Steps[str]:
-        last_good = self.centre
         while 1e-14 < self.step_size < 1e14:
             self._confine()
-            failed = yield from self._sample()
-            if failed > 0.5:
-                self.centre = last_good
-            else:
-                last_good = self.centre
-                with np.errstate(all="ignore"):
-                    self._update(may_grow=failed < 0.05)
-            if failed > 0.2:
-                self._root = 0.7 * self._root
+            failed, rise = yield from self._sample()
+            with np.errstate(all="ignore"):
+                if failed > 0.5 or rise > 5:
+                    # The last step was a mistake, so the model was trusted too far.
+                    self.centre, self._root = self._trusted, 0.6 * self._root
+                    continue
+                if rise < 1:
+                    self._trusted, self._trusted_costs = self.centre, self._centre_costs
+                self._update(most_growth=2 if failed < 0.05 else 1 - failed)
         return Stop.CONVERGED
 
     def _confine(self) -> None:
         """Keep each deviation within its range, and wide enough to change an integer."""
-        box, std = self._box, np.linalg.norm(self._root, axis=1)
-        allowed = np.maximum(np.minimum(std, (box.high - box.low) * 0.3), 0.5 * box.integer)
-        self._root = self._root * (allowed / std)[:, None]
+        box = self._box
+        axes, lengths, _ = np.linalg.svd(self._root / box.sigma[:, None])
+        # The longest axes are cut, and the others left as they are.
+        ranges = np.linalg.norm(axes * (box.sigma / (box.high - box.low))[:, None], axis=0)
+        lengths = np.maximum(lengths / np.maximum(1, lengths * ranges / 0.25), 1e-7 * lengths[0])
+        root = box.sigma[:, None] * axes * lengths
+        self._root = root * np.maximum(1, 0.5 * box.integer / np.linalg.norm(root, axis=1))[:, None]
 
-    def _sample(self) -> Steps[float]:
-        """Evaluate mirrored pairs, measure the noise, and return the share that failed."""
+    def _sample(self) -> Steps[tuple[float, float]]:
+        """Evaluate mirrored pairs at two distances, and measure the noise.
+
+        Returns the share that failed, and by how many standard errors the centre is worse than
+        the trusted one.
+        """
         d, rng = self._box.dimension, self._rng
-        pairs = max(int(1.5 * d + 4), int(self.evaluations * 0.04), self._width)
+        pairs = max(int(1.5 * d + 4), int(self.evaluations * 0.015), self._width)
         noise = orthogonalize(rng.standard_normal((pairs, d)))
-        noise *= math.sqrt(d) / np.linalg.norm(noise, axis=1, keepdims=True)
-        offsets = (noise * rng.uniform(0.5, 1.2, (pairs, 1))) @ self._root.T
-        repeats = max(2, int(pairs * 0.25))
+        radii = np.resize([1.1, 0.4], pairs) * rng.uniform(0.85, 1.15, pairs) * math.sqrt(d)
+        offsets = (noise * (radii / np.linalg.norm(noise, axis=1))[:, None]) @ self._root.T
+        repeats = max(3, pairs // 4 + 1)
         if self._paired:
-            # Each pair shares its random numbers with the centre, and some pairs run twice.
+            # Each pair shares its random numbers with the centre. Some pairs run twice, and the
+            # second time the trusted centre joins them.
             offsets = np.concatenate([offsets, offsets[:repeats]])
+            groups = np.append(np.arange(len(offsets)).repeat(3), pairs + np.arange(repeats))
             offsets = np.stack([offsets, -offsets, 0 * offsets], axis=1).reshape(-1, d)
-            groups = np.arange(len(offsets)) // 3
+            offsets = np.concatenate([offsets, np.tile(self._trusted - self.centre, (repeats, 1))])
             self.streams = (groups + fresh_streams(rng)).tolist()
             groups += self.evaluations
         else:
-            offsets = np.concatenate([offsets, -offsets, np.zeros((repeats + 1, d))])
+            offsets = np.concatenate([offsets, -offsets, np.zeros((repeats, d))])
             groups = np.zeros(len(offsets), np.int64)
         points = self._box.clip(self.centre + offsets)
         values = yield points
         works = np.abs(values) < 1e150
         values = np.where(works, values, np.nan)
+        self._data = np.concatenate([self._data, np.column_stack([points, values, groups])[works]])[
+            -_MOST_REMEMBERED:
+        ]
 
+        self._centre_costs = values[-repeats:]
         if self._paired:
-            triples = values.reshape(-1, 3)
+            triples = values[:-repeats].reshape(-1, 3)
             gaps = (triples[:repeats] - triples[-repeats:]) / math.sqrt(2)
+            rise = _t_statistic(triples[-repeats:, 2] - values[-repeats:], np.zeros(1))
         else:
-            gaps = values[None, -repeats - 1 :]
+            gaps = values[None, -repeats:]
+            rise = _t_statistic(self._centre_costs, self._trusted_costs)
         gaps = gaps[~np.isnan(gaps).any(axis=1)]
-        self._noise_squares = 0.6 * self._noise_squares + gaps.var(axis=1).sum() * gaps.shape[1]
-        self._noise_count = 0.6 * self._noise_count + gaps.size - len(gaps)
-        rows = np.column_stack([points, values, groups])[works]
-        self._data = np.concatenate([self._data, rows])[-_MOST_REMEMBERED:]
-        return float(1 - works.mean())
+        self._scatter = gaps.var(axis=1).sum() * gaps.shape[1], gaps.size - len(gaps)
+        return float(1 - works.mean()), rise if (self.centre != self._trusted).any() else 0.0
 
     def _nearby(self) -> tuple[FloatArray, FloatArray, FloatArray, IntArray]:
         z = np.linalg.solve(self._root, (self._data[:, :-2] - self.centre).T).T
@@ -103,7 +123,7 @@ class ResponseSurface(Procedure):
         groups = np.unique(self._data[near, -1], return_inverse=True)[1]
         return z[near], self._data[near, -2], weights[near], groups
 
-    def _update(self, may_grow: bool) -> None:
+    def _update(self, most_growth: float) -> None:
         box, d = self._box, self._box.dimension
         try:
             fit = regress(*self._nearby())
@@ -113,24 +133,42 @@ class ResponseSurface(Procedure):
             return
         slopes = np.abs(fit.gradient @ axes)
         # No step leaves the sampled region by much, and none trusts a curvature that may be noise.
-        least = np.maximum(1 * fit.doubt, 1e-300)
-        curvatures = np.maximum(np.abs(curvatures), least)
-        damped = np.maximum(curvatures, slopes / (1.5 * math.sqrt(d)))
+        least = np.maximum(0.3 * fit.doubt, 1e-300)
+        curvatures = np.abs(curvatures)
+        damped = np.maximum(np.maximum(curvatures, least), slopes / (1.5 * math.sqrt(d)))
         damped += max(0, np.linalg.norm(slopes / damped) / (1.5 * math.sqrt(d)) - 1) * damped.min()
         root = self._root @ (axes / np.sqrt(damped))
-        gradient = np.linalg.solve(self._root.T, fit.gradient)
-        step, _ = model_step(root, gradient[:, None], np.empty(0), box.low - self.centre, box.high - self.centre)
+        gradient = np.linalg.solve(self._root.T, fit.gradient).astype(float)
+        step, _ = model_step(
+            root, gradient[:, None], np.empty(0), box.low - self.centre, box.high - self.centre
+        )
         if not np.isfinite(step).all():
             return
         self.centre = self.centre + step
+        stride = np.linalg.norm(np.linalg.solve(self._root, step)) / math.sqrt(d)
 
-        logs = np.log(curvatures + 0.3 * slopes)
-        stretch = np.exp(np.clip(0.25 * (logs.mean() - logs), -0.5, 0.5))
-        self._root = self._root @ (axes * stretch) * min(self._growth(fit), 9 if may_grow else 1)
+        logs = np.log(np.maximum(curvatures, 1 * least) + 0.1 * slopes)
+        stretch = np.exp(np.clip(0.5 * (logs.mean() - logs), -0.7, 0.7))
+        self._root = self._root @ (axes * stretch) * min(self._growth(fit, stride), most_growth)
 
-    def _growth(self, fit: Fit) -> float:
-        if not self._noise_count or not fit.misfit:
+    def _growth(self, fit: Fit, stride: float = 0) -> float:
+        if not fit.misfit:
             return 1.3
-        noise = self._noise_squares / self._noise_count
-        excess = math.log(fit.misfit / noise / 1.5) if noise else math.inf
-        return math.exp(np.clip(-0.25 * excess, -0.7, 0.3))
+        # Pooled as a share of the misfit, as both may be falling fast.
+        squares, count = self._scatter
+        self._noise_squares = 0.4 * self._noise_squares + min(squares / fit.misfit, 3 * count)
+        self._noise_count = 0.4 * self._noise_count + count
+        share = max(self._noise_squares, 1e-9) / max(self._noise_count, 1)
+        excess = max(-math.log(share * 2.3), 0.25 * math.log(max(0.01, fit.cubic) / 1.4))
+        growth = math.exp(np.clip(-0.5 * excess, -0.7, 0.5))
+        # While the centre is still travelling, the region stays as large as its steps.
+        return max(growth, min(1 * stride, 1.2))
+
+
+def _t_statistic(new: FloatArray, old: FloatArray) -> float:
+    """Return how far the mean of `new` is above that of `old`, which is exact if single."""
+    new, old = new[~np.isnan(new)], old[~np.isnan(old)]
+    if len(new) < 2 or not len(old):
+        return 0.0 if len(new) else math.inf
+    variance = new.var(ddof=1) / len(new) + (old.var(ddof=1) / len(old) if len(old) > 1 else 0)
+    return float(new.mean() - old.mean()) / max(math.sqrt(variance), 1e-150)

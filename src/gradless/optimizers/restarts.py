@@ -18,14 +18,16 @@ from gradless.optimizers.launch import Method, launch, method_class
 from gradless.optimizers.local import Local
 from gradless.sampling.streams import Seed, generator, resolve_seed
 
-_MOST_DOUBLINGS = 9
+Regime = Callable[[], Steps[Any]]
+
+_GROWTH, _MOST_GROWTH = 3, 729
 
 
 class Runs(Procedure):
     """Runs a method from the start and, given a budget, again and again from random points.
 
     Methods that search more globally with larger populations follow BIPOP (Hansen, 2009): runs
-    with doubling populations share the evaluations with small, local runs.
+    with growing populations share the evaluations with small, local runs.
     """
 
     def __init__(self, method: Method, job: Job) -> None:
@@ -34,65 +36,77 @@ class Runs(Procedure):
         # Built now, so that wrong options are refused before any evaluation.
         self._first = launch(method, job, self._rng, job.start)
         self._population = self._first.population
+        self._growth, self._last_large = 1, 0
         self._ends: list[FloatArray] = []
-        self._doublings = 0
-        self._last_large = 0
+        self._latest = math.inf, math.inf
+        self._polishes = job.gradient is not None and not (
+            job.noisy or isinstance(self._first, Descent)
+        )
         self._polished = Incumbent(job.start)
-        self._polishes = job.gradient is not None and not (job.noisy or isinstance(self._first, Descent))
-        reserve = min(0.1 * (job.budget or 0), 40 * (len(job.start) + 1))
-        self._last_polish = job.budget - reserve if job.budget else math.inf
+        budget = job.budget or sys.maxsize
+        self._last_polish = budget - min(budget // 10, 40 * (len(job.start) + 1))
 
     @property
     def recommendation(self) -> FloatArray:
         # Under noise the best value is only the luckiest.
-        return (self._current or self._first).recommendation if self._job.noisy else self.best.point.copy()
+        if self._job.noisy:
+            return (self._current or self._first).recommendation
+        return self.best.point.copy()
 
     @property
     def alternatives(self) -> list[FloatArray]:
-        """Where earlier runs ended, and what else the current one suggests."""
+        """What else the current run suggests, and where earlier ones ended."""
         return [*getattr(self._current, "alternatives", [])[:3], *self._ends[::-1]]
 
     def _run(self) -> Steps[str]:
         reason = yield from self._opening()
         if self._job.budget is None:
             return reason
-        self._last_large = self.evaluations
-        regimes = self._regimes()
-        spent = dict.fromkeys(regimes, 0.0)
+        shares = self._regimes()
+        spent = dict.fromkeys(shares, 0.0)
+        results: list[tuple[tuple[float, float], Regime | None]] = [(self._latest, None)]
         while True:
             regime, before = min(spent, key=spent.__getitem__), self.evaluations
             yield from regime()
-            spent[regime] += (self.evaluations - before) / regimes[regime]
+            results = [*results[-200:], (self._latest, regime)]
+            # A kind of run that has never come near the better results of the others gets little.
+            own = min(result for result, kind in results if kind == regime)
+            others = sorted(result for result, kind in results if kind != regime) or [own]
+            poor = own > others[int(0.3 * len(others))] and regime != self._large_run
+            spent[regime] += (self.evaluations - before) / (shares[regime] * (0.15 if poor else 1))
 
     def _opening(self) -> Steps[str]:
         # A partition of the user's own may not hold the start.
-        if not isinstance(self._first, Descent) and "partition" not in getattr(self._method, "keywords", ()):
+        own_partition = "partition" in getattr(self._method, "keywords", ())
+        if not (own_partition or isinstance(self._first, Descent)):
             yield self._job.start[None]
         return (yield from self._attempt(self._first))
 
-    def _regimes(self) -> dict[Callable[[], Steps[Any]], float]:
+    def _regimes(self) -> dict[Regime, float]:
         """Return the ways to restart, each with its share of the evaluations."""
-        if getattr(method_class(self._method), "restarts_grow", False):
-            if self._job.noisy:
-                return {self._large_run: 1}
-            return {self._large_run: 1, self._small_run: 1}
-        return {lambda: self._attempt(self._launch()): 1}
+        if not getattr(method_class(self._method), "restarts_grow", False):
+            return {lambda: self._attempt(self._launch()): 1}
+        return {self._large_run: 1} if self._job.noisy else {self._large_run: 1, self._small_run: 1}
 
     def _large_run(self) -> Steps[None]:
-        self._doublings, before = min(self._doublings + 1, _MOST_DOUBLINGS), self.evaluations
-        population = int(self._population * 2 ** self._doublings)
-        yield from self._attempt(self._launch(population=population, shrink=1))
+        self._growth, before = min(_GROWTH * self._growth, _MOST_GROWTH), self.evaluations
+        population = self._population * self._growth
+        # The last run is as large as can still converge within the budget.
+        affordable = ((self._job.budget or 0) - before) // (10 * (len(self.best.point) + 3))
+        if affordable < 2.5 * population:
+            population = max(affordable, self._population)
+        yield from self._attempt(self._launch(population=_even(population), shrink=0.6))
         self._last_large = self.evaluations - before
 
     def _small_run(self) -> Steps[str]:
         size, reach = self._rng.random(2)
-        population = 2 * math.ceil(self._population * 2 ** ((self._doublings - 1) * size**2) / 2)
-        start = self.best.point if self._rng.random() < 0 else None
-        search = self._launch(start=start, shrink=10 ** (-2 * reach), population=population)
-        return (yield from self._attempt(search, limit=self._last_large * 0.5))
+        population = _even(self._population * max(1, self._growth / 4) ** size**2)
+        search = self._launch(shrink=10 ** (-2 * reach), population=population)
+        return self._attempt(search, limit=max(1, self._last_large / 2))
 
     def _launch(self, **options: Any) -> Search:
-        return launch(self._method, self._job, self._rng, rival=self.best.cost, **options)
+        options.setdefault("rival", self.best.cost)
+        return launch(self._method, self._job, self._rng, **options)
 
     def _attempt(self, search: Search, limit: float = math.inf) -> Steps[str]:
         """Follow one run, then polish what it found. The budget's end does not skip the polish."""
@@ -101,22 +115,31 @@ class Runs(Procedure):
             yield from self._follow(search, self._last_polish - self.evaluations)
             yield from self._polish()
         reason = yield from self._follow(search, end - self.evaluations)
+        self._note(search)
         if self._job.noisy:
             self._ends = [*self._ends[-3:], search.recommendation]
         if self._polishes:
             yield from self._polish()
         return reason
 
+    def _note(self, search: Search) -> None:
+        best = getattr(search, "best", self.best)
+        self._latest = best.violation, best.cost
+
     def _polish(self) -> Steps[None]:
         if self.best.beats(self._polished, margin=1e-12):
-            yield from self._follow(self._local(self.best), limit=40 * (len(self.best.point) + 1))
+            yield from self._descend(self._local(self.best))
             self._polished = copy.copy(self.best)
 
+    def _descend(self, local: Local) -> Steps[None]:
+        yield from self._follow(local, limit=100 * (len(self.best.point) + 1))
+
     def _local(self, start: Incumbent) -> Local:
-        job = self._job
-        local = Local(job.space, start.point, job.width, job.gradient, resolve_seed(self._rng))
-        local.best = copy.copy(start)
-        return local
+        return Local(self._job, start, resolve_seed(self._rng))
+
+
+def _even(number: float) -> int:
+    return 2 * math.ceil(number / 2)
 
 
 class Restarts(Runs):

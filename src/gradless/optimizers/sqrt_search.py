@@ -12,7 +12,6 @@ from gradless.core.errors import one_of
 from gradless.core.gaussian import NOISE
 from gradless.core.weights import by_rank, effective_sample_size, log_rank_weights
 from gradless.optimizers.gaussian_search import GaussianSearch
-from gradless.sampling.noise import orthogonalize
 
 _MOST_CONDITION = 1e14
 # Curvatures within one generation are trusted up to this ratio.
@@ -59,7 +58,7 @@ class SqrtSearch(GaussianSearch):
         **options: Any,
     ) -> None:
         population = population | 1 if isinstance(population, int) else population
-        super().__init__(x0, sigma, population=population, **options)
+        super().__init__(x0, sigma, population=population, orthogonal=True, **options)
         self._symmetric = one_of("factor", factor, ("cholesky", "symmetric")) == "symmetric"
         self._adaptive = preconditioner is None
         if isinstance(preconditioner, str):
@@ -84,7 +83,7 @@ class SqrtSearch(GaussianSearch):
         return self.population // 2
 
     def _draw(self) -> FloatArray:
-        noise = orthogonalize(super()._draw())
+        noise = super()._draw()
         return np.concatenate([noise, -noise, np.zeros((1, self.dimension))])
 
     def _update(self, costs: FloatArray, order: IntArray) -> None:
@@ -96,7 +95,10 @@ class SqrtSearch(GaussianSearch):
         self.gaussian.mean[:] += self._mean_step(weights)
         self._path *= 1 - self._path_rate
         self._path += self._path_gain * (weights @ self._draws[NOISE])
-        excess = np.linalg.norm(self._path) / math.sqrt(self.dimension - 0.5 + 1 / (8 * self.dimension)) - 1
+        excess = (
+            np.linalg.norm(self._path) / math.sqrt(self.dimension - 0.5 + 1 / (8 * self.dimension))
+            - 1
+        )
         self.gaussian.sigma[:] *= math.exp(min(1, self._path_rate / (1 + self._path_rate) * excess))
         if self._adaptive:
             self._learn_curvature(costs)
@@ -129,5 +131,5 @@ class SqrtSearch(GaussianSearch):
         if self._symmetric:
             self.gaussian.set_factor(root @ axes.T)
         else:
-            upper = np.linalg.qr(root.T, mode="r")
+            upper = np.linalg.qr(root.T).R
             self.gaussian.set_factor(upper.T * np.sign(upper.diagonal()))

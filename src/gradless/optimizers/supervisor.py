@@ -1,4 +1,4 @@
-"""The search behind `minimize`: it watches for noise and the target, and ends a noisy run honestly."""
+"""The search behind `minimize`: it watches for noise and the target, and estimates under noise."""
 
 import dataclasses
 import math
@@ -17,6 +17,8 @@ from gradless.sampling.streams import generator
 NOISY_BUDGET_PER_VARIABLE = 1_000
 # With fewer evaluations than this, none is spent on a repeat.
 _LEAST_BUDGET_TO_WATCH = 4
+# The replications that test a noisy point against the target.
+_TEST = 30
 
 
 class Supervisor(Replicating):
@@ -36,8 +38,6 @@ class Supervisor(Replicating):
         Under noise, the answer so far.
     """
 
-    _doubt = 2.0
-
     def __init__(
         self,
         build: Callable[[Job], Search],
@@ -48,6 +48,8 @@ class Supervisor(Replicating):
     ) -> None:
         super().__init__(job.start, generator(job.seed + 1), job.paired)
         self._build, self._job, self._time_used = build, job, time_used
+        # Finalists differ by little, so only paired comparisons may overrule the search lightly.
+        self._doubt = 0.0 if job.paired else 2.0
         self._watching = watch and (job.budget or math.inf) >= _LEAST_BUDGET_TO_WATCH
         self._target = -math.inf if target is None else target
         self._budget = job.budget or NOISY_BUDGET_PER_VARIABLE * len(job.start)
@@ -76,7 +78,9 @@ class Supervisor(Replicating):
                 # Declared free of noise, a function of `rng` must always get the same numbers.
                 self.streams = [0] * len(points)
             search.tell(values := (yield points))
-            reason = Limit.TARGET if best.cost <= target and not best.violation else search.stop_reason
+            reason = (
+                Limit.TARGET if best.cost <= target and not best.violation else search.stop_reason
+            )
             if self._watching and (reason or self.evaluations >= watch.due):
                 other = Incumbent(best.point)
                 other = other if other.offer(points[-1:], values[-1:]) else best
@@ -87,25 +91,27 @@ class Supervisor(Replicating):
 
     def _shares(self) -> tuple[int, int]:
         """Return the evaluations kept for choosing among finalists, and for the final estimate."""
-        budget = self._budget
-        choosing = min(max(24, budget * (0.03 if self._job.smooth else 0.12)), budget / 6)
-        return int(choosing), math.ceil(min(max(30, budget * 0.04), budget / 4))
+        budget, job = self._budget, self._job
+        # Finalists of a smooth problem are close together, and only paired runs tell them apart.
+        share = (0.06 if job.paired else 0.03) if job.smooth else 0.12
+        choosing = min(max(24, share * budget), budget / 6)
+        estimating = min(max(30, 0.04 * budget), budget / 4)
+        return int(choosing), math.ceil(estimating)
 
     def _noisy_search(self) -> Search:
         left = self._budget - self.evaluations - sum(self._shares())
         return self._build(dataclasses.replace(self._job, budget=max(1, left)))
 
     def _with_noise(self) -> Steps[str]:
-        search, (choosing, estimating) = self._search, self._shares()
-        end = self._budget - choosing - estimating
+        search, end = self._search, self._budget - sum(self._shares())
         # What the search recommended from time to time, each with the costs that it was seeing.
         trail: list[Estimate] = []
         recent: list[FloatArray] = []
         next_mark = next_test = 0.0
-        while search.stop_reason is None and self.evaluations < end and self._time_used() < 0.85:
+        while search.stop_reason is None and self.evaluations < end and not self._hurried():
             points = search.ask()
             self.streams = getattr(search, "streams", None)
-            values = yield points[: int(end - self.evaluations)]
+            values = yield points[: end - self.evaluations]
             self.streams = None
             if len(values) == len(points):
                 search.tell(values)
@@ -116,42 +122,57 @@ class Supervisor(Replicating):
             seen = Estimate.of(search.recommendation, np.concatenate(recent))
             self.estimate, recent = dataclasses.replace(seen, stderr=math.nan, count=0), []
             trail.append(self.estimate)
-            if self._target > -math.inf and self.best.cost <= self._target and next_test < self.evaluations < end - 30:
-                next_test = 1.3 * self.evaluations + 60
-                if self._meets_target(Estimate.of(seen.point, (yield from self._replicate(seen.point, 30))), 3):
-                    # The test that passed is itself a little lucky, so it is not the estimate.
-                    yield from self._conclude(seen.point, min(estimating, 100))
-                    if self._meets_target(self.estimate, 0):
-                        return Limit.TARGET
+            if self.best.cost <= self._target and next_test < self.evaluations < end - _TEST:
+                next_test = 1.3 * self.evaluations + 2 * _TEST
+                if (yield from self._reaches_target(seen.point)):
+                    return Limit.TARGET
+        return (yield from self._end_noisy_run(self._finalists(trail)))
 
-        hurried = self._time_used() >= 0.85
-        left = min(self._budget - self.evaluations, self.evaluations / 8 + 2 if hurried else math.inf)
-        if search.stop_reason is not None:
-            choosing = max(choosing, int(left - estimating))
-        finalists, before = self._finalists(trail), self.evaluations
-        choosing = int(min(choosing, left - min(estimating, left / 2)))
-        if self._job.constrained and choosing >= 2:
-            finalists = yield from self._feasible(finalists, choosing // 2)
-        winner = yield from self._choose(finalists, choosing - (self.evaluations - before))
-        yield from self._conclude(finalists[winner], max(1, int(left) - (self.evaluations - before)))
-        if self._meets_target(self.estimate, 1.645):
+    def _hurried(self) -> bool:
+        return self._time_used() >= 0.85
+
+    def _reaches_target(self, point: FloatArray) -> Steps[bool]:
+        test = Estimate.of(point, (yield from self._replicate(point, _TEST)))
+        if not self._meets_target(test, errors=3):
+            return False
+        # A test that passed is itself a little lucky, so it is not the estimate.
+        yield from self._conclude(point, min(self._shares()[1], 100))
+        return self._meets_target(self.estimate, errors=0)
+
+    def _end_noisy_run(self, finalists: FloatArray) -> Steps[str]:
+        """Spend what is left on choosing among the finalists, and then on estimating the winner."""
+        hurried, (choosing, estimating) = self._hurried(), self._shares()
+        end = min(self._budget, self.evaluations * 9 // 8 + 2) if hurried else self._budget
+        left = end - self.evaluations
+        if self._search.stop_reason is not None:
+            choosing = left
+        chosen_by = self.evaluations + min(choosing, left - min(estimating, (left + 1) // 2))
+        if self._job.constrained and chosen_by >= self.evaluations + 2:
+            finalists = yield from self._feasible(finalists, (chosen_by - self.evaluations) // 2)
+        winner = yield from self._choose(finalists, max(0, chosen_by - self.evaluations))
+        yield from self._conclude(finalists[winner], max(1, end - self.evaluations))
+        if self._meets_target(self.estimate, errors=1.645):
             return Limit.TARGET
         return Limit.MAX_TIME if hurried else Limit.BUDGET
 
     def _finalists(self, trail: list[Estimate]) -> FloatArray:
         """Return the search's own answer first, then the best that it passed on the way."""
+        trail.sort(key=lambda each: (each.violation, each.cost))
         points = [self._search.recommendation, *getattr(self._search, "alternatives", [])]
-        points += [each.point for each in sorted(trail, key=lambda each: (each.violation, each.cost))]
-        distinct = list({point.tobytes(): point for point in points}.values())
-        distinct = distinct[: 3 if self._job.smooth else int(8)]
-        if self.best.cost < math.inf and not any(np.array_equal(self.best.point, each) for each in distinct):
-            distinct.append(self.best.point)
-        return np.array(distinct)
+        most = 3 + self._job.paired if self._job.smooth else 8
+        points = _distinct(points + [each.point for each in trail])[:most]
+        return np.array(_distinct(points + [self.best.point] * (self.best.cost < math.inf)))
 
     def _conclude(self, point: FloatArray, count: int) -> Steps[None]:
         self.estimate = Estimate.of(point, (yield from self._replicate(point, count)))
+        if self.estimate.cost == math.inf:  # A point that only fails is never the answer.
+            self.estimate = Estimate(self.best.point, self.best.cost, violation=self.best.violation)
 
     def _meets_target(self, estimate: Estimate | None, errors: float) -> bool:
         if estimate is None or estimate.violation:
             return False
         return estimate.cost + errors * estimate.stderr <= self._target
+
+
+def _distinct(points: list[FloatArray]) -> list[FloatArray]:
+    return list({point.tobytes(): point for point in points}.values())

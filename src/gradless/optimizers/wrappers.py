@@ -10,7 +10,7 @@ from gradless.core.search import Procedure, Search, Steps, Stop
 
 
 class Filled(Procedure):
-    """Tops each batch of `main` up to a multiple of `width` with points of `spare`, which never stops."""
+    """Tops each batch of `main` up to a multiple of `width`, from the endless search `spare`."""
 
     def __init__(self, main: Search, spare: Search, width: int) -> None:
         super().__init__(main.recommendation)

@@ -11,8 +11,10 @@ _BLOCK = 16_384
 class NormalNoise:
     """Draws many generations of noise at once, as a call costs more than a small generation."""
 
-    def __init__(self, rng: np.random.Generator, count: int, dimension: int) -> None:
-        self._rng = rng
+    def __init__(
+        self, rng: np.random.Generator, count: int, dimension: int, orthogonal: bool
+    ) -> None:
+        self._rng, self._orthogonal = rng, orthogonal
         self._shape = (min(128, max(1, _BLOCK // (count * dimension))), count, dimension)
         self._ready: list[FloatArray] = []
 
@@ -21,18 +23,19 @@ class NormalNoise:
         if not self._ready:
             block = np.empty(self._shape)
             _fill(self._rng, block.reshape(-1))
-            self._ready = list(block)
+            self._ready = list(orthogonalize(block) if self._orthogonal else block)
         return self._ready.pop()
 
 
 def orthogonalize(noise: FloatArray) -> FloatArray:
     """Turn each block of d rows at right angles to each other. Each row stays standard normal."""
     turned = np.empty_like(noise)
-    for first in range(0, len(noise), noise.shape[1]):
-        rows = slice(first, first + noise.shape[1])
-        axes, triangle = np.linalg.qr(noise[rows].T)
-        lengths = np.linalg.norm(noise[rows], axis=1)
-        turned[rows] = (axes * np.copysign(lengths, triangle.diagonal())).T
+    count, dimension = noise.shape[-2:]
+    for first in range(0, count, dimension):
+        rows = noise[..., first : first + dimension, :]
+        axes, triangle = np.linalg.qr(rows.mT)
+        lengths = np.copysign(np.linalg.norm(rows, axis=-1), np.linalg.diagonal(triangle))
+        turned[..., first : first + dimension, :] = axes.mT * lengths[..., None]
     return turned
 
 

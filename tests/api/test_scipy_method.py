@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint, minimize
+
+import gradless as gl
+
+
+def distance(x, centre):
+    return np.sum((x - centre) ** 2)
+
+
+def both(**problem):
+    problem = {"fun": distance, "x0": [0.0, 0.0], "args": ([3, 2],)} | problem
+    return minimize(method=gl.scipy_method, options={"seed": 0}, **problem), minimize(
+        method="SLSQP", tol=1e-12, **problem
+    )
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        {},
+        {"bounds": [(None, 1), (0, 9)]},
+        {"bounds": Bounds(-1, 1)},
+        {"fun": lambda x, centre: (distance(x, centre), 2 * (x - centre)), "jac": True},
+        {"constraints": {"type": "ineq", "fun": lambda x, r: r - x @ x, "args": (2,)}},
+        {"constraints": [{"type": "ineq", "fun": lambda x: [1 - x[0], 1.5 - x.sum()]}]},
+        {"constraints": NonlinearConstraint(lambda x: x[0] * x[1], 7, 9), "x0": [1.0, 1.0]},
+        {"constraints": LinearConstraint([[1, 1], [1, -1]], [-np.inf, 2], [4, 9])},
+    ],
+)
+def test_agrees_with_slsqp(problem):
+    ours, theirs = both(**problem)
+    assert ours.success
+    assert ours.x == pytest.approx(theirs.x, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "constraint", [{"type": "eq", "fun": np.sum}, LinearConstraint([[1, 1]], 1, 1)]
+)
+def test_refuses_equalities(constraint):
+    with pytest.raises(ValueError, match="equality"):
+        both(constraints=constraint)
+
+
+def test_takes_scipys_budget_and_callback():
+    def stop(intermediate_result):
+        if intermediate_result.fun < 1:
+            raise StopIteration
+
+    options = {"fun": distance, "x0": [0, 0], "args": (3,), "method": gl.scipy_method}
+    assert minimize(options={"maxfev": 77}, **options).nfev == 77
+    assert "callback" in minimize(callback=stop, **options).message
