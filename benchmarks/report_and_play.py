@@ -24,11 +24,11 @@ QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networ
 # Two frames that arrive between one repaint and the next count as one.
 COUNT_FRAMES = """() => {
     const readout = Bokeh.documents[0].get_model_by_name("readout")
-    let last = readout.sent
+    let last = readout.frame
     window.frames_seen = 0
     const look = () => {
-        window.frames_seen += readout.sent != last
-        last = readout.sent
+        window.frames_seen += readout.frame != last
+        last = readout.frame
         requestAnimationFrame(look)
     }
     look()

@@ -56,7 +56,6 @@ def played(scene, most=None):
     """Return the last of the scene's frames, and the last columns of each named source."""
     sources = {}
     for frame in itertools.islice(iter(scene.advance, None), most):
-        frame.apply()
         sources |= {model.name: values for model, values in frame.changes.items()}
     return frame, sources
 

@@ -137,14 +137,13 @@ class Arena(Scene):
         digits = 2 - np.floor(np.log10(high - low)).astype(int)
         self._start = np.clip([round(x, n) for x, n in zip(point, digits, strict=True)], low, high)
         self._bests = {}
-        for curve in self._curves.values():
-            curve.data = xy([])
         self._run(self._method.value)
 
     def frames(self) -> Iterator[Frame]:
         terrain = self._terrains[self._terrain.value]
+        unrun = {curve: xy([]) for name, curve in self._curves.items() if name not in self._bests}
         for image in terrain.maps():
-            yield Frame({self._ground: image}, "Drawing the map.")
+            yield Frame({self._ground: image} | unrun, "Drawing the map.")
         for name in self._queue:
             yield from self._race(name, terrain)
 

@@ -1,16 +1,18 @@
 """Puts a scene in a tab, and sends its frames as fast as that tab draws them."""
 
 import asyncio
+import json
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 from bokeh.core.properties import Int, String
 from bokeh.document import Document
 from bokeh.events import ConnectionLost, DocumentReady
 from bokeh.layouts import column, row
 from bokeh.model import DataModel
-from bokeh.models import CustomJS
+from bokeh.models import ColumnDataSource, CustomJS
 
 from gradless.playground.loading import explain
 from gradless.playground.scene import Frame, Scene
@@ -19,14 +21,19 @@ FRAME_MILLISECONDS = 30
 _MOST_UNDRAWN_FRAMES = 3
 _CONTROLS_WIDTH = 230
 
-# Text goes straight into the page: that needs no new layout, and it cannot be read as HTML.
+# Text goes straight into the page, where it cannot be read as HTML.
 _SHOW = """
-for (const id of ["status", "code", "error"]) {
-    const element = document.getElementById(id)
-    if (readout.sent && element.textContent != readout[id]) element.textContent = readout[id]
+const {number, texts, sources} = JSON.parse(readout.frame)
+const numbers = column => column.map(value => Array.isArray(value) ? numbers(value) : value ?? NaN)
+for (const [id, data] of Object.entries(sources)) {
+    for (const name in data) data[name] = numbers(data[name])
+    readout.document.get_model_by_id(id).setv({data}, {sync: false, check_eq: false})
 }
-const sent = readout.sent
-requestAnimationFrame(() => { readout.drawn = sent })
+for (const [id, text] of Object.entries(texts)) {
+    const element = document.getElementById(id)
+    if (text != null && element.textContent != text) element.textContent = text
+}
+requestAnimationFrame(() => { readout.drawn = number })
 """
 _LOST = """
 document.getElementById("error").textContent =
@@ -35,12 +42,12 @@ document.getElementById("error").textContent =
 
 
 class Readout(DataModel):
-    """The text around the figures, and how many frames were sent and drawn."""
+    """The latest frame as JSON, and the number of the last that the browser drew.
 
-    status = String("")
-    code = String("")
-    error = String("")
-    sent = Int(0)
+    Bokeh would send each source in messages of its own, and the browser would repaint between them.
+    """
+
+    frame = String('{"number": 0, "texts": {}, "sources": {}}')
     # Nothing is sent until the page has loaded and set this.
     drawn = Int(-_MOST_UNDRAWN_FRAMES)
 
@@ -65,7 +72,7 @@ def show(build: Callable[[], Scene], pages: dict[str, str], here: str, document:
         scene = _Unbuilt(error)
     readout: Any = Readout(name="readout")
     on_frame = CustomJS(args={"readout": readout}, code=_SHOW)
-    readout.js_on_change("sent", on_frame)
+    readout.js_on_change("frame", on_frame)
     document.js_on_event(DocumentReady, on_frame)
     document.js_on_event(ConnectionLost, CustomJS(code=_LOST))
     document.title = f"{pages[here]} · gradless"
@@ -74,20 +81,39 @@ def show(build: Callable[[], Scene], pages: dict[str, str], here: str, document:
     document.add_root(row(column(scene.controls, width=_CONTROLS_WIDTH), *scene.figures, spacing=8))
     document.add_root(readout)
 
+    sent = 0
+
     async def send_frame() -> None:
+        nonlocal sent
         # A hidden or closed tab draws nothing, so it costs nothing.
-        if scene.paused or readout.sent - readout.drawn >= _MOST_UNDRAWN_FRAMES:
+        if scene.paused or sent - readout.drawn >= _MOST_UNDRAWN_FRAMES:
             return
         try:
             # Other tabs go on meanwhile. This tab's events wait for the document's lock.
-            frame = await asyncio.to_thread(scene.advance)
-        except Exception as error:
-            readout.update(status="", error=explain(error), sent=readout.sent + 1)
-            return
+            frame, error = await asyncio.to_thread(scene.advance), ""
+        except Exception as raised:
+            frame, error = Frame(status=""), explain(raised)
         if frame is not None:
-            frame.apply()
-            texts = {"status": frame.status, "code": frame.code, "error": ""}
-            readout.update(**{name: text for name, text in texts.items() if text is not None})
-            readout.sent += 1
+            sent += 1
+            readout.frame = _apply(frame, sent, error)
 
     document.add_periodic_callback(send_frame, FRAME_MILLISECONDS)  # type: ignore[arg-type]
+
+
+def _apply(frame: Frame, number: int, error: str) -> str:
+    """Set the properties that `frame` changes, and return the rest of it as JSON."""
+    sources = {}
+    for model, values in frame.changes.items():
+        if isinstance(model, ColumnDataSource) and "image" not in values:
+            sources[model.id] = {name: _plain(column) for name, column in values.items()}
+        else:
+            model.update(**{"data": values} if isinstance(model, ColumnDataSource) else values)
+    texts = {"status": frame.status, "code": frame.code, "error": error}
+    return json.dumps({"number": number, "texts": texts, "sources": sources})
+
+
+def _plain(column: Any) -> Any:
+    """Return an array, or a list of arrays, as lists. JSON has no NaN, so that is None."""
+    if isinstance(column, list):
+        return [_plain(each) for each in column]
+    return np.where(np.isfinite(column), column, np.array(None)).tolist()

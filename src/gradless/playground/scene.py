@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from bokeh.models import ColumnDataSource
 from bokeh.models.widgets import Button
 
 
@@ -15,13 +14,6 @@ class Frame:
     changes: dict[Any, dict[str, Any]] = field(default_factory=dict)
     status: str | None = None
     code: str | None = None
-
-    def apply(self) -> None:
-        for model, values in self.changes.items():
-            if isinstance(model, ColumnDataSource):
-                model.data = values
-            else:
-                model.update(**values)
 
 
 class Scene:

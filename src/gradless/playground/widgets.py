@@ -148,5 +148,4 @@ def place(plot: Any, event: Any) -> FloatArray:
 
 def strands(paths: FloatArray, alphas: FloatArray) -> dict[str, Any]:
     """Return paths of shape (count, steps, 2 or more) as the columns of a `multi_line`."""
-    # As arrays, each would travel as a message of its own.
-    return {"xs": paths[..., 0].tolist(), "ys": paths[..., 1].tolist(), "alpha": alphas.tolist()}
+    return {"xs": paths[..., 0], "ys": paths[..., 1], "alpha": alphas}
