@@ -4,7 +4,6 @@ import harness  # isort: skip
 
 import contextlib
 import functools
-import time
 import warnings
 
 import cma
@@ -14,7 +13,7 @@ import scipy.optimize
 from calibration_problems import MODELS, calibration
 
 import gradless as gl
-from gradless.problems import engineering, terrains
+from gradless.problems import engineering
 
 QUIET = {"verbose": -9}
 TARGETS = 10.0 ** np.linspace(2, -8, 51)
@@ -164,40 +163,7 @@ def constrained():
     )
 
 
-def overhead():
-    def microseconds(run, function):
-        f, start = cocoex.BareProblem("bbob", function, 10, 101), time.perf_counter()
-        count = run(f)
-        return 1e6 * (time.perf_counter() - start) / count
-
-    def ours(budget):
-        return lambda f: gl.minimize(f, bounds=[(-5, 5)] * 10, budget=budget, seed=0).nfev
-
-    def theirs(f):
-        return cma.fmin_lq_surr2(f, np.zeros(10), 2, QUIET | {"maxfevals": 1000, "seed": 1})[
-            1
-        ].countevals
-
-    ours(500)(terrains.rastrigin)
-    rows = []
-    for name, function in (("sharp ridge", 13), ("Rosenbrock", 9), ("Rastrigin", 15)):
-        times = [
-            microseconds(run, function) for run in (ours(1000), ours(10_000), ours(100_000), theirs)
-        ]
-        rows.append([name, *times, times[-1] / times[0]])
-    method = "µs an evaluation at d=10, on bbob functions, by budget."
-    header = [
-        "function",
-        "`auto`, 1,000",
-        "10,000",
-        "100,000",
-        "lq-CMA-ES, 1,000",
-        "ratio at 1,000",
-    ]
-    harness.table("The time that `auto` takes", method, header, rows)
-
-
 if __name__ == "__main__":
     harness.setting("scipy", "cma", "coco-experiment")
-    for part in (overhead, calibrations, constrained, bbob):
+    for part in (calibrations, constrained, bbob):
         part()

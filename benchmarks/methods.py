@@ -1,4 +1,4 @@
-"""The named methods: square-root search's variants, the cost of dimension, and time at scale."""
+"""The named methods: square-root search's variants, and the cost of dimension."""
 
 import harness  # isort: skip
 
@@ -66,57 +66,7 @@ def dimension():
     harness.table("The cost of dimension", method, ["method", "d=2", "d=10", "d=50"], rows)
 
 
-def interfaces():
-    def microseconds(count, *arguments, **options):
-        run = functools.partial(gl.minimize, *arguments, budget=count, seed=0, **options)
-        return 1e6 * min(harness.seconds(run) for _ in range(2)) / count
-
-    space = {f"x{i}": gl.Real(0.1, 10, log=True) for i in range(8)} | {"n": gl.Integer(0, 9)}
-    calls = {
-        "function": ((lambda x: x @ x, np.ones(10)), {}),
-        "batch": ((lambda x: (x * x).sum(axis=1), np.ones(10)), {"batch": True}),
-        "named space": ((lambda p: p["x0"] + p["n"],), {"space": space}),
-        "named space with a choice": (
-            (lambda p: p["x0"] + p["c"],),
-            {"space": space | {"c": gl.Choice([0, 1, 2])}},
-        ),
-        "a constraint": ((lambda x: x @ x, np.ones(10)), {"constraints": lambda x: 1 - x[0]}),
-        "`rng`": ((lambda x, rng: x @ x + rng.random(), np.ones(10)), {}),
-        "two workers": ((lambda x: x @ x, np.ones(10)), {"workers": 2}),
-    }
-    rows = [
-        [
-            name,
-            *(
-                microseconds(count, *arguments, method="cmaes", **options)
-                for count in (3000, 30_000)
-            ),
-        ]
-        for name, (arguments, options) in calls.items()
-    ]
-    method = (
-        'µs an evaluation for a whole `minimize(method="cmaes")` of a trivial function in 10-D, '
-        "by budget."
-    )
-    harness.table("Interfaces", method, ["interface", "3,000", "30,000"], rows)
-
-
-def scale():
-    def nanoseconds(kind, d):
-        search = kind(np.ones(d), 0.01, seed=0)
-        taken = harness.seconds(lambda: [search.tell(search.ask()[:, 0]) for _ in range(10)])
-        return 1e9 * taken / (10 * search.population * d)
-
-    sizes = (1000, 10_000, 100_000)
-    rows = [
-        [kind.__name__, *(min(nanoseconds(kind, d) for _ in range(2)) for d in sizes)]
-        for kind in (gl.SepCMAES, gl.OpenAIES)
-    ]
-    method = "ns for each variable of each point, in `ask` and `tell`."
-    harness.table("Many variables", method, ["method", *(f"d={d:,}" for d in sizes)], rows)
-
-
 if __name__ == "__main__":
     harness.setting()
-    for part in (interfaces, scale, square_root_search, dimension):
+    for part in (square_root_search, dimension):
         part()

@@ -26,13 +26,11 @@ class Annealing:
         self._net += step
         self._squares += float(step @ step)
         self._count += 1
-        if self._count % self._window:
+        if self._count < self._window:
             return
         sigma, distance = self._gaussian.sigma, self._net @ self._net
         if distance <= self._squares / 2:
             sigma *= self._shrink
-        elif distance > 2 * self._squares and (sigma < self._gaussian.table[FIRST_SIGMA]).any():
+        elif distance > 2 * self._squares:
             sigma[:] = np.minimum(sigma / self._shrink, self._gaussian.table[FIRST_SIGMA])
-        elif self._count < 4 * self._window:
-            return  # A slow swing shows only over a longer time.
         self._net[:], self._squares, self._count = 0, 0.0, 0

@@ -193,6 +193,8 @@ class Descent(Procedure):
         error = _EPSILON * _DOUBTS[self._doubt]
         noise = error * (10 * abs(self._values[0]) + np.abs(self._gradients[:, 0] * point).sum())
         reach = math.sqrt(noise) * (100 if central else 2)
+        # While the slope is steep, longer steps cost no accuracy, and ride out unknown jitter.
+        reach = max(reach, 1e-3 * math.hypot(*self._gradients[:, 0] @ self.root))
         sizes = np.maximum(self._sizes(), np.abs(point) * 1e-3)
         axes = self.root.T * reach
         if along_model and len(self._values) == 1:

@@ -13,7 +13,8 @@ from gradless.core.weights import by_rank
 from gradless.optimizers.annealing import Annealing
 from gradless.optimizers.gaussian_search import GaussianSearch
 
-_MOMENTUM, _MEMORY = 0.9, 0.999
+# Adam's usual momentum of 0.9 keeps the mean swinging around an optimum.
+_MOMENTUM, _MEMORY = 0.6, 0.999
 
 
 class OpenAIES(GaussianSearch):
