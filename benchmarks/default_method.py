@@ -135,7 +135,7 @@ def constrained():
             0.25,
             lambda x: [g(x) for g in p.constraints],
             options=options,
-            kwargs_fmin={"restarts": 9},
+            restarts=9,
         )
 
     rows = []

@@ -1,6 +1,8 @@
 import copy
 import dataclasses
 import gc
+import subprocess
+import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -346,3 +348,18 @@ def test_a_first_state_of_the_wrong_length_names_both_lengths(dynamics):
 def test_bad_settings_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make(**options).act(START)
+
+
+def test_a_controller_in_a_reference_cycle_is_collected_safely():
+    script = """
+import gc
+from gradless.problems import point_mass
+for _ in range(5):
+    task = point_mass.task()
+    cycle = [task.controller(seed=0)]
+    cycle.append(cycle)
+    cycle[0].act(task.start)
+    del cycle
+    gc.collect()
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

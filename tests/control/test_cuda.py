@@ -71,6 +71,7 @@ assert ".entry" in ptx(sums["row_sums"], floats, floats)
     ("check", "simulator"), [(SIMULATED, "1"), (TO_PTX, "0")], ids=["matches the CPU", "PTX"]
 )
 def test_the_cuda_kernels(check, simulator):
+    pytest.importorskip("numba_cuda", reason="the cuda extra installs only on Linux")
     done = subprocess.run(
         [sys.executable, "-c", MODEL + check],
         env=os.environ | {"NUMBA_ENABLE_CUDASIM": simulator},

@@ -106,6 +106,11 @@ def test_a_gradient_in_a_named_space_follows_logs_and_the_sign():
     assert result.x == pytest.approx({"k": 3e-4, "b": 2})
 
 
+def test_gradient_descent_scales_by_sigma_and_not_by_the_start(rng):
+    x0, method = 10 ** rng.uniform(-3, 0, 16), "gradient_descent"
+    assert gl.minimize(lambda x: x @ x, x0, sigma=0.5, method=method, target=1e-12).nfev < 150
+
+
 def test_descent_refuses_integers():
     with pytest.raises(ValueError, match="BFGS needs real variables"):
         gl.minimize(lambda p: p["n"], space={"n": gl.Integer(0, 9)}, method="bfgs")

@@ -47,6 +47,14 @@ def fraction(name: str, value: object) -> float:
     return number
 
 
+def probability(name: str, value: object) -> float:
+    """Return `value` as a float strictly between 0 and 1."""
+    number = real_number(name, value)
+    if not 0 < number < 1:
+        raise ValueError(f"{name} = {value!r} must be above 0 and below 1, such as 0.95.")
+    return number
+
+
 def one_of(name: str, value: object, known: Collection[str]) -> str:
     """Return `value` if it is a known word, and otherwise suggest the nearest."""
     if isinstance(value, str) and value in known:

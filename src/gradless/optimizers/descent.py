@@ -137,14 +137,13 @@ class Descent(Procedure):
     def _sizes(self) -> FloatArray:
         """Return each variable's scale, which follows its size where it has no bounds."""
         box = self._box
-        return np.where(
-            box.bounded, box.sigma, np.maximum(np.abs(self._point) / 2, 0.1 * box.sigma)
-        )
+        least = np.maximum(box.sigma / 10, box.sigma - np.abs(box.start) / 2)
+        return np.where(box.bounded, box.sigma, np.maximum(np.abs(self._point) / 2, least))
 
     def _start_model(self) -> Steps[None]:
         """Measure the first gradient, and take the same curvature in every scaled variable."""
         yield from self._measure(along_model=False)
-        sizes = self._sizes()
+        sizes = self._box.sigma
         slope = max(math.hypot(*self._gradients[:, 0] * sizes), 1e-280)
         # BFGS learns fastest from a model whose steps are far too long.
         boldness = 300 if self.learns and len(self._values) == 1 else 1

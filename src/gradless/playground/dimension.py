@@ -109,8 +109,7 @@ def _race(name: str, size: int, condition: float, seed: int) -> Generator[Frame,
         return curvatures * x
 
     options = {"gradient": gradient} if name == TRUE_GRADIENT else {}
-    # Without bounds, descent would scale each variable by its start, and so change κ.
-    search = METHODS[name](start, 0.5, bounds=[(-100, 100)] * size, seed=seed, **options)
+    search = METHODS[name](start, 0.5, seed=seed, **options)
     rest_at = time.perf_counter() + _SLICE_SECONDS
     while spent < MOST_EVALUATIONS and search.stop_reason is None:
         costs = search.ask() ** 2 @ curvatures / 2

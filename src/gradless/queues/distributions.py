@@ -22,14 +22,6 @@ def amount(name: str, value: object, *, zero: bool = False) -> float:
     return number
 
 
-def proportion(name: str, value: object) -> float:
-    """Return `value` as a float strictly between 0 and 1."""
-    number = real_number(name, value)
-    if not 0 < number < 1:
-        raise ValueError(f"{name} = {value!r} must be between 0 and 1, such as 0.95.")
-    return number
-
-
 def amounts(name: str, values: ArrayLike) -> FloatArray:
     """Return a read-only copy of `values`: finite, none negative and not all zero."""
     array = np.array(values, dtype=float)

@@ -4,10 +4,11 @@ import bisect
 import math
 from typing import Unpack
 
+from gradless.core.errors import probability
 from gradless.queues import general, kendall
 from gradless.queues.arrivals import Population
 from gradless.queues.birth_death import Chain
-from gradless.queues.distributions import Distribution, Erlang, Exponential, amount, proportion
+from gradless.queues.distributions import Distribution, Erlang, Exponential, amount
 from gradless.queues.jackson import solve_network
 from gradless.queues.network import Network, count
 from gradless.queues.solution import Solution
@@ -131,7 +132,7 @@ def fewest_servers(
     14
     """
     arrival, service, abandon = _rates(arrival_rate, service_rate, abandon_rate)
-    level, within = proportion("service_level", service_level), amount("within", within, zero=True)
+    level, within = probability("service_level", service_level), amount("within", within, zero=True)
     places = count("waiting_places", waiting_places) if waiting_places else 0
 
     def enough(servers: int) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.queues.distributions import amount, proportion
+from gradless.core.errors import probability
+from gradless.queues.distributions import amount
 from gradless.queues.estimates import Estimate, ratio
 from gradless.queues.network import Station
 from gradless.queues.observations import COLUMNS, Observations
@@ -122,7 +123,7 @@ class Measures:
 
     def wait_quantile(self, share: float) -> Estimate:
         """Estimate the wait that this share of the customers let in do not exceed."""
-        wait = self._quantile(proportion("share", share))
+        wait = self._quantile(probability("share", share))
         if math.isnan(wait):
             return Estimate(wait, 0.0, math.inf, math.nan)
         # Woodruff's method: the uncertainty of the share at that wait, read back as waits.

@@ -7,9 +7,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import require_memory, whole_number
+from gradless.core.errors import probability, require_memory, whole_number
 from gradless.queues import kendall, layout, load
-from gradless.queues.distributions import amount, proportion
+from gradless.queues.distributions import amount
 from gradless.queues.layout import Records
 from gradless.queues.measures import Simulation
 from gradless.queues.network import Network
@@ -79,7 +79,7 @@ def simulate(
         network = kendall.parse(model, parameters).network()
     replications = whole_number("replications", replications)
     ends, steady = _plan(network, customers, horizon, warmup)
-    seen = Observations(network, proportion("confidence", confidence), replications)
+    seen = Observations(network, probability("confidence", confidence), replications)
     if steady:
         way_out = " To watch it fill from empty, pass warmup=0."
         load.require_stable_network(network, seen.traffic, way_out)

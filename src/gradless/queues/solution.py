@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.queues.distributions import amount, proportion
+from gradless.core.errors import probability
+from gradless.queues.distributions import amount
 
 MEANINGS = {
     "L": "mean number present",
@@ -92,7 +93,7 @@ class Solution:
         """Return the wait that this share of the customers let in do not exceed."""
         from scipy.optimize import brentq
 
-        beyond = 1 - proportion("share", share)
+        beyond = 1 - probability("share", share)
         if self.wait_tail(0) <= beyond:
             return 0.0
         high = self.Wq / self.p_wait

@@ -1,5 +1,6 @@
 """Seeds, and the numbered random streams that objectives draw from."""
 
+import secrets
 from numbers import Integral
 from typing import Any, cast
 
@@ -11,8 +12,10 @@ Seed = int | np.random.Generator | None
 
 def resolve_seed(seed: Seed) -> int:
     """Return `seed` as a number, drawing one if it is None or a generator."""
-    if seed is None or isinstance(seed, np.random.Generator):
-        return int(np.random.default_rng(seed).integers(2**63))
+    if seed is None:
+        return secrets.randbits(63)
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**63))
     if not isinstance(seed, Integral) or seed < 0:
         raise ValueError(f"seed = {seed!r} is not a whole number of 0 or more, or None.")
     return int(seed)

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import whole_number
+from gradless.core.errors import probability, whole_number
 from gradless.jit import compiled
 from gradless.sampling.streams import Seed, generator
 from gradless.selection.curves import PerformanceCurve, curve_values
-from gradless.selection.selector import probability
 
 MOST_BLIND_DESIGNS = 10**15
 MOST_K = 10**7

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import one_of, positive_number, real_number, whole_number
+from gradless.core.errors import one_of, positive_number, probability, whole_number
 from gradless.core.result import Limit
 from gradless.core.search import Stop, read_costs
 from gradless.selection.comparison import Comparison, compare
@@ -259,11 +259,3 @@ class Selector:
         record = self._record
         complete = not record.failures[record.usable].any()
         return self.method == "kn" and self.stop_reason == Stop.CONVERGED and complete
-
-
-def probability(name: str, value: object) -> float:
-    """Return `value` as a float strictly between 0 and 1."""
-    number = real_number(name, value)
-    if not 0 < number < 1:
-        raise ValueError(f"{name} = {value!r} must be above 0 and below 1, such as 0.95.")
-    return number
