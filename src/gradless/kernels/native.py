@@ -53,7 +53,7 @@ class _Code:
     def __init__(self, machine_code: bytes) -> None:
         self._engine = llvm.create_mcjit_compiler(_parse(""), _target_machine())
         # Left to the garbage collector, a cycle could free the LLVM context before its engine.
-        weakref.finalize(self, self._engine.close).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, self._engine.close).atexit = False
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("kernel")
