@@ -112,3 +112,95 @@ def test_state_beside_a_constant_does_not_hide_an_edit_to_it(tmp_path):
     run(functools.partial(f, [], 1))
     with pytest.raises(ValueError, match=r"args\[1\]"):
         run(functools.partial(f, [], 2))
+
+
+PLANT = """
+import argparse, dataclasses, datetime, types, typing
+import numpy as np
+from scipy import stats
+
+options = argparse.Namespace(steps=30, budget=9)
+config = types.ModuleType("config")
+config.__file__ = "config.py"
+config.DRAG, config.WORKERS = 0.47, 4
+DEMAND = stats.gamma(2.5, scale=3)
+OPENS = datetime.date(2020, 1, 6)
+CLOSED = {(0, 5)}
+vector, listed, seen = np.array([0, 9.81]), [0.0, 1.225], [0.5]
+
+class Pipe(typing.NamedTuple):
+    bore: float
+    def area(self):
+        return 0.785 * self.bore**2
+
+@dataclasses.dataclass
+class Pump:
+    head: float
+    efficiency = 0.75
+    def __post_init__(self):
+        self.power = 9.8 * self.head
+    def cost(self):
+        return self.power / self.efficiency
+
+class Booster(Pump):
+    pass
+
+pipe, pump = Pipe(0.3), Booster(12)
+# More
+
+def simulate(given, settings):
+    return given.steps * settings.DRAG * simulate.factor
+
+simulate.factor = 1.25
+
+def f(x):
+    vector[0] = listed[0] = x[0]
+    seen.append(x[0])
+    fixed = DEMAND.mean() + OPENS.day + len(CLOSED) + pipe.area() + pump.cost() + Pump(1).cost()
+    return x[0] ** 2 + vector[1] + listed[1] + simulate(options, config) + fixed
+"""
+
+
+def run_plant(source, log):
+    names = {"__name__": "__main__"}
+    exec(source, names)
+    return gl.minimize(names["f"], [1], method="cmaes", budget=names["options"].budget, log=log)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("steps=30", "steps=31"),
+        ("0.47", "0.5"),
+        ("scale=3", "scale=4"),
+        ("1, 6)", "1, 7)"),
+        ("(0, 5)", "(0, 6)"),
+        ("9.81", "1.62"),
+        ("1.225", "0.9"),
+        ("0.785", "0.8"),
+        ("9.8 *", "9.7 *"),
+        ("1.25", "1.5"),
+        ("pass", "def cost(self): return 0"),
+        ("# More", "pump.efficiency = 0.5"),
+    ],
+)
+def test_an_edit_that_is_passed_on_inherited_or_beside_state_is_refused(old, new, tmp_path):
+    run_plant(PLANT, tmp_path / "run.db")
+    with pytest.raises(ValueError, match="before an edit"):
+        run_plant(PLANT.replace(old, new), tmp_path / "run.db")
+
+
+def test_settings_that_no_code_reads_and_an_older_record_are_no_edit(tmp_path):
+    run_plant(PLANT, tmp_path / "run.db")
+    edited = PLANT.replace("budget=9", "budget=20").replace("0.47, 4", "0.47, 8")
+    assert run_plant(edited.replace("[0.5]", "[]"), tmp_path / "run.db").nfev == 20
+
+
+@pytest.mark.parametrize("statement", ["from rig.beam import K", "from rig import beam"])
+def test_a_submodule_that_the_function_imports_counts(statement, tmp_path, monkeypatch):
+    (tmp_path / "rig").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "rig" / "beam.py").write_text("K = 1")
+    before = of(f"def f(x):\n    {statement}")
+    (tmp_path / "rig" / "beam.py").write_text("K = 2")
+    assert of(f"def f(x):\n    {statement}") != before

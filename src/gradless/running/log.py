@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from gradless.running.fingerprint import fingerprint
+from gradless.running.fingerprint import fingerprint, without_state
 from gradless.running.lock import WriterLock
 from gradless.running.log_file import Contents, LogError, PathLike, read_log
 from gradless.running.log_writer import LogWriter
@@ -60,12 +60,8 @@ class RunLog:
 
     def ignore_state(self) -> None:
         """Drop from the fingerprint what the run has changed, such as a counter or a cache."""
-        now, facts = fingerprint(self._code), self.writer.facts
-        kept = {
-            name: digest
-            for name, digest in facts["fingerprint"].items()
-            if now.get(name) == self._digests.get(name)
-        }
+        facts = self.writer.facts
+        kept = without_state(facts["fingerprint"], self._digests, fingerprint(self._code))
         if kept != facts["fingerprint"]:
             facts["fingerprint"] = kept
 
