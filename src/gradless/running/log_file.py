@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -67,8 +68,10 @@ class Contents:
 
 def connect(path: Path, mode: str, timeout: float) -> sqlite3.Connection:
     """Open a database in which transactions are explicit."""
+    # SQLite takes no host in a URI, so that of a Windows share must be part of the path.
+    uri = re.sub("^file://(?!/)", "file:////", path.as_uri())
     return sqlite3.connect(
-        f"{path.as_uri()}?mode={mode}",
+        f"{uri}?mode={mode}",
         uri=True,
         timeout=timeout,
         isolation_level=None,
@@ -114,40 +117,36 @@ def _read_rows(
     database: sqlite3.Connection, shape: dict[str, int]
 ) -> tuple[Rows, dict[int, Failure]]:
     dimension, constraints = shape["variables"], shape["constraints"]
-    ids, streams, points, values, limits, durations = (bytearray() for _ in range(6))
+    kinds = {"id": "i8", "stream": "i8", "value": "f8", "duration": "f8"}
+    kinds |= {"point": f"V{8 * dimension}"}
+    kinds |= {"constraints": f"V{8 * constraints}"} if constraints else {}
+    query = f"SELECT {', '.join(kinds)} FROM evaluations WHERE id > ? ORDER BY id LIMIT ?"
+    columns = {name: bytearray() for name in kinds}
     explained: dict[int, Failure] = {}
     last = -1
-    while page := database.execute(
-        "SELECT id, stream, value, duration, point, constraints FROM evaluations "
-        "WHERE id > ? ORDER BY id LIMIT ?",
-        (last, _PAGE_ROWS),
-    ).fetchall():
-        columns = list(zip(*page, strict=True))
-        ids += np.array(columns[0], np.int64).data
-        streams += np.array(columns[1], np.int64).data
-        values += np.array(columns[2], float).data
-        durations += np.array(columns[3], float).data
-        points += b"".join(columns[4])
-        if constraints:
-            limits += b"".join(columns[5])
-        if None in columns[2]:
+    # Straight into arrays: a list of the rows would spend most of its time on garbage collection.
+    while len(page := np.fromiter(database.execute(query, (last, _PAGE_ROWS)), [*kinds.items()])):
+        for name, column in columns.items():
+            column += page[name].tobytes()
+        before, last = last, int(page["id"][-1])
+        if np.isnan(page["value"]).any():
             for number, status, error, traceback in database.execute(
                 "SELECT id, status, error, traceback FROM evaluations "
                 "WHERE id > ? AND id <= ? AND status != 'ok'",
-                (last, page[-1][0]),
+                (before, last),
             ).fetchall():
                 explained[number] = Failure(status, error, remote_traceback=traceback or "")
-        last = page[-1][0]
     rows = Rows(
-        np.frombuffer(ids, np.int64),
-        np.frombuffer(streams, np.int64),
-        _floats(points, dimension),
-        np.frombuffer(values),
-        np.frombuffer(durations),
+        np.frombuffer(columns["id"], np.int64),
+        np.frombuffer(columns["stream"], np.int64),
+        _floats(columns["point"], dimension),
+        np.frombuffer(columns["value"]),
+        np.frombuffer(columns["duration"]),
     )
     failed = np.flatnonzero(np.isnan(rows.values))
     if constraints:
-        rows = rows._replace(values=np.column_stack([rows.values, _floats(limits, constraints)]))
+        limits = _floats(columns["constraints"], constraints)
+        rows = rows._replace(values=np.column_stack([rows.values, limits]))
     causes = [explained[number] for number in rows.ids[failed].tolist()]
     return rows, dict(zip(failed.tolist(), causes, strict=True))
 
