@@ -289,7 +289,7 @@ def test_text_in_the_csv_stays_text(gradless, tmp_path):
 
 
 def test_show_explains_what_is_not_a_log(study, gradless):
-    assert "cannot be read as a gradless log" in gradless("show", study).stderr
+    assert "cannot be read as a gradless log" in gradless("show", study.parent / "sim.sh").stderr
     assert "no log at" in gradless("show", "absent.db").stderr
 
 
@@ -318,3 +318,31 @@ def test_the_active_filter_meets_its_specification(gradless, tmp_path):
 
     assert filter_gain(x, np.linspace(100, 1e4, 100)) == pytest.approx(0, abs=0.5)
     assert filter_gain(x, np.geomspace(3e4, 3e5, 31)).max() < -40
+
+
+def test_output_that_an_earlier_run_by_hand_left_is_never_the_value(write, gradless):
+    keys = "command = ['sh', 'sim', '{{a}}']\nfiles = ['case']\nbudget = 20\n"
+    study = write("study.toml", keys + ONE_VARIABLE + "[output]\nfile = 'case/out.txt'")
+    write("case/out.txt", "-99")
+    write("sim", "case $1 in [01].*) echo $1 > case/out.txt;; esac")
+    printed = gradless("run", study, "--json").json
+    assert printed["fun"] == printed["x"]["a"]
+    assert printed["failures"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ("command = ['echo', '{{a}}', '>', 'out.txt']", '["sh", "-c"'),
+        ("command = ['echo', '{{a}}']\nfiles = ['*.dat']", "wildcard"),
+    ],
+)
+def test_the_habits_of_a_shell_are_refused_with_the_way_out(keys, advice, write, gradless):
+    done = gradless("run", write("study.toml", f"{keys}\n{ONE_VARIABLE}"))
+    assert done.exit_code == 2
+    assert advice in done.stderr
+
+
+def test_show_finds_the_log_of_a_study(write, gradless):
+    study = write("study.toml", "command = ['echo', '{{a}}']\nbudget = 5\n" + ONE_VARIABLE)
+    assert gradless("run", study, "--json").json == gradless("show", study, "--json").json

@@ -10,7 +10,7 @@ from gradless.cli.errors import fail
 
 
 def show(
-    log: Annotated[Path, Argument(help="The log of a live or finished run.")],
+    log: Annotated[Path, Argument(help="The log of a live or finished run, or its study.")],
     as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
     as_csv: Annotated[bool, Option("--csv", help="Print every evaluation as CSV.")] = False,
 ) -> None:
@@ -21,7 +21,7 @@ def show(
     if as_json and as_csv:
         fail("Give --json or --csv, not both.")
     try:
-        result = load(log)
+        result = load(log.with_suffix(".db") if log.suffix == ".toml" else log)
     except (OSError, ValueError) as error:
         fail(str(error))
     if as_csv:

@@ -11,6 +11,7 @@ from gradless.running.folders import Folders
 from gradless.running.program import PLACEHOLDER, File, Program, fill
 
 MOST_FILE_BYTES = 2**30
+_SHELL_OPERATORS = ("<", ">", ">>", "2>&1", "|", "&&")
 # What may have been meant as a placeholder. Braces around data, as in {{1, 2}}, are left alone.
 _MALFORMED = re.compile(r"\{\{[ \t]*[^\W\d][\w.\- ]*\}\}|\{\{[^\W\d]\w*\}(?![},]|\s*[},])")
 
@@ -18,6 +19,12 @@ _MALFORMED = re.compile(r"\{\{[ \t]*[^\W\d][\w.\- ]*\}\}|\{\{[^\W\d]\w*\}(?![},]
 def read_program(study: Study, folders: Folders, remote: bool) -> Program:
     """Read the files and check the placeholders."""
     keys, command = study.keys, study.keys.command or []
+    for operator in filter(command.__contains__, _SHELL_OPERATORS):
+        study.refuse(
+            "command",
+            f"no shell runs the command, so {operator} would be a plain argument. To use one, "
+            'write command = ["sh", "-c", "sim < in.txt > out.txt"].',
+        )
     templates, files = dict(_listed(study, "templates")), dict(_listed(study, "files"))
     located: dict[str, Path] = {}
     for place, argument in enumerate(command):
@@ -76,6 +83,8 @@ def _listed(study: Study, key: str) -> Iterator[tuple[str, Path]]:
     for entry in getattr(study.keys, key):
         path = study.folder / entry
         name = PurePath(entry if _is_inside(entry) else path.resolve().name)
+        if not path.exists() and "*" in entry:
+            study.refuse(key, f"{entry} has a wildcard. List the files, or their folder.")
         if not path.exists():
             study.refuse(key, f"{entry} is not in {study.folder}. Paths are relative to the study.")
         if path.is_dir() and study.folder.is_relative_to(path.resolve()):

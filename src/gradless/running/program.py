@@ -1,6 +1,7 @@
 """An outside program as an objective. It carries its files, so it runs on any machine."""
 
 import errno
+import os
 import re
 import shutil
 import signal
@@ -24,6 +25,8 @@ PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w.\-]*)\s*\}\}")
 
 _STDERR_CHARACTERS = 2000
 _LEAST_FREE_BYTES = 2**18
+# A time that every file system can store.
+_LONG_AGO = 10**9
 
 
 class ProgramError(RuntimeError):
@@ -121,6 +124,9 @@ class Program:
                 path.write_bytes(content)
             if executable:
                 path.chmod(0o755)
+        # A folder that was once run by hand brings its old output along.
+        if self.output_file and (folder / self.output_file).is_file():
+            os.utime(folder / self.output_file, (_LONG_AGO, _LONG_AGO))
 
     def _describe_exit(self, code: int | None) -> str:
         if code is None:
@@ -132,10 +138,11 @@ class Program:
     def _read_value(self, folder: Path, stdout: Output) -> float:
         if self.output_file is None:
             return stdout.value("standard output")
-        if not (folder / self.output_file).is_file():
+        path = folder / self.output_file
+        if not path.is_file() or path.stat().st_mtime == _LONG_AGO:
             raise OutputError(f"{self.command[0]} did not write {self.output_file}.")
         output = Output(self.pattern)
-        output.read((folder / self.output_file).open("rb"))
+        output.read(path.open("rb"))
         return output.value(self.output_file)
 
 
