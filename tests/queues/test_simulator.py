@@ -54,7 +54,7 @@ def test_every_measure_agrees_with_the_formula(model, numbers):
         (q.Uniform(1, 4), stats.uniform(1, 3)),
         (q.Triangular(1, 2, 5), stats.triang(0.25, 1, 4)),
     ],
-    ids=str,
+    ids=lambda value: type(value).__name__,
 )
 def test_times_follow_their_distribution(times, law):
     table = visits("M/G/inf", arrival_rate=1, service=times, customers=200_000)[:-2000]

@@ -90,7 +90,7 @@ class FailureCount:
         if self.all_raised(finished):
             raise self.first.to_raise()
         warnings.warn(
-            f"{self._explained:,} of {finished:,} evaluations failed and were ranked last. "
+            f"{self._explained:,} of {finished:,} evaluations failed, and the run went on. "
             f"The first:\n{self.first.traceback}",
             FailedEvaluationsWarning,
             stacklevel=levels_to_user(),
