@@ -343,7 +343,6 @@ def test_a_first_state_of_the_wrong_length_names_both_lengths(dynamics):
         ({"cost": lambda x, u: x}, "2 numbers"),
         ({"cost": lambda x, u: np.sum(x), "batch": True}, "axis=-1"),
     ],
-    ids=str,
 )
 def test_bad_settings_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):

@@ -10,6 +10,7 @@ from gradless.core.search import Procedure, Search, Steps
 from gradless.optimizers.cmaes import CMAES
 from gradless.optimizers.job import Job
 from gradless.optimizers.launch import launch
+from gradless.optimizers.quadratic import term_counts
 from gradless.optimizers.response_surface import ResponseSurface
 from gradless.optimizers.sep_cmaes import SepCMAES
 from gradless.sampling.streams import generator
@@ -47,7 +48,6 @@ class NoisyAuto(Procedure):
             if isinstance(search, CMAES) and self._dimension <= _MOST_FOR_REGRESSION:
                 if job.paired:
                     centre = yield from self._while_drifting(search)
-                    self.alternatives.append(centre)
                 else:
                     yield from self._while_falling(search, patience=1 + 2 // self._dimension)
                     centre = search.recommendation
@@ -93,18 +93,19 @@ class NoisyAuto(Procedure):
                 return
 
     def _while_drifting(self, search: Search) -> Steps[FloatArray]:
-        """Follow `search` for half of what is left, and return the average of its later means.
+        """Follow `search` until a regression is affordable, and return its average later mean.
 
         Common random numbers keep each generation's order true, so that CMA-ES still works, but its
         mean wanders with each sample path's own optimum.
         """
-        self._current, means = search, [search.recommendation]
-        end = self.evaluations + 0.7 * ((self._job.budget or 0) - self.evaluations)
-        while search.stop_reason is None and (self.evaluations < end or len(means) < 3):
+        self._current, average, count = search, search.recommendation, 0
+        end = self.evaluations + 40 * term_counts(self._dimension)[2]
+        while search.stop_reason is None and self.evaluations < end:
             search.tell((yield search.ask()))
-            means.append(search.recommendation)
-        self.alternatives = [means[-1]]
-        return self._job.space.box.clip(np.mean(means[-1 - len(means) // 3 :], axis=0))
+            mean, count = search.recommendation, count + 1
+            average = average + (mean - average) * min(1, 6 / count)
+            self.alternatives = [mean, self._job.space.box.clip(average)]
+        return self.alternatives[-1]
 
 
 def _fell(before: FloatArray, after: FloatArray) -> bool:

@@ -49,7 +49,7 @@ class Supervisor(Replicating):
         super().__init__(job.start, generator(job.seed + 1), job.paired)
         self._build, self._job, self._time_used = build, job, time_used
         # Finalists differ by little, so only paired comparisons may overrule the search lightly.
-        self._doubt = 0.0 if job.paired else 2.0
+        self._doubt = 1.0 if job.paired else 2.0
         self._watching = watch and (job.budget or math.inf) >= _LEAST_BUDGET_TO_WATCH
         self._target = -math.inf if target is None else target
         self._budget = job.budget or NOISY_BUDGET_PER_VARIABLE * len(job.start)
