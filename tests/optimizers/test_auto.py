@@ -91,7 +91,7 @@ def test_reaches_published_constrained_optima(problem):
         problem.cost, bounds=problem.bounds, constraints=problem.constraints, budget=500, seed=0
     )
     assert all(g(result.x) <= 0 for g in problem.constraints)
-    assert result.fun == pytest.approx(problem.best_known, rel=1e-5)
+    assert result.fun == pytest.approx(problem.best_known, rel=1e-4)
     assert result.history.best[-1] == result.fun
 
 

@@ -104,7 +104,7 @@ class Descent(Procedure):
             before, values, gradients = self._point, self._values, self._gradients
             length, multipliers = yield from self._advance()
             step = self._point - before
-            if not (np.abs(self._point) < 1e30 * (np.abs(self._box.start) + self._box.sigma)).all():
+            if not (np.abs(self._point) < 1e25 * (np.abs(self._box.start) + self._box.sigma)).all():
                 return Stop.DIVERGED
             gain = self._merit(values) - self._merit(self._values)
             self.recent_gain = gain + (self.recent_gain * 0.3 if self.iterations else 0)
@@ -222,7 +222,7 @@ class Descent(Procedure):
         slopes = step @ self._gradients
         repaired = np.maximum(levels + slopes[1:], 0) - np.maximum(levels, 0)
         slope = float(slopes[0] + self._penalties @ repaired)
-        self._settled = not -slope > 1e-11 * abs(values[0]) or (np.abs(step) < 1e-9 * sizes).all()
+        self._settled = abs(slope) <= 1e-11 * abs(values[0]) or (np.abs(step) < 1e-9 * sizes).all()
         if not slope < -_EPSILON * abs(values[0]) or not np.isfinite(step).all():
             return 0.0, multipliers
 

@@ -121,7 +121,8 @@ def apportion(shares: FloatArray, counts: IntArray, n: int) -> IntArray:
     if n == 0:
         return more
     # Designs that are already above their share are frozen, and the others split what is left.
-    open_ = np.flatnonzero(shares > 0)
+    shares = shares / shares.max()
+    open_ = np.flatnonzero(shares > 1e-100)  # Smaller ones would overflow the level.
     size, previous, level = len(open_), -1, 0.0
     while size != previous:
         total, weight = n, 0.0
