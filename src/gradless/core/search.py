@@ -111,6 +111,9 @@ class Procedure:
     why it stopped. It can hand over to any other search with `yield from self._follow(it)`.
     """
 
+    # Whether to copy points and costs, which a user's loop may go on to change.
+    _faces_user = True
+
     def __init__(self, start: FloatArray) -> None:
         self.stop_reason: str | None = None
         self.best = Incumbent(start)
@@ -146,9 +149,9 @@ class Procedure:
 
     def ask(self) -> FloatArray:
         """Return the points to evaluate next, one a row. Their number varies."""
-        points = self._waiting().copy()
+        points = self._waiting()
         self._asked = len(points)
-        return points
+        return points.copy() if self._faces_user else points
 
     def tell(self, costs: ArrayLike) -> None:
         """Take their costs, in order. NaN and +inf rank last."""
@@ -158,7 +161,7 @@ class Procedure:
         self.best.offer(self._waiting(), values)
         if self.stop_reason is None:
             try:
-                self._points = self._steps.send(values.copy())
+                self._points = self._steps.send(values.copy() if self._faces_user else values)
             except StopIteration as ended:
                 self.stop_reason = ended.value
 

@@ -30,6 +30,8 @@ class Runs(Procedure):
     with growing populations share the evaluations with small, local runs.
     """
 
+    _faces_user = False
+
     def __init__(self, method: Method, job: Job) -> None:
         super().__init__(job.start)
         self._method, self._job, self._rng = method, job, generator(job.seed)
@@ -163,6 +165,8 @@ class Restarts(Runs):
     >>> bool(abs(search.recommendation).max() < 1e-4)
     True
     """
+
+    _faces_user = True
 
     def __init__(
         self,

@@ -38,6 +38,8 @@ class Supervisor(Replicating):
         Under noise, the answer so far.
     """
 
+    _faces_user = False
+
     def __init__(
         self,
         build: Callable[[Job], Search],
