@@ -89,7 +89,6 @@ def frame_rows(url):
         chromium = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
         rows = [
-            frame_row("while the browser is starting", [open_robot(browser, url)]),
             frame_row("1,024 samples of 25 steps", [open_robot(browser, url)]),
             frame_row("8,192 samples of 70 steps", [open_robot(browser, url, largest=True)]),
             frame_row("two tabs in view, the slower", [open_robot(browser, url) for _ in range(2)]),

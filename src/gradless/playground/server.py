@@ -6,6 +6,7 @@ import logging
 import webbrowser
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from bokeh.application import Application
 from bokeh.application.handlers import FunctionHandler
@@ -38,6 +39,13 @@ class PortError(OSError):
     """The server cannot listen on the port that was asked for."""
 
 
+class _Application(BokehTornado):
+    def new_connection(self, protocol: Any, socket: Any, *rest: Any, **options: Any) -> Any:
+        # Otherwise TCP holds a small frame back until the last is acknowledged, some 40 ms later.
+        socket.set_nodelay(True)
+        return super().new_connection(protocol, socket, *rest, **options)
+
+
 def serve(model: str | None, port: int, browser: bool) -> None:
     """Serve until interrupted. `model` is `file.py:name`, and port 0 is any free one."""
     scenes = {f"/{label.lower()}": (label, build) for label, build in SCENES.items()}
@@ -68,7 +76,7 @@ async def _listen(
     settings.resources, settings.allowed_ws_origin = "server", origins
     # Bokeh warns of each frame that was on its way when a tab closed.
     logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
-    application = BokehTornado(
+    application = _Application(
         {"/": next(iter(applications.values()))} | applications, extra_websocket_origins=origins
     )
     application.initialize(IOLoop.current())
