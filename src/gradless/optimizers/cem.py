@@ -59,8 +59,7 @@ class CEM(GaussianSearch):
 
     def _update(self, costs: FloatArray, order: IntArray) -> None:
         gaussian = self.gaussian
-        if costs[order[0]] == costs[order[-1]]:
-            gaussian.sigma[:] *= 1.4  # A plateau has no elite: look farther.
+        if self._widen_on_plateau(costs, order):
             return
         weights = elite_weights(costs, self._elite)
         gaussian.mean[:] += self._mean_step(weights)

@@ -13,7 +13,7 @@ from gradless.core.gaussian import MEAN, NOISE, SIGMA, SPREAD, STEPS, confine, s
 from gradless.core.small import cholesky, ranking
 from gradless.core.weights import effective_sample_size, log_rank_weights
 from gradless.jit import compiled, vectorized
-from gradless.optimizers.gaussian_search import GaussianSearch
+from gradless.optimizers.gaussian_search import PLATEAU_WIDENING, GaussianSearch
 from gradless.optimizers.stopping import STALLED, judge
 
 # The entries of the settings array, which ends with a weight for each rank.
@@ -119,7 +119,7 @@ def _tell(
     if best == costs[order[-1]] < np.inf:
         # A plateau has no order to learn from: look farther.
         for i in range(table.shape[1]):
-            table[SIGMA, i] *= 1.4
+            table[SIGMA, i] *= PLATEAU_WIDENING
     elif best < np.inf:
         decay = _adapt(table, memory, settings, draws, costs, order)
         if not factor.size:

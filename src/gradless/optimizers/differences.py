@@ -1,4 +1,4 @@
-"""Slopes and curvatures from finite differences, within bounds and around failures."""
+"""Slopes from finite differences, within bounds and around failures."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,13 @@ from gradless.core.search import Steps
 
 @dataclass(frozen=True)
 class Differences:
-    """Derivatives along some probes, for the cost and each constraint: one row a probe.
+    """Slopes along some probes, for the cost and each constraint: one row a probe.
 
-    Both are in units of the probe, and NaN where they could not be measured.
+    They are in units of the probe, and NaN where they could not be measured.
     """
 
     probes: FloatArray
     first: FloatArray
-    second: FloatArray
 
     def gradients(self) -> FloatArray:
         """Return a column for each function. An unmeasured slope counts as flat."""
@@ -55,13 +54,11 @@ def differences(
         first = yield from rises(probes)
         if (retry := np.isnan(first[:, 0]) & two_sided).any():
             first[retry] = -(yield from rises(-probes[retry]))
-        return Differences(probes, first, np.full_like(first, np.nan))
+        return Differences(probes, first)
 
     far = np.where(two_sided, -1.0, 2.0)[:, None]
     found = yield from rises(np.concatenate([probes, far * probes]))
     near_slope, far_slope = found[:count], found[count:] / far
     second = 2 * (far_slope - near_slope) / (far - 1)
     one_sided = np.where(np.isnan(near_slope), far_slope, near_slope)
-    return Differences(
-        probes, np.where(np.isnan(second), one_sided, near_slope - second / 2), second
-    )
+    return Differences(probes, np.where(np.isnan(second), one_sided, near_slope - second / 2))

@@ -16,6 +16,7 @@ from gradless.sampling.noise import NormalNoise
 from gradless.sampling.streams import Seed, generator
 
 MOST_CORRELATED_VARIABLES = 5_000
+PLATEAU_WIDENING = 1.4
 
 
 class GaussianSearch:
@@ -128,6 +129,12 @@ class GaussianSearch:
     def _update(self, costs: FloatArray, order: IntArray) -> None:
         """Move the Gaussian. `order` ranks the costs, and the first of them is not a failure."""
         raise NotImplementedError
+
+    def _widen_on_plateau(self, costs: FloatArray, order: IntArray) -> bool:
+        """If all costs tie, there is nothing to learn from: look farther, and say so."""
+        if tied := bool(costs[order[0]] == costs[order[-1]]):
+            self.gaussian.sigma[:] *= PLATEAU_WIDENING
+        return tied
 
     def _mean_step(self, weights: FloatArray) -> FloatArray:
         """Return the weighted sum of this generation's offsets from the mean."""

@@ -102,7 +102,7 @@ class NestedPartitions(Replicating):
             if self._noisy:
                 order = np.argsort((yield points), kind="stable")
                 few = points[[0, *order[order > 0][:5]]]
-                budget = int(24 + self._wins.total() * 1)
+                budget = 24 + self._wins.total()
                 winner = few[(yield from self._choose(few, budget))]
                 fresh = tuple(winner.tolist()) not in self._wins
             else:

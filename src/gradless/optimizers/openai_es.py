@@ -72,8 +72,7 @@ class OpenAIES(GaussianSearch):
         return np.concatenate([noise, -noise])
 
     def _update(self, costs: FloatArray, order: IntArray) -> None:
-        if costs[order[0]] == costs[order[-1]]:
-            self.gaussian.sigma[:] *= 1.4  # A plateau has no gradient: look farther.
+        if self._widen_on_plateau(costs, order):
             return
         ranks = by_rank(np.linspace(-0.5, 0.5, len(costs)), costs, order)
         pairs = self._directions

@@ -46,7 +46,7 @@ class Penalized(Procedure):
             self._multipliers = np.zeros(len(centre) - 1)
             self._penalties = spreads[0] / spreads[1:] ** 2
         else:
-            self._adapt(centre, self._previous, spreads)
+            self._adapt(centre, self._previous)
         self._previous = centre
         return self._lagrangian(values)
 
@@ -56,7 +56,7 @@ class Penalized(Procedure):
             -1
         )
 
-    def _adapt(self, centre: FloatArray, previous: FloatArray, spreads: FloatArray) -> None:
+    def _adapt(self, centre: FloatArray, previous: FloatArray) -> None:
         dimension, levels = len(self.best.point), centre[1:]
         change = abs(self._lagrangian(centre) - self._lagrangian(previous))
         weak = self._penalties * levels**2 < 10 * change / dimension

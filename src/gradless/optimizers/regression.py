@@ -14,7 +14,8 @@ _MOST_FOR_FULL_MODEL = 30
 class Fit:
     """The model at the origin.
 
-    `doubt` is the error of a curvature, and `misfit` the variance that the model leaves.
+    `doubt` is the error of a curvature, `misfit` the variance that the model leaves, and `cubic`
+    the F statistic of the cubic terms.
     """
 
     gradient: FloatArray
@@ -72,9 +73,7 @@ def regress(z: FloatArray, values: FloatArray, weights: FloatArray, groups: IntA
     hessian = np.empty((d, d))
     fill_hessian(coefficients[:size], hessian)
     hessian += np.eye(d) * 2 * coefficients[0] / d
-    doubt = np.sqrt(
-        misfit * (inverse.diagonal()[kinds == 2].mean() * 1 * d + 4 * inverse[0, 0] / d**2)
-    )
+    doubt = np.sqrt(misfit * (inverse.diagonal()[kinds == 2].mean() * d + 4 * inverse[0, 0] / d**2))
     return Fit(
         unit * coefficients[1 : d + 1],
         unit * hessian,

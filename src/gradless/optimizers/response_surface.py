@@ -147,11 +147,11 @@ class ResponseSurface(Procedure):
         self.centre = self.centre + step
         stride = np.linalg.norm(np.linalg.solve(self._root, step)) / math.sqrt(d)
 
-        logs = np.log(np.maximum(curvatures, 1 * least) + 0.1 * slopes)
+        logs = np.log(np.maximum(curvatures, least) + 0.1 * slopes)
         stretch = np.exp(np.clip(0.5 * (logs.mean() - logs), -0.7, 0.7))
         self._root = self._root @ (axes * stretch) * min(self._growth(fit, stride), most_growth)
 
-    def _growth(self, fit: Fit, stride: float = 0) -> float:
+    def _growth(self, fit: Fit, stride: float) -> float:
         if not fit.misfit:
             return 1.3
         # Pooled as a share of the misfit, as both may be falling fast.

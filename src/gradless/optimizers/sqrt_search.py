@@ -87,8 +87,7 @@ class SqrtSearch(GaussianSearch):
         return np.concatenate([noise, -noise, np.zeros((1, self.dimension))])
 
     def _update(self, costs: FloatArray, order: IntArray) -> None:
-        if costs[order[0]] == costs[order[-1]]:
-            self.gaussian.sigma[:] *= 1.4  # A plateau has no slope: look farther.
+        if self._widen_on_plateau(costs, order):
             return
         weights = by_rank(self._weights, costs[:-1], order[order < len(costs) - 1])
         weights = np.append(weights * (costs[:-1] < np.inf), 0)
