@@ -8,7 +8,7 @@ from pathlib import Path
 import mpmath as mp
 
 mp.mp.dps = 60
-TARGET = Path(__file__).parents[1] / "src" / "gradless" / "kernels" / "coefficients.py"
+TARGET = Path(__file__).parents[1] / "src" / "gradless" / "kernels/codegen/coefficients.py"
 # Each interval is a little wide, for rounding in the range reduction.
 QUARTER_TURN = (0, (1.01 * mp.pi / 4) ** 2)
 HALF_OCTAVE = 1.01 * mp.log(2) / 2

@@ -20,29 +20,31 @@ if TYPE_CHECKING:
     from gradless.control.policy_search import PolicyResult as PolicyResult
     from gradless.control.policy_search import search_model_policy as search_model_policy
     from gradless.control.policy_search import search_policy as search_policy
+    from gradless.core.checks import FailedEvaluationsWarning as FailedEvaluationsWarning
     from gradless.core.cost_weights import Spread as Spread
-    from gradless.core.errors import FailedEvaluationsWarning as FailedEvaluationsWarning
     from gradless.core.result import Result as Result
     from gradless.core.search import Search as Search
     from gradless.core.variables import Choice as Choice
     from gradless.core.variables import Integer as Integer
     from gradless.core.variables import Real as Real
-    from gradless.kernels.refusals import TraceError as TraceError
-    from gradless.optimizers.bfgs import BFGS as BFGS
-    from gradless.optimizers.cem import CEM as CEM
-    from gradless.optimizers.cmaes import CMAES as CMAES
-    from gradless.optimizers.gradient_descent import GradientDescent as GradientDescent
-    from gradless.optimizers.mppi import MPPI as MPPI
-    from gradless.optimizers.nested_partitions import NestedPartitions as NestedPartitions
-    from gradless.optimizers.one_plus_one import OnePlusOne as OnePlusOne
-    from gradless.optimizers.openai_es import OpenAIES as OpenAIES
-    from gradless.optimizers.partitions import FixedSums as FixedSums
-    from gradless.optimizers.partitions import Permutations as Permutations
-    from gradless.optimizers.random_search import RandomSearch as RandomSearch
-    from gradless.optimizers.restarts import Restarts as Restarts
-    from gradless.optimizers.sep_cmaes import SepCMAES as SepCMAES
-    from gradless.optimizers.sqrt_search import SqrtSearch as SqrtSearch
-    from gradless.running.log_file import LogError as LogError
+    from gradless.kernels.tracing.refusals import TraceError as TraceError
+    from gradless.optimizers.descent.bfgs import BFGS as BFGS
+    from gradless.optimizers.descent.gradient_descent import GradientDescent as GradientDescent
+    from gradless.optimizers.gaussian.cem import CEM as CEM
+    from gradless.optimizers.gaussian.cmaes import CMAES as CMAES
+    from gradless.optimizers.gaussian.mppi import MPPI as MPPI
+    from gradless.optimizers.gaussian.one_plus_one import OnePlusOne as OnePlusOne
+    from gradless.optimizers.gaussian.openai_es import OpenAIES as OpenAIES
+    from gradless.optimizers.gaussian.random_search import RandomSearch as RandomSearch
+    from gradless.optimizers.gaussian.sep_cmaes import SepCMAES as SepCMAES
+    from gradless.optimizers.gaussian.sqrt_search import SqrtSearch as SqrtSearch
+    from gradless.optimizers.partitions.nested_partitions import (
+        NestedPartitions as NestedPartitions,
+    )
+    from gradless.optimizers.partitions.regions import FixedSums as FixedSums
+    from gradless.optimizers.partitions.regions import Permutations as Permutations
+    from gradless.optimizers.portfolio.restarts import Restarts as Restarts
+    from gradless.running.log.file import LogError as LogError
     from gradless.sampling.alias import AliasTable as AliasTable
     from gradless.selection.allocation import allocate as allocate
     from gradless.selection.result import Selection as Selection
@@ -53,36 +55,36 @@ __version__ = "0.1.0"
 # Names load on first use, so that neither `import gradless` nor a worker pays for Numba.
 _HOMES = {
     "AliasTable": "sampling.alias",
-    "BFGS": "optimizers.bfgs",
-    "CEM": "optimizers.cem",
-    "CMAES": "optimizers.cmaes",
+    "BFGS": "optimizers.descent.bfgs",
+    "CEM": "optimizers.gaussian.cem",
+    "CMAES": "optimizers.gaussian.cmaes",
     "Choice": "core.variables",
     "Controller": "control.controller",
-    "FailedEvaluationsWarning": "core.errors",
-    "FixedSums": "optimizers.partitions",
-    "GradientDescent": "optimizers.gradient_descent",
+    "FailedEvaluationsWarning": "core.checks",
+    "FixedSums": "optimizers.partitions.regions",
+    "GradientDescent": "optimizers.descent.gradient_descent",
     "Integer": "core.variables",
-    "LogError": "running.log_file",
-    "MPPI": "optimizers.mppi",
+    "LogError": "running.log.file",
+    "MPPI": "optimizers.gaussian.mppi",
     "MujocoDynamics": "control.mujoco",
-    "NestedPartitions": "optimizers.nested_partitions",
+    "NestedPartitions": "optimizers.partitions.nested_partitions",
     "NoUsableRolloutWarning": "control.controller",
-    "OnePlusOne": "optimizers.one_plus_one",
-    "OpenAIES": "optimizers.openai_es",
-    "Permutations": "optimizers.partitions",
+    "OnePlusOne": "optimizers.gaussian.one_plus_one",
+    "OpenAIES": "optimizers.gaussian.openai_es",
+    "Permutations": "optimizers.partitions.regions",
     "Policy": "control.policy",
     "PolicyResult": "control.policy_search",
-    "RandomSearch": "optimizers.random_search",
+    "RandomSearch": "optimizers.gaussian.random_search",
     "Real": "core.variables",
-    "Restarts": "optimizers.restarts",
+    "Restarts": "optimizers.portfolio.restarts",
     "Result": "core.result",
     "Search": "core.search",
     "Selection": "selection.result",
     "Selector": "selection.selector",
-    "SepCMAES": "optimizers.sep_cmaes",
+    "SepCMAES": "optimizers.gaussian.sep_cmaes",
     "Spread": "core.cost_weights",
-    "SqrtSearch": "optimizers.sqrt_search",
-    "TraceError": "kernels.refusals",
+    "SqrtSearch": "optimizers.gaussian.sqrt_search",
+    "TraceError": "kernels.tracing.refusals",
     "allocate": "selection.allocation",
     "gradient": "api.gradient",
     "load": "api.load",

@@ -43,7 +43,8 @@ for options in (
 TO_PTX = """
 import numba
 from numba import cuda
-from gradless.kernels import cpu, cuda as backend
+from gradless.kernels.runtime import cpu
+from gradless.kernels.runtime import cuda as backend
 
 stages, job = set(), cpu.Cpu.job
 cpu.Cpu.job = lambda self, given, *rest: stages.update(given) or job(self, given, *rest)

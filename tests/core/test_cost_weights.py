@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from gradless.core.cost_weights import Spread, check_temperature, elite_weights, softmax_weights
-from gradless.core.weights import effective_sample_size
+from gradless.core.cost_weights import (
+    Spread,
+    check_temperature,
+    effective_sample_size,
+    elite_weights,
+    softmax_weights,
+)
 
 
 def test_a_given_temperature_agrees_with_scipy(rng):

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gradless.kernels import coefficients
-from gradless.kernels.cpu import Cpu
-from gradless.kernels.graph import as_node, call, to_real
-from gradless.kernels.native import Kernel, cache_folder
-from gradless.kernels.random import threefry
-from gradless.kernels.scan import FIRST, LANE, Buffer, Scan, words
+from gradless.kernels.codegen import coefficients
+from gradless.kernels.codegen.graph import as_node, call, to_real
+from gradless.kernels.codegen.native import Kernel, cache_folder
+from gradless.kernels.codegen.random import threefry
+from gradless.kernels.codegen.scan import FIRST, LANE, Buffer, Scan, words
+from gradless.kernels.runtime.cpu import Cpu
 
 ONCE = as_node(1, "word")
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradless.kernels.policy_rollouts import PolicyRollouts
+from gradless.kernels.runtime.policy_rollouts import PolicyRollouts
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -3.0, np.inf, -np.inf, np.nan]
 

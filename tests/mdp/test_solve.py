@@ -65,7 +65,7 @@ def test_the_bound_is_true_however_the_solver_stops(
     rewards = rewards * scale + offset
     rewards[rng.random(states) < 0.2, 1] = -np.inf
     # Both kinds of sweep are tried, though a model this small would get only one.
-    with mock.patch("gradless.mdp.bellman.FEW_TRANSITIONS", few):
+    with mock.patch("gradless.mdp.exact.bellman.FEW_TRANSITIONS", few):
         found = gl.mdp.solve(
             transitions, rewards, discount, method, tol, max_iterations=cap, layout="state_first"
         )

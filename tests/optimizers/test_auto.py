@@ -5,8 +5,8 @@ from scipy.stats import ortho_group
 
 import gradless as gl
 from gradless.core.space import Space
-from gradless.optimizers.auto import portfolio
-from gradless.optimizers.job import Job
+from gradless.optimizers.portfolio.auto import portfolio
+from gradless.optimizers.problem import Problem
 from gradless.problems.engineering import PROBLEMS
 from gradless.problems.terrains import rastrigin
 
@@ -57,7 +57,7 @@ def test_values_printed_to_six_digits_do_not_derail_it():
 def test_keeps_the_workers_busy_and_repeats(width):
     def batches():
         space = Space(np.zeros(5))
-        search, found = portfolio(Job(space, space.start, seed=0, budget=3000, width=width)), []
+        search, found = portfolio(Problem(space, space.start, seed=0, budget=3000, width=width)), []
         while sum(map(len, found)) < 3000:
             found.append(search.ask())
             search.tell(rosen(found[-1].T))

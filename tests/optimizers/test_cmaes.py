@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ortho_group
 
 import gradless as gl
-from gradless.core.small import ranking
+from gradless.optimizers.gaussian.sort_and_factor import ranking
 
 
 def test_learns_the_inverse_hessian_in_as_many_evaluations_as_pycma():

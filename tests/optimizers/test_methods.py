@@ -7,7 +7,7 @@ from scipy.optimize import rosen, rosen_der
 
 import gradless as gl
 from gradless.core.search import Procedure
-from gradless.optimizers.model_step import model_step
+from gradless.optimizers.descent.model_step import model_step
 from gradless.problems.terrains import rastrigin
 
 

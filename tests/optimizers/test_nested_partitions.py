@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gradless as gl
-from gradless.optimizers.partitions import Boxes
+from gradless.optimizers.partitions.regions import Boxes
 from gradless.problems import buffer_allocation
 
 

@@ -9,8 +9,8 @@ from scipy import stats
 
 from gradless import queues as q
 from gradless.queues import CustomerClass, Deterministic, Exponential, Network, Station
-from gradless.queues.loop import advance
-from gradless.queues.solution import MEANINGS
+from gradless.queues.formulas.solution import MEANINGS
+from gradless.queues.simulator.loop import advance
 
 
 def agrees(estimate, exact):

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import gradless as gl
-from gradless.running.fingerprint import fingerprint
+from gradless.running.log.fingerprint import fingerprint
 
 MODEL = """
 import dataclasses, functools
@@ -74,7 +74,7 @@ def test_comments_docstrings_and_unrelated_code_do_not_count():
 
 
 def test_another_process_agrees_until_an_imported_module_is_edited(tmp_path):
-    main = "from gradless.running.fingerprint import fingerprint\nimport top\n"
+    main = "from gradless.running.log.fingerprint import fingerprint\nimport top\n"
     main += "def g(x):\n    import lazy\n    return top.f(x)\nprint(fingerprint({'g': g}))"
     (tmp_path / "main.py").write_text(main)
     light = MODEL.replace("import pandas as pd", "").replace("pd.DataFrame", "")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradless.running.output import Output, OutputError
+from gradless.running.programs.output import Output, OutputError
 
 
 def read(data, pattern=None):

@@ -13,8 +13,8 @@ from loky import cpu_count
 import gradless as gl
 from gradless.clock import Deadline
 from gradless.core.space import Space
+from gradless.running.backends.pool import WorkerPool
 from gradless.running.objective import Objective
-from gradless.running.pool import WorkerPool
 
 RUN = {"x0": [0.0, 0.0], "method": "cmaes", "seed": 0}
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
 from gradless.core.box import Bounds, Box, read_sigma, square_root
-from gradless.core.errors import one_of, require_memory, whole_number
+from gradless.core.checks import one_of, require_memory, whole_number
 from gradless.core.space import Space
 from gradless.running.driver import drive
 from gradless.running.evaluator import Evaluator
@@ -68,7 +68,8 @@ def gradient(
     >>> gradient(lambda x: x[0] ** 2 * x[1], [3.0, 2.0]).round(6)
     array([12.,  9.])
     """
-    from gradless.optimizers import gradient_estimate as estimates  # Workers need not load Numba.
+    # Imported late, as workers need not load Numba.
+    from gradless.optimizers.descent import gradient_estimate as estimates
 
     box = Box.read(x, None, bounds)
     d, seed = box.dimension, resolve_seed(seed)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gradless.api.description import decode, read_space
 from gradless.core.history import Failed, History
 from gradless.core.result import Limit, Result
 from gradless.core.search import Incumbent
 from gradless.core.space import Space
 from gradless.core.variables import Integer
 from gradless.running.driver import negated
-from gradless.running.lock import is_live
-from gradless.running.log_file import Contents, LogError, PathLike, read_log
+from gradless.running.log.description import decode, read_space
+from gradless.running.log.file import Contents, LogError, PathLike, read_log
+from gradless.running.log.lock import is_live
 from gradless.selection.result import Selection
 
 RUNNING = "running"

@@ -3,23 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gradless.api.description import describe_space, encode
 from gradless.api.monitor import Callback, Monitor
 from gradless.api.run import Problem, run
 from gradless.arrays import FloatArray
 from gradless.core.box import Bounds
-from gradless.core.errors import real_number, whole_number
+from gradless.core.checks import real_number, whole_number
 from gradless.core.result import Result
 from gradless.core.space import Space, Start
 from gradless.core.variables import Variable
-from gradless.optimizers.job import Job
+from gradless.optimizers.problem import Problem as Job
 from gradless.running.evaluator import Evaluator
+from gradless.running.log.description import describe_space, encode
 from gradless.running.objective import Objective
 from gradless.sampling.streams import Seed, resolve_seed
 
 if TYPE_CHECKING:
     from gradless.optimizers.launch import Method
-    from gradless.running.log_file import PathLike
+    from gradless.running.log.file import PathLike
 
 Function = Callable[..., Any]
 

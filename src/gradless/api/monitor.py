@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradless.api.description import decode, encode
 from gradless.arrays import FloatArray
 from gradless.core.history import Recorder
 from gradless.core.result import Limit, Result, Snapshot
 from gradless.core.search import Incumbent, Search, Stop
-from gradless.optimizers.job import Job
+from gradless.optimizers.problem import Problem
 from gradless.running.driver import negated
 from gradless.running.evaluator import Evaluator
+from gradless.running.log.description import decode, encode
 
 if TYPE_CHECKING:
-    from gradless.optimizers.finalists import Estimate
     from gradless.optimizers.launch import Method
+    from gradless.optimizers.noise.finalists import Estimate
     from gradless.optimizers.supervisor import Supervisor
-    from gradless.running.log_file import Rows
+    from gradless.running.log.file import Rows
 
 Callback = Callable[[Snapshot], object]
 
@@ -48,7 +48,7 @@ class Monitor:
     def __init__(
         self,
         evaluator: Evaluator,
-        job: Job,
+        problem: Problem,
         method: "str | Method",
         watch_for_noise: bool,
         maximize: bool,
@@ -56,13 +56,13 @@ class Monitor:
         callback: Callback | None,
     ) -> None:
         self._evaluator, self._method, self._watch = evaluator, method, watch_for_noise
-        self._job = replace(job, seed=evaluator.objective.seed, width=evaluator.width)
+        self._problem = replace(problem, seed=evaluator.objective.seed, width=evaluator.width)
         self.negates, self._sign = maximize, -1.0 if maximize else 1.0
         self._target, self._callback = target, callback
-        self._recorder = Recorder(job.space, evaluator.objective.constraints, maximize)
+        self._recorder = Recorder(problem.space, evaluator.objective.constraints, maximize)
         # The best of what the search does not know: a generation that was cut short, or the work
         # of an earlier search. It is in points, not coordinates.
-        self._untold = Incumbent(job.space.points(job.start[None])[0])
+        self._untold = Incumbent(problem.space.points(problem.start[None])[0])
         self._earlier: Estimate | None = None
         self._noisy_search: Search | None = None
         self._spent_before = 0
@@ -71,38 +71,38 @@ class Monitor:
         # Numba loads here, while the workers are starting.
         from gradless.optimizers.supervisor import Supervisor
 
-        job, spent = replace(self._job, budget=budget), self._evaluator.count
-        self._job, self._spent_before = job, spent
+        problem, spent = replace(self._problem, budget=budget), self._evaluator.count
+        self._problem, self._spent_before = problem, spent
         if spent:
-            job = self._sequel(job, spent)
+            problem = self._sequel(problem, spent)
         goal = None if self._target is None else self._sign * self._target
-        self.search = Supervisor(self._build, job, self._watch, goal, self._evaluator.time_used)
+        self.search = Supervisor(self._build, problem, self._watch, goal, self._evaluator.time_used)
 
-    def _sequel(self, job: Job, spent: int) -> Job:
-        """Return the job of going on from the answer so far, with random numbers of its own."""
+    def _sequel(self, problem: Problem, spent: int) -> Problem:
+        """Return the problem of going on from the answer so far, with random numbers of its own."""
         if hasattr(self, "search"):
             if self.search.stop_reason is not None:
                 self._settle()
             self._earlier, best = self._estimate, self.search.best
             if best.beats(self._untold):
-                self._untold.offer(job.space.points(best.point[None]), np.array([best.values]))
-        best_seen = job.space.coordinates(self._untold.point)
+                self._untold.offer(problem.space.points(best.point[None]), np.array([best.values]))
+        best_seen = problem.space.coordinates(self._untold.point)
         return replace(
-            job,
+            problem,
             start=self._earlier.point if self._earlier else best_seen,
-            seed=job.seed + 16 * spent,
-            budget=job.budget and max(1, job.budget - spent),
-            noisy=job.noisy or self._earlier is not None,
+            seed=problem.seed + 16 * spent,
+            budget=problem.budget and max(1, problem.budget - spent),
+            noisy=problem.noisy or self._earlier is not None,
         )
 
-    def _build(self, job: Job) -> Search:
+    def _build(self, problem: Problem) -> Search:
         from gradless.optimizers.registry import build
 
-        if not job.noisy:
-            return build(self._method, job)
+        if not problem.noisy:
+            return build(self._method, problem)
         # A noisy run ends by setting its search aside, so more budget can take that up again.
         if self._noisy_search is None or self._noisy_search.stop_reason is not None:
-            self._noisy_search = build(self._method, job)
+            self._noisy_search = build(self._method, problem)
         return self._noisy_search
 
     @property
@@ -127,13 +127,13 @@ class Monitor:
             self._untold.offer(points, negated(values) if self.negates else values)
 
     def adopt(self, rows: "Rows", state: dict[str, Any]) -> None:
-        from gradless.optimizers.finalists import Estimate
+        from gradless.optimizers.noise.finalists import Estimate
 
         self._recorder.step_sizes += decode(state["step_sizes"] or [])
         self.keep(rows.points, rows.values)
         if known := decode(state["estimate"]):
             self._earlier = Estimate(
-                self._job.space.coordinates(np.array(known["point"])),
+                self._problem.space.coordinates(np.array(known["point"])),
                 self._sign * known["fun"],
                 known["stderr"],
                 known["violation"],
@@ -144,7 +144,7 @@ class Monitor:
         known = None
         if estimate := self._estimate:
             known = {
-                "point": self._job.space.points(estimate.point[None])[0].tolist(),
+                "point": self._problem.space.points(estimate.point[None])[0].tolist(),
                 "fun": self._sign * estimate.cost,
                 "stderr": estimate.stderr,
                 "violation": estimate.violation,
@@ -190,7 +190,7 @@ class Monitor:
 
     def _answer(self) -> tuple[Any, float, float]:
         """Return the best point as the user's function takes it, its value and its violation."""
-        space, best = self._job.space, self._estimate or self.search.best
+        space, best = self._problem.space, self._estimate or self.search.best
         point = space.points(best.point[None])
         if not self._estimate and self._untold.beats(self.search.best):
             best, point = self._untold, self._untold.point[None]
@@ -217,7 +217,7 @@ class Monitor:
             return "infeasible", False, message
         success = status not in (Stop.DIVERGED, Stop.FAILED)
         message = _MESSAGES.get(status, f"The search stopped: {status}.")
-        if status == Limit.BUDGET and self._job.budget is None:
+        if status == Limit.BUDGET and self._problem.budget is None:
             success, message = (True, _NOISY_CAP) if estimate else (False, _CAPPED)
         if self._target is not None and status != Limit.TARGET:
             success, message = False, f"The target of {self._target:g} was not reached. {message}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradless.api.select import select
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import whole_number
+from gradless.core.checks import whole_number
 from gradless.running.evaluator import Evaluator
 from gradless.running.objective import Objective
 from gradless.running.progress import ProgressBar

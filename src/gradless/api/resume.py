@@ -7,15 +7,15 @@ import os
 import warnings
 from typing import Any, Generic
 
-from gradless.api.description import encode
 from gradless.api.run import Outcome, Problem, attach_result
 from gradless.arrays import FloatArray
 from gradless.core.result import Limit
 from gradless.core.search import Stop
 from gradless.running.driver import drive
 from gradless.running.failures import levels_to_user
-from gradless.running.log import RunLog
-from gradless.running.log_file import PathLike
+from gradless.running.log.description import encode
+from gradless.running.log.file import PathLike
+from gradless.running.log.opening import RunLog
 from gradless.running.progress import ProgressBar
 from gradless.running.replay import DivergenceError, LoggedEvaluator
 

@@ -13,7 +13,7 @@ from gradless.running.objective import Objective
 from gradless.running.progress import ProgressBar
 
 if TYPE_CHECKING:
-    from gradless.running.log_file import PathLike, Rows
+    from gradless.running.log.file import PathLike, Rows
 
 Outcome = TypeVar("Outcome")
 Answer = TypeVar("Answer", covariant=True)

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from gradless.api.description import encode
 from gradless.api.run import Problem, run
 from gradless.running.evaluator import Evaluator
+from gradless.running.log.description import encode
 from gradless.running.objective import Objective
 from gradless.sampling.streams import Seed, resolve_seed
 from gradless.selection.designs import Designs
 from gradless.selection.result import Selection
 
 if TYPE_CHECKING:
-    from gradless.running.log_file import PathLike
+    from gradless.running.log.file import PathLike
 
 
 def select(

@@ -13,7 +13,7 @@ from gradless.selection.result import Selection
 from gradless.selection.selector import Selector
 
 if TYPE_CHECKING:
-    from gradless.running.log_file import Rows
+    from gradless.running.log.file import Rows
 
 _LIMITS: dict[str, str] = {
     Limit.BUDGET: "The budget is spent.",

@@ -22,7 +22,7 @@ def play(
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Watch the methods work, and tune them, on a live page served to this machine only."""
-    from gradless.core.errors import import_extra
+    from gradless.core.checks import import_extra
 
     try:
         import_extra("bokeh", "play")

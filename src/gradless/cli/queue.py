@@ -39,7 +39,7 @@ def queue(
 ) -> None:
     """Work out the waits, line lengths and losses of a queue."""
     from gradless import queues
-    from gradless.queues.solution import MEANINGS
+    from gradless.queues.formulas.solution import MEANINGS
 
     numbers: dict[str, Any] = {
         "arrival_rate": arrival_rate,

@@ -17,7 +17,7 @@ def report(
 ) -> None:
     """Write the answer, the plots and the failures of a logged run as one offline page."""
     from gradless.api.load import load
-    from gradless.core.errors import import_extra
+    from gradless.core.checks import import_extra
 
     try:
         for module in ("matplotlib", "jinja2"):

@@ -32,8 +32,8 @@ def run(
     """Find the best settings of a program. The same command resumes a run that was stopped."""
     from gradless.cli import printing
     from gradless.cli.studying import StudyError, kept_folders, run_study
-    from gradless.running.log_file import LogError
-    from gradless.running.program import ProgramError
+    from gradless.running.log.file import LogError
+    from gradless.running.programs.program import ProgramError
 
     again = ["gradless", "run", str(study), *(["--log", str(log)] if log else [])]
     log = (log or study.with_suffix(".db")).resolve()
@@ -101,7 +101,7 @@ def _only_results_on_stdout() -> Iterator[None]:
 @contextlib.contextmanager
 def _warnings_into(notes: list[str]) -> Iterator[None]:
     """Keep the warning about failures for the end, without Python's file and line."""
-    from gradless.core.errors import FailedEvaluationsWarning
+    from gradless.core.checks import FailedEvaluationsWarning
 
     def keep(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if category is FailedEvaluationsWarning:

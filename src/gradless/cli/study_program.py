@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
-from gradless.cli.study import Study, StudyError, suggestion
-from gradless.running.folders import Folders
-from gradless.running.program import PLACEHOLDER, File, Program, fill
+from gradless.cli.study_file import StudyError, StudyFile, suggestion
+from gradless.running.programs.folders import Folders
+from gradless.running.programs.program import PLACEHOLDER, File, Program, fill
 
 MOST_FILE_BYTES = 2**30
 _SHELL_OPERATORS = ("<", ">", ">>", "2>&1", "|", "&&")
@@ -16,7 +16,7 @@ _SHELL_OPERATORS = ("<", ">", ">>", "2>&1", "|", "&&")
 _MALFORMED = re.compile(r"\{\{[ \t]*[^\W\d][\w.\- ]*\}\}|\{\{[^\W\d]\w*\}(?![},]|\s*[},])")
 
 
-def read_program(study: Study, folders: Folders, remote: bool) -> Program:
+def read_program(study: StudyFile, folders: Folders, remote: bool) -> Program:
     """Read the files and check the placeholders."""
     keys, command = study.keys, study.keys.command or []
     for operator in filter(command.__contains__, _SHELL_OPERATORS):
@@ -61,7 +61,7 @@ def read_program(study: Study, folders: Folders, remote: bool) -> Program:
     return program
 
 
-def check_program(study: Study, program: Program, which: Callable[[str], str | None]) -> None:
+def check_program(study: StudyFile, program: Program, which: Callable[[str], str | None]) -> None:
     """Refuse a program that cannot be started. `which` searches where it will run."""
     first = program.command[0]
     carried = {**program.files, **program.templates}.get(PurePath(first).as_posix())
@@ -78,7 +78,7 @@ def check_program(study: Study, program: Program, which: Callable[[str], str | N
         study.refuse("command", f"the program {name!r} is not on the PATH or by the study.{hint}")
 
 
-def _listed(study: Study, key: str) -> Iterator[tuple[str, Path]]:
+def _listed(study: StudyFile, key: str) -> Iterator[tuple[str, Path]]:
     """Yield each file's path in an evaluation's folder, and its path here."""
     for entry in getattr(study.keys, key):
         path = study.folder / entry
@@ -116,7 +116,7 @@ def _template_text(path: Path) -> str:
     return text
 
 
-def _pattern(study: Study) -> re.Pattern[str] | None:
+def _pattern(study: StudyFile) -> re.Pattern[str] | None:
     if (text := study.keys.output.pattern) is None:
         return None
     try:
@@ -125,7 +125,7 @@ def _pattern(study: Study) -> re.Pattern[str] | None:
         study.refuse("output.pattern", f"the pattern is not a regular expression: {error}.")
 
 
-def _check_placeholders(study: Study, program: Program, templates: dict[str, Path]) -> None:
+def _check_placeholders(study: StudyFile, program: Program, templates: dict[str, Path]) -> None:
     variables = study.keys.variables
     if "seed" in variables:
         study.refuse("variables.seed", "{{seed}} is the random seed. Rename this variable.")

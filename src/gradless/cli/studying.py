@@ -13,13 +13,13 @@ from typing import Any
 import cloudpickle
 
 from gradless.api.minimize import minimize
-from gradless.cli.study import Study, StudyError
+from gradless.cli.study_file import StudyError, StudyFile
 from gradless.cli.study_program import check_program, read_program
-from gradless.core.errors import import_extra, one_of
+from gradless.core.checks import import_extra, one_of
 from gradless.core.result import Result
 from gradless.core.space import Space
 from gradless.running.evaluator import MOST_WORKERS
-from gradless.running.folders import Folders
+from gradless.running.programs.folders import Folders
 
 __all__ = ["StudyError", "kept_folders", "run_study"]
 
@@ -33,7 +33,7 @@ def kept_folders(log: Path) -> Path:
 
 def run_study(path: Path, log: Path, accept_edits: bool) -> Result:
     """Check all that can be checked, and then run or resume."""
-    study = Study(path)
+    study = StudyFile(path)
     keys = study.keys
     space = {name: table.variable() for name, table in keys.variables.items()}
     x0 = {name: table.start for name, table in keys.variables.items() if table.start is not None}
@@ -66,7 +66,7 @@ def run_study(path: Path, log: Path, accept_edits: bool) -> Result:
         )
 
 
-def _check(study: Study, space: dict[str, Any], x0: dict[str, Any]) -> None:
+def _check(study: StudyFile, space: dict[str, Any], x0: dict[str, Any]) -> None:
     from gradless.optimizers.registry import METHODS
 
     keys = study.keys
@@ -96,7 +96,7 @@ def _check(study: Study, space: dict[str, Any], x0: dict[str, Any]) -> None:
         study.refuse("method", f"{keys.method} needs real variables. Use auto.")
 
 
-def _load_function(study: Study, reference: str) -> Callable[..., Any]:
+def _load_function(study: StudyFile, reference: str) -> Callable[..., Any]:
     file, _, name = reference.rpartition(":")
     path = study.folder / file
     # A file may be named as a module that is loaded already, such as select.py.
@@ -125,7 +125,7 @@ def _load_function(study: Study, reference: str) -> Callable[..., Any]:
     return function
 
 
-def _connect(study: Study, scheduler: str) -> Any:
+def _connect(study: StudyFile, scheduler: str) -> Any:
     """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote."""
     where = {"address": scheduler}
     if scheduler.endswith(".json"):

@@ -11,8 +11,8 @@ from gradless.control.mujoco import MujocoDynamics
 from gradless.control.plan import Plan
 from gradless.control.sampler import Sampler
 from gradless.control.settings import Settings
-from gradless.kernels.model import MODEL_KEY, Functions
-from gradless.kernels.signature import ModelFunction
+from gradless.kernels.tracing.model import MODEL_KEY, Functions
+from gradless.kernels.tracing.signature import ModelFunction
 from gradless.sampling.streams import generator
 
 

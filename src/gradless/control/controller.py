@@ -18,11 +18,10 @@ from gradless.control.sampler import Sampler
 from gradless.control.settings import read_settings
 from gradless.control.traced_rollouts import TracedRollouts
 from gradless.core.box import Bounds, read_vector
-from gradless.core.cost_weights import Temperature
-from gradless.core.errors import whole_number
-from gradless.core.weights import effective_sample_size
+from gradless.core.checks import whole_number
+from gradless.core.cost_weights import Temperature, effective_sample_size
 from gradless.jit import compiled
-from gradless.kernels.model import Functions
+from gradless.kernels.tracing.model import Functions
 from gradless.sampling.streams import Seed, generator, resolve_seed
 
 if TYPE_CHECKING:

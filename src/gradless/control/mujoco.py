@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 
 from gradless.arrays import FloatArray
-from gradless.core.errors import import_extra, require_memory, whole_number
+from gradless.core.checks import import_extra, require_memory, whole_number
 
 
 class MujocoDynamics:

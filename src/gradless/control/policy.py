@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.errors import whole_number
+from gradless.core.checks import whole_number
 
 MOST_WEIGHTS = 100_000
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.control.policy import Bounded, Network, Policy
-from gradless.core.errors import whole_number
+from gradless.core.checks import whole_number
 
 SCOUTING_STEPS = 1000
 

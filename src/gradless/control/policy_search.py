@@ -14,7 +14,7 @@ from gradless.arrays import FloatArray
 from gradless.control.policy import Bounded, Network, Policy
 from gradless.control.policy_episodes import Episodes, checked_features
 from gradless.core.box import Bounds, read_bounds
-from gradless.core.errors import whole_number
+from gradless.core.checks import whole_number
 from gradless.core.result import Result
 from gradless.sampling.streams import Seed, generator
 
@@ -155,7 +155,9 @@ def search_model_policy(
     >>> found.policy([0.5]).round(2)
     array([-0.5])
     """
-    from gradless.kernels.policy_rollouts import PolicyRollouts  # Environments need no compiler.
+    from gradless.kernels.runtime.policy_rollouts import (
+        PolicyRollouts,  # Environments need no compiler.
+    )
 
     rng, episodes = generator(seed), whole_number("episodes", episodes)
     if bounds is None:

@@ -12,12 +12,9 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.control.plan import Plan
 from gradless.control.settings import Settings
 from gradless.jit import compiled
-from gradless.kernels.cpu import Cpu, Job, Stage, thread_count
-from gradless.kernels.cuda import Cuda, CudaJob
-from gradless.kernels.graph import Node, as_node, at_least, at_most, call, select
-from gradless.kernels.model import MODEL_KEY, STEPS
-from gradless.kernels.random import normal_pair, threefry
-from gradless.kernels.scan import (
+from gradless.kernels.codegen.graph import Node, as_node, at_least, at_most, call, select
+from gradless.kernels.codegen.random import normal_pair, threefry
+from gradless.kernels.codegen.scan import (
     BLOCK,
     FIRST,
     LANE,
@@ -31,6 +28,9 @@ from gradless.kernels.scan import (
     set_lanes,
     words,
 )
+from gradless.kernels.runtime.cpu import Cpu, CpuJob, Stage, thread_count
+from gradless.kernels.runtime.cuda import Cuda, CudaJob
+from gradless.kernels.tracing.model import MODEL_KEY, STEPS
 
 CENTRE = Buffer("centre")
 OFFSETS = Buffer("offsets", "float32", resident=True)
@@ -99,7 +99,7 @@ class Sampler:
         if settings.method == "cem":
             self.weighted_squares = self.device.weighted_sums(self.offsets, self._weights, 2)
 
-    def job(self, later: list[Stage], arrays: Arrays) -> Job | CudaJob:
+    def job(self, later: list[Stage], arrays: Arrays) -> CpuJob | CudaJob:
         """Return the job that draws the samples, and passes them through these later stages."""
         lanes = self._weights.size
         return self.device.job([*self._stages, *later], lanes, self.arrays | arrays)

@@ -7,9 +7,9 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core import box
+from gradless.core.checks import one_of, real_number, require_memory, whole_number
 from gradless.core.cost_weights import Temperature, check_temperature
-from gradless.core.errors import one_of, real_number, require_memory, whole_number
-from gradless.kernels.scan import BLOCK, MAX_ELEMENTS, block_count, precision_bits
+from gradless.kernels.codegen.scan import BLOCK, MAX_ELEMENTS, block_count, precision_bits
 
 _METHODS = ("mppi", "cem", "predictive_sampling")
 _CORRELATION = 0.8

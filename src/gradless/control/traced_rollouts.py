@@ -10,10 +10,9 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.control.plan import Plan
 from gradless.control.sampler import CENTRE, OFFSETS, Sampler, control_nodes
 from gradless.control.settings import Settings
-from gradless.core.errors import require_memory
+from gradless.core.checks import require_memory
 from gradless.jit import compiled
-from gradless.kernels.model import COSTS, PATHS, STREAMS, Functions, TracedModel
-from gradless.kernels.scan import (
+from gradless.kernels.codegen.scan import (
     BLOCK,
     MAX_ELEMENTS,
     Arrays,
@@ -22,6 +21,7 @@ from gradless.kernels.scan import (
     lane_array,
     set_lanes,
 )
+from gradless.kernels.tracing.model import COSTS, PATHS, STREAMS, Functions, TracedModel
 
 _STATE = Buffer("state")
 # float32 is compared with float64 this often, and whenever a number has grown fourfold.

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray, IntArray
 from gradless.core import box
 from gradless.core.box import Bounds, Box
-from gradless.core.errors import one_of, real_number
+from gradless.core.checks import one_of, real_number
 from gradless.core.variables import Choice, Integer, Real, Variable
 
 Start = ArrayLike | Mapping[str, Any] | None

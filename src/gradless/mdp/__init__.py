@@ -1,15 +1,15 @@
 """Markov decision processes: exact solvers, event-based optimization and policy gradient."""
 
-from gradless.mdp.chains import evaluate, potentials, stationary_distribution
-from gradless.mdp.classes import MultichainError
-from gradless.mdp.event_learning import LearnedEvents, learn_events
-from gradless.mdp.event_search import EventSolution, solve_events
-from gradless.mdp.events import EventEvaluation, EventModel
+from gradless.mdp.events.learning import LearnedEvents, learn_events
+from gradless.mdp.events.model import EventEvaluation, EventModel
+from gradless.mdp.events.search import EventSolution, solve_events
+from gradless.mdp.exact.chains import evaluate, potentials, stationary_distribution
+from gradless.mdp.exact.classes import MultichainError
+from gradless.mdp.exact.solution import ConvergenceWarning, Solution
+from gradless.mdp.exact.solving import solve
 from gradless.mdp.exploring import explore, from_gymnasium
-from gradless.mdp.gradient import SoftmaxPolicy, policy_gradient, sampled_gradient
+from gradless.mdp.learning.gradient import SoftmaxPolicy, policy_gradient, sampled_gradient
 from gradless.mdp.model import Model
-from gradless.mdp.solution import ConvergenceWarning, Solution
-from gradless.mdp.solving import solve
 
 __all__ = [
     "ConvergenceWarning",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from gradless.core.errors import require_memory, whole_number
+from gradless.core.checks import require_memory, whole_number
 from gradless.mdp.model import Model
 
 Outcomes = Callable[[Any, Any], Iterable[Sequence[Any]]]

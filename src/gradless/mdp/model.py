@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
-from gradless.core.errors import one_of
+from gradless.core.checks import one_of
 from gradless.jit import vectorized
 from gradless.mdp.rows import EPSILON, Rows, Sparse, row_maxima, rows_of
 

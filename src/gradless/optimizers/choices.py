@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
+from gradless.core.cost_weights import log_rank_weights
 from gradless.core.search import Search, Stop, lowest, read_costs
-from gradless.core.weights import log_rank_weights
 from gradless.sampling.alias import AliasTable
 
 _LESSON = 8  # The fewest samples worth ranking.

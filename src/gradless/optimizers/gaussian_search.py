@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.box import Bounds, Box
-from gradless.core.errors import require_memory, whole_number
-from gradless.core.gaussian import FIRST_SIGMA, STEPS, Gaussian, sample
+from gradless.core.checks import require_memory, whole_number
 from gradless.core.search import read_costs
-from gradless.optimizers.stopping import REASONS, RIVAL, judge, new_watch
+from gradless.optimizers.gaussian.distribution import FIRST_SIGMA, STEPS, Gaussian, sample
+from gradless.optimizers.gaussian.stopping import REASONS, RIVAL, judge, new_watch
 from gradless.sampling.noise import NormalNoise
 from gradless.sampling.streams import Seed, generator
 

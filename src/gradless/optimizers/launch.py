@@ -1,4 +1,4 @@
-"""Building one run of a method, wrapped as its job requires."""
+"""Building one run of a method, wrapped as its problem requires."""
 
 import math
 from collections.abc import Callable
@@ -9,11 +9,11 @@ import numpy as np
 from gradless.arrays import FloatArray
 from gradless.core.search import Search
 from gradless.optimizers.choices import WithChoices
-from gradless.optimizers.descent import Descent
+from gradless.optimizers.constraints.penalties import Penalized
+from gradless.optimizers.descent.base import Descent
 from gradless.optimizers.gaussian_search import GaussianSearch
-from gradless.optimizers.job import Job
-from gradless.optimizers.nested_partitions import NestedPartitions
-from gradless.optimizers.penalties import Penalized
+from gradless.optimizers.partitions.nested_partitions import NestedPartitions
+from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import resolve_seed
 
 # A class such as CMAES, perhaps with options bound: `method(x0, sigma, bounds=..., seed=...)`.
@@ -32,7 +32,7 @@ def is_a(method: Method, kind: type) -> bool:
 
 def launch(
     method: Method,
-    job: Job,
+    problem: Problem,
     rng: np.random.Generator,
     start: FloatArray | None = None,
     shrink: float = 1,
@@ -40,7 +40,7 @@ def launch(
     **options: Any,
 ) -> Search:
     """Build a run from `start`, or a random point. It may give up if it cannot reach `rival`."""
-    box, choices = job.space.box, job.space.choices
+    box, choices = problem.space.box, problem.space.choices
     start = box.random_point(rng) if start is None else start[: box.dimension]
     options |= box.options | {"seed": resolve_seed(rng)}
     search: Search | None = None
@@ -48,20 +48,20 @@ def launch(
         if box.integer.any() or choices.size:
             name = method_class(method).__name__
             raise ValueError(f"{name} needs real variables. Use auto for integers and choices.")
-        if job.gradient:
-            options["gradient"] = job.gradient
-        return method(start, shrink * box.sigma, noisy=job.noisy, **options)
+        if problem.gradient:
+            options["gradient"] = problem.gradient
+        return method(start, shrink * box.sigma, noisy=problem.noisy, **options)
     if is_a(method, NestedPartitions):
-        whole = job.space.whole_box
+        whole = problem.space.whole_box
         options |= whole.options | {"unordered": np.arange(whole.dimension) >= box.dimension}
-        search = method(whole.start, noisy=job.noisy, paired=job.paired, **options)
+        search = method(whole.start, noisy=problem.noisy, paired=problem.paired, **options)
     else:
         if box.dimension:
             search = method(start, shrink * box.sigma, **options)
-        if isinstance(search, GaussianSearch) and not (job.constrained or job.noisy):
+        if isinstance(search, GaussianSearch) and not (problem.constrained or problem.noisy):
             search.compete_with(rival)
         if search is None or choices.size:
             search = WithChoices(search, choices, rng)
-    if job.constrained:
+    if problem.constrained:
         return Penalized(search, getattr(method_class(method), "elitist", False))
     return search

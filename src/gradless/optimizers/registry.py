@@ -1,15 +1,15 @@
-"""From a method's name or class to the search that runs a job."""
+"""From a method's name or class to the search that runs a problem."""
 
 from importlib import import_module
 
-from gradless.core.errors import one_of
+from gradless.core.checks import one_of
 from gradless.core.search import Search
-from gradless.optimizers.auto import portfolio
-from gradless.optimizers.job import Job
 from gradless.optimizers.launch import Method
-from gradless.optimizers.restarts import Runs
+from gradless.optimizers.portfolio.auto import portfolio
+from gradless.optimizers.portfolio.restarts import RestartLoop
+from gradless.optimizers.problem import Problem
 
-# Each lives in the module of its own name, which loads when it is asked for.
+# Each is a public class, which loads when it is asked for.
 METHODS = {
     "cmaes": "CMAES",
     "sep_cmaes": "SepCMAES",
@@ -25,15 +25,15 @@ METHODS = {
 }
 
 
-def build(method: str | Method, job: Job) -> Search:
+def build(method: str | Method, problem: Problem) -> Search:
     """Return the search, restarts and all, for a name or a class with or without bound options."""
     if callable(method):
-        return Runs(method, job)
+        return RestartLoop(method, problem)
     if hasattr(method, "ask"):
         raise TypeError(
             "method needs a name or a class, not a search that has been built. To set options, "
             f"pass functools.partial({type(method).__name__}, population=...)."
         )
     if one_of("method", method, ["auto", *METHODS]) == "auto":
-        return portfolio(job)
-    return Runs(getattr(import_module(f"gradless.optimizers.{method}"), METHODS[method]), job)
+        return portfolio(problem)
+    return RestartLoop(getattr(import_module("gradless"), METHODS[method]), problem)

@@ -9,9 +9,9 @@ import numpy as np
 from gradless.arrays import FloatArray
 from gradless.core.result import Limit
 from gradless.core.search import Incumbent, Search, Steps
-from gradless.optimizers.finalists import Estimate, Replicating
-from gradless.optimizers.job import Job
-from gradless.optimizers.noise_watch import NoiseWatch
+from gradless.optimizers.noise.finalists import Estimate, Replicating
+from gradless.optimizers.noise.watch import NoiseWatch
+from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import generator
 
 NOISY_BUDGET_PER_VARIABLE = 1_000
@@ -22,12 +22,12 @@ _TEST = 30
 
 
 class Supervisor(Replicating):
-    """Runs `build(job)`, and builds it again for noise if a repeat shows some.
+    """Runs `build(problem)`, and builds it again for noise if a repeat shows some.
 
     Parameters
     ----------
     watch : bool
-        Whether to look for noise, if the job is not known to have it.
+        Whether to look for noise, if the problem is not known to have it.
     target : float or None
     time_used : callable
         Returns the share of the time limit that has passed.
@@ -42,41 +42,41 @@ class Supervisor(Replicating):
 
     def __init__(
         self,
-        build: Callable[[Job], Search],
-        job: Job,
+        build: Callable[[Problem], Search],
+        problem: Problem,
         watch: bool,
         target: float | None,
         time_used: Callable[[], float],
     ) -> None:
-        super().__init__(job.start, generator(job.seed + 1), job.paired)
-        self._build, self._job, self._time_used = build, job, time_used
+        super().__init__(problem.start, generator(problem.seed + 1), problem.paired)
+        self._build, self._problem, self._time_used = build, problem, time_used
         # Finalists differ by little, so only paired comparisons may overrule the search lightly.
-        self._doubt = 1.0 if job.paired else 2.0
-        self._watching = watch and (job.budget or math.inf) >= _LEAST_BUDGET_TO_WATCH
+        self._doubt = 1.0 if problem.paired else 2.0
+        self._watching = watch and (problem.budget or math.inf) >= _LEAST_BUDGET_TO_WATCH
         self._target = -math.inf if target is None else target
-        self._budget = job.budget or NOISY_BUDGET_PER_VARIABLE * len(job.start)
+        self._budget = problem.budget or NOISY_BUDGET_PER_VARIABLE * len(problem.start)
         self.estimate: Estimate | None = None
         # Built now, so that wrong options are refused before any evaluation.
-        self._current = self._search = self._noisy_search() if job.noisy else build(job)
+        self._current = self._search = self._noisy_search() if problem.noisy else build(problem)
 
     def _run(self) -> Steps[str]:
-        if not self._job.noisy:
+        if not self._problem.noisy:
             if reason := (yield from self._without_noise()):
                 return reason
-            if self._job.budget is None:
+            if self._problem.budget is None:
                 self._budget += self.evaluations
-            self._job = dataclasses.replace(self._job, start=self.best.point, noisy=True)
+            self._problem = dataclasses.replace(self._problem, start=self.best.point, noisy=True)
             self._current = self._search = self._noisy_search()
         return (yield from self._with_noise())
 
     def _without_noise(self) -> Steps[str | None]:
         """Return why the search ended, or None as soon as noise shows."""
         search, best, target = self._search, self.best, self._target
-        watch = NoiseWatch(len(best.point), self._job.budget or math.inf)
+        watch = NoiseWatch(len(best.point), self._problem.budget or math.inf)
         reason = None
         while reason is None:
             points = search.ask()
-            if self._job.paired:
+            if self._problem.paired:
                 # Declared free of noise, a function of `rng` must always get the same numbers.
                 self.streams = [0] * len(points)
             search.tell(values := (yield points))
@@ -93,16 +93,16 @@ class Supervisor(Replicating):
 
     def _shares(self) -> tuple[int, int]:
         """Return the evaluations kept for choosing among finalists, and for the final estimate."""
-        budget, job = self._budget, self._job
+        budget, problem = self._budget, self._problem
         # Finalists of a smooth problem are close together, and only paired runs tell them apart.
-        share = (0.06 if job.paired else 0.03) if job.smooth else 0.12
+        share = (0.06 if problem.paired else 0.03) if problem.smooth else 0.12
         choosing = min(max(24, share * budget), budget / 6)
         estimating = min(max(30, 0.04 * budget), budget / 4)
         return int(choosing), math.ceil(estimating)
 
     def _noisy_search(self) -> Search:
         left = self._budget - self.evaluations - sum(self._shares())
-        return self._build(dataclasses.replace(self._job, budget=max(1, left)))
+        return self._build(dataclasses.replace(self._problem, budget=max(1, left)))
 
     def _with_noise(self) -> Steps[str]:
         search, end = self._search, self._budget - sum(self._shares())
@@ -149,7 +149,7 @@ class Supervisor(Replicating):
         if self._search.stop_reason is not None:
             choosing = left
         chosen_by = self.evaluations + min(choosing, left - min(estimating, (left + 1) // 2))
-        if self._job.constrained and chosen_by >= self.evaluations + 2:
+        if self._problem.constrained and chosen_by >= self.evaluations + 2:
             finalists = yield from self._feasible(finalists, (chosen_by - self.evaluations) // 2)
         winner = yield from self._choose(finalists, max(0, chosen_by - self.evaluations))
         yield from self._conclude(finalists[winner], max(1, end - self.evaluations))
@@ -161,7 +161,7 @@ class Supervisor(Replicating):
         """Return the search's own answer first, then the best that it passed on the way."""
         trail.sort(key=lambda each: (each.violation, each.cost))
         points = [self._search.recommendation, *getattr(self._search, "alternatives", [])]
-        most = 3 + self._job.paired if self._job.smooth else 8
+        most = 3 + self._problem.paired if self._problem.smooth else 8
         points = _distinct(points + [each.point for each in trail])[:most]
         return np.array(_distinct(points + [self.best.point] * (self.best.cost < math.inf)))
 

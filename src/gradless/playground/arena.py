@@ -12,15 +12,15 @@ from bokeh.palettes import interp_palette
 from gradless.arrays import FloatArray
 from gradless.core.search import Search
 from gradless.core.space import Space
-from gradless.optimizers.auto import portfolio
-from gradless.optimizers.cem import CEM
-from gradless.optimizers.cmaes import CMAES
+from gradless.optimizers.descent.gradient_descent import GradientDescent
+from gradless.optimizers.gaussian.cem import CEM
+from gradless.optimizers.gaussian.cmaes import CMAES
+from gradless.optimizers.gaussian.mppi import MPPI
+from gradless.optimizers.gaussian.random_search import RandomSearch
+from gradless.optimizers.gaussian.sqrt_search import SqrtSearch
 from gradless.optimizers.gaussian_search import GaussianSearch
-from gradless.optimizers.gradient_descent import GradientDescent
-from gradless.optimizers.job import Job
-from gradless.optimizers.mppi import MPPI
-from gradless.optimizers.random_search import RandomSearch
-from gradless.optimizers.sqrt_search import SqrtSearch
+from gradless.optimizers.portfolio.auto import portfolio
+from gradless.optimizers.problem import Problem
 from gradless.playground import widgets
 from gradless.playground.scene import Frame, Scene
 from gradless.playground.terrain import Terrain
@@ -188,8 +188,8 @@ class Arena(Scene):
         search: Search
         if method is None:
             space = Space(self._start, bounds, sigma=sigma)
-            job = Job(space, space.start, self._seed, BUDGET, noisy=terrain.noisy)
-            search, called = portfolio(job), '"auto"'
+            problem = Problem(space, space.start, self._seed, BUDGET, noisy=terrain.noisy)
+            search, called = portfolio(problem), '"auto"'
         else:
             options = {} if method is GradientDescent else {"population": self._population.value}
             if method is MPPI:

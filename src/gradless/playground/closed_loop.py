@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray
 from gradless.control.controller import Controller
 from gradless.core.box import read_vector
-from gradless.kernels.signature import ModelFunction
+from gradless.kernels.tracing.signature import ModelFunction
 from gradless.playground import widgets
 from gradless.playground.robot import Robot
 from gradless.playground.scene import Frame, Scene

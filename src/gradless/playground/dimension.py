@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.optimizers.bfgs import BFGS
-from gradless.optimizers.cmaes import CMAES
-from gradless.optimizers.gradient_descent import GradientDescent
-from gradless.optimizers.one_plus_one import OnePlusOne
+from gradless.optimizers.descent.bfgs import BFGS
+from gradless.optimizers.descent.gradient_descent import GradientDescent
+from gradless.optimizers.gaussian.cmaes import CMAES
+from gradless.optimizers.gaussian.one_plus_one import OnePlusOne
 from gradless.playground import widgets
 from gradless.playground.scene import Frame, Scene
 from gradless.playground.widgets import Ladder, source

@@ -9,8 +9,7 @@ from bokeh.layouts import column, row
 from bokeh.models.annotations import Arrow, NormalHead, Span
 
 from gradless.arrays import FloatArray
-from gradless.core.cost_weights import elite_weights, softmax_weights
-from gradless.core.weights import effective_sample_size
+from gradless.core.cost_weights import effective_sample_size, elite_weights, softmax_weights
 from gradless.playground import widgets
 from gradless.playground.scene import Frame, Scene
 from gradless.playground.widgets import Ladder, round_numbers, source, whole_numbers

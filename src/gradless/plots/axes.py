@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import import_extra
+from gradless.core.checks import import_extra
 from gradless.core.notebook import as_text
 
 if TYPE_CHECKING:

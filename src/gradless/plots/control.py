@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradless.control.controller import Controller
-from gradless.core.errors import one_of, whole_number
+from gradless.core.checks import one_of, whole_number
 from gradless.plots.axes import AnyAxes, add_legend, axes_or_new, count_along
 from gradless.plots.palette import BLACK, BLUE, DASHES, SERIES, opacities
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
-from gradless.core.errors import one_of
+from gradless.core.checks import one_of
 from gradless.core.result import Result
 from gradless.core.variables import Choice, Integer, Real
 from gradless.plots import axes

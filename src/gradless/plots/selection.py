@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gradless.arrays import IntArray
-from gradless.core.errors import one_of
+from gradless.core.checks import one_of
 from gradless.plots.axes import AnyAxes, add_legend, axes_or_new, count_along, evenly, label
 from gradless.plots.palette import BLACK, BLUE, GREY, ORANGE
 from gradless.selection.curves import PerformanceCurve

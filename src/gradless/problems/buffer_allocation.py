@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradless import queues
-from gradless.core.errors import whole_number
+from gradless.core.checks import whole_number
 from gradless.sampling.streams import Seed
 
 TOTAL_RATE = 20

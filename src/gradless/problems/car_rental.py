@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import poisson
 
 from gradless.arrays import FloatArray
-from gradless.core.errors import whole_number
+from gradless.core.checks import whole_number
 from gradless.mdp import Model
 
 RENT, MOVE_COST = 10, 2

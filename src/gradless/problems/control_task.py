@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
 from gradless.control.controller import Controller
-from gradless.core.errors import whole_number
-from gradless.kernels.signature import ModelFunction
+from gradless.core.checks import whole_number
+from gradless.kernels.tracing.signature import ModelFunction
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradless.core.errors import positive_number, real_number, whole_number
+from gradless.core.checks import positive_number, real_number, whole_number
 
 Policy = tuple[int, int]
 MOST_LEVELS = 10**6

@@ -13,12 +13,12 @@ from gradless.queues.distributions import (
     Triangular,
     Uniform,
 )
-from gradless.queues.estimates import Estimate
-from gradless.queues.formulas import erlang_a, erlang_b, erlang_c, fewest_servers, solve
-from gradless.queues.measures import Measures, Simulation
+from gradless.queues.formulas.solution import Solution
+from gradless.queues.formulas.solving import erlang_a, erlang_b, erlang_c, fewest_servers, solve
 from gradless.queues.network import CustomerClass, DeadlockError, Network, Station
-from gradless.queues.simulation import simulate
-from gradless.queues.solution import Solution
+from gradless.queues.simulator.estimates import Estimate
+from gradless.queues.simulator.measures import Measures, Simulation
+from gradless.queues.simulator.simulation import simulate
 
 __all__ = [
     "CustomerClass",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
-from gradless.core.errors import one_of, require_memory, whole_number
+from gradless.core.checks import one_of, require_memory, whole_number
 from gradless.queues.distributions import Distribution, Exponential, amount, amounts, distribution
 from gradless.sampling.streams import Seed, generator
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
-from gradless.core.errors import real_number, whole_number
+from gradless.core.checks import real_number, whole_number
 
 
 def amount(name: str, value: object, *, zero: bool = False) -> float:

@@ -4,7 +4,7 @@ import math
 import re
 from typing import NamedTuple, TypedDict
 
-from gradless.core.errors import one_of
+from gradless.core.checks import one_of
 from gradless.queues.arrivals import Population, Schedule, Source
 from gradless.queues.distributions import (
     Deterministic,

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeVar
 
-from gradless.core.errors import one_of, real_number, whole_number
+from gradless.core.checks import one_of, real_number, whole_number
 from gradless.queues.arrivals import Population, Source, source
 from gradless.queues.distributions import Distribution, amount, distribution
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from gradless import clock
 from gradless.arrays import FloatArray
-from gradless.core.errors import positive_number, whole_number
+from gradless.core.checks import positive_number, whole_number
 from gradless.core.result import Limit
-from gradless.running.backends import Backend, InProcess
+from gradless.running.backends.base import Backend, InProcess
 from gradless.running.failures import FailureCount
 from gradless.running.objective import Chunk, Objective
 
@@ -58,12 +58,12 @@ class Evaluator:
     def __enter__(self) -> Self:
         # A plain run does not pay for these imports.
         if self._executor is not None:
-            from gradless.running.executors import OnExecutor
+            from gradless.running.backends.executors import OnExecutor
 
             backend = OnExecutor(self.objective, self._executor, self._workers, self._timeout)
             self._backend, self.width = backend, backend.capacity()
         elif self._workers > 1 or self._timeout is not None:
-            from gradless.running.pool import WorkerPool
+            from gradless.running.backends.pool import WorkerPool
 
             self._backend = WorkerPool(self.objective, self._workers, self._timeout)
         return self

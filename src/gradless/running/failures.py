@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import cloudpickle
 
-from gradless.core.errors import FailedEvaluationsWarning
+from gradless.core.checks import FailedEvaluationsWarning
 
 # If this many evaluations raise before any returns, the function has a bug.
 HOPELESS = 20

@@ -12,7 +12,7 @@ from gradless.running.failures import Failure
 from gradless.sampling.streams import Streams
 
 if TYPE_CHECKING:
-    from gradless.running.folders import Folders
+    from gradless.running.programs.folders import Folders
 
 # A chunk ends once it has taken this long, so cheap evaluations travel together and others alone.
 CHUNK_SECONDS = 0.01

@@ -15,8 +15,8 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.running.evaluator import Evaluator
-from gradless.running.log import RunLog
-from gradless.running.log_file import Contents, Rows
+from gradless.running.log.file import Contents, Rows
+from gradless.running.log.opening import RunLog
 from gradless.running.objective import Chunk, Objective
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)

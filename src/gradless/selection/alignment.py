@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import probability, whole_number
+from gradless.core.checks import probability, whole_number
 from gradless.jit import compiled
 from gradless.sampling.streams import Seed, generator
 from gradless.selection.curves import PerformanceCurve, curve_values

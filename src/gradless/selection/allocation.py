@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import whole_number
+from gradless.core.checks import whole_number
 from gradless.jit import compiled
 
 MOST_REPLICATIONS = 10**12

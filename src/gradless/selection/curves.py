@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
-from gradless.core.errors import one_of, real_number
+from gradless.core.checks import one_of, real_number
 from gradless.core.notebook import html_tables
 
 if TYPE_CHECKING:

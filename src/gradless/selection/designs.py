@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import whole_number
+from gradless.core.checks import whole_number
 
 MOST_DESIGNS = 10**7
 _CHANGEABLE = (dict, list, set, np.ndarray)

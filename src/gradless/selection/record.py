@@ -3,8 +3,8 @@
 import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
-from gradless.core.tally import Tally
 from gradless.jit import compiled
+from gradless.selection.tally import Tally
 
 # A design is set aside once it has this many more failures than values, or this many in a row.
 EXCESS_FAILURES = 5

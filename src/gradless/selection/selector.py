@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.errors import one_of, positive_number, probability, whole_number
+from gradless.core.checks import one_of, positive_number, probability, whole_number
 from gradless.core.result import Limit
 from gradless.core.search import Stop, read_costs
 from gradless.selection.comparison import Comparison, compare

@@ -1,0 +1,158 @@
+"""The study file: its keys, and errors that say where in it they are."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, NoReturn, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from gradless.core.variables import Choice, Integer, Real, Variable
+
+# As in `budget = 1e4`.
+Whole = Annotated[
+    int, BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
+]
+Seconds = Annotated[float, Field(gt=0, le=1e9)]
+
+
+class StudyError(ValueError):
+    """The study cannot run as it is written."""
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class VariableTable(_Table):
+    low: float | None = None
+    high: float | None = None
+    log: bool = False
+    integer: bool = False
+    choices: list[Any] | None = Field(None, min_length=1)
+    start: Any = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.choices is not None:
+            if self.model_fields_set - {"choices", "start"}:
+                raise ValueError("choices goes with no key but start")
+            if not all(isinstance(each, str | int | float) for each in self.choices):
+                raise ValueError("each choice must be a string, a number, true or false")
+        elif self.low is None or self.high is None:
+            raise ValueError("give low and high, or choices")
+        elif self.integer and self.log:
+            raise ValueError("an integer cannot be log-scaled")
+        return self
+
+    def variable(self) -> Variable:
+        low, high = self.low, self.high
+        if self.choices is not None:
+            return Choice(self.choices)
+        return Integer(low, high) if self.integer else Real(low, high, self.log)  # type: ignore[arg-type]
+
+
+class OutputTable(_Table):
+    pattern: str | None = None
+    file: str | None = None
+
+
+class Keys(_Table):
+    """docs/study.md explains each."""
+
+    command: list[str] | None = Field(None, min_length=1)
+    function: str | None = None
+    templates: list[str] = []
+    files: list[str] = []
+    goal: Literal["minimize", "maximize"] = "minimize"
+    budget: Whole | None = Field(None, ge=1)
+    method: str = "auto"
+    target: float | None = Field(None, allow_inf_nan=False)
+    max_time: Seconds | None = None
+    noisy: bool | None = None
+    seed: Whole | None = Field(None, ge=0)
+    workers: Whole = Field(1, ge=1)
+    timeout: Seconds | None = None
+    scheduler: str | None = None
+    variables: dict[str, VariableTable] = Field(min_length=1)
+    output: OutputTable = OutputTable()
+
+
+class StudyFile:
+    """A study's checked keys, with its folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.folder = path, path.resolve().parent
+        try:
+            self._text = path.read_text("utf-8-sig")
+            self.keys = Keys.model_validate(tomllib.loads(self._text))
+        except OSError as error:
+            raise StudyError(f"{path} cannot be read: {error.strerror}.") from error
+        except UnicodeError as error:
+            raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        except tomllib.TOMLDecodeError as error:
+            hint = " Put text that holds a backslash in 'single quotes'." * ("\\" in str(error))
+            raise StudyError(f"{path} is not valid TOML: {error}.{hint}") from error
+        except ValidationError as error:
+            raise StudyError("\n".join(map(self._explain, error.errors()))) from error
+
+    def refuse(self, key: str, message: str) -> NoReturn:
+        """Raise an error about a dotted key."""
+        raise StudyError(f"{self._place(key.split('.', 1))}: {message}")
+
+    def _explain(self, error: Any) -> str:
+        where = [part for part in error["loc"] if isinstance(part, str)]
+        key, value = ".".join(where), error["input"]
+        if error["type"] == "extra_forbidden":
+            message = _unknown_key(where)
+        elif error["type"] == "missing":
+            message = f"[{key}] is missing. List there what to vary: a = {{ low = 0, high = 1 }}."
+        elif key == "command" and isinstance(value, str):
+            message = (
+                'command must be a list, such as ["sim", "--gain", "{{a}}"]. No shell runs it.'
+            )
+        elif error["type"] == "model_type" and where[0] == "variables":
+            message = f"{key} = {value!r} must be a table, such as {{ low = 0, high = 1 }}."
+            if where[-1] in Keys.model_fields:
+                message += f" If this is the study's {where[-1]}, move it above [variables]."
+        elif error["type"] == "value_error":
+            message = f"{key}: {error['ctx']['error']}."
+        else:
+            message = f"{key} = {value!r}: {error['msg'].replace('Input', 'it')}."
+        return f"{self._place(where)}: {message}"
+
+    def _place(self, where: list[str]) -> str:
+        """Return the file and the line of a key. TOML's reader does not keep lines."""
+        position = None
+        for name in where:
+            key = rf"""(?:^|[\[{{,.])[ \t]*["']?({re.escape(name)})["']?[ \t]*[=\].]"""
+            if found := re.compile(key, re.MULTILINE).search(self._text, position or 0):
+                position = found.start(1)
+        if position is None:
+            return str(self.path)
+        line = self._text.count("\n", 0, position) + 1
+        return f"{self.path}, line {line}"
+
+
+def _unknown_key(where: list[str]) -> str:
+    name = where[-1]
+    table = Keys if len(where) == 1 else OutputTable if where[0] == "output" else VariableTable
+    message = f"{'.'.join(where)} is not a known key."
+    if table is not Keys and name in Keys.model_fields:
+        return f"{message} Move it above the first [table]."
+    return f"{message} {suggestion(name, list(table.model_fields))}"
+
+
+def suggestion(name: str, known: list[str]) -> str:
+    near = difflib.get_close_matches(name.lower(), [each.lower() for each in known], n=1)
+    if near:
+        return f"Did you mean {next(each for each in known if each.lower() == near[0])}?"
+    return f"Use one of: {', '.join(known)}."

@@ -1,0 +1,116 @@
+"""Runs scans on the processor."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from gradless.arrays import IntArray
+from gradless.kernels.codegen.native import Kernel
+from gradless.kernels.codegen.scan import (
+    BLOCK,
+    FIRST,
+    STEP,
+    Arrays,
+    Buffer,
+    Scan,
+    block_count,
+    get_lanes,
+    row_offset,
+    words,
+)
+from gradless.kernels.runtime.team import Team
+
+# A scan, and the bits of precision of its lanes.
+Stage = tuple[Scan, int]
+# Operations times lanes that keep a thread busy for about 30 µs, which is what pays for one.
+_WORK_A_THREAD = 4e6
+
+
+def thread_count(threads: int | None, lanes: int, operations: int) -> int:
+    """Return `threads`, or as many as pay for lanes with this many operations each."""
+    if threads is None:
+        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        cores = psutil.cpu_count(logical=False) or 1
+        threads = min(cores, len(usable or range(cores)), int(lanes * operations / _WORK_A_THREAD))
+    return max(1, min(threads, block_count(lanes)))
+
+
+class CpuJob:
+    """Kernels bound to arrays. `run()` passes each block of lanes through them in turn."""
+
+    def __init__(self, team: Team, kernels: list[Kernel], lanes: int, arrays: Arrays) -> None:
+        self._kernels = kernels
+        self._tables = [np.zeros(len(kernel.buffers), np.uintp) for kernel in kernels]
+        self._arrays: Arrays = {}
+        self.bind(arrays)
+        entries = [lanes, len(kernels)]
+        for kernel, table in zip(kernels, self._tables, strict=True):
+            entries += [kernel.address, table.ctypes.data]
+        self.run = team.runner(np.array(entries, np.int64), block_count(lanes))
+
+    def bind(self, arrays: Arrays) -> None:
+        """Use these arrays from now on, for the buffers of the same names."""
+        self._arrays.update(arrays)
+        for kernel, table in zip(self._kernels, self._tables, strict=True):
+            for slot, buffer in enumerate(kernel.buffers):
+                if buffer.name in arrays or not table[slot]:
+                    table[slot] = self._arrays[buffer.name].ctypes.data
+
+
+class Cpu:
+    """Makes jobs that share one team of threads. Their results do not depend on its size."""
+
+    def __init__(self, threads: int) -> None:
+        self._team = Team(threads)
+        self._kernels: dict[Stage, Kernel] = {}
+
+    def job(self, stages: Sequence[Stage], lanes: int, arrays: Arrays) -> CpuJob:
+        for stage in stages:
+            if stage not in self._kernels:
+                self._kernels[stage] = Kernel(*stage)
+        return CpuJob(self._team, [self._kernels[stage] for stage in stages], lanes, arrays)
+
+    def block(self, array: NDArray[Any], index: int) -> NDArray[Any]:
+        """Return one block of a resident buffer."""
+        return array[index]
+
+    def lanes(self, array: NDArray[Any], lanes: IntArray) -> NDArray[Any]:
+        """Return these lanes of a resident buffer, one a row."""
+        return get_lanes(array, lanes)
+
+    def weighted_sums(
+        self, values: NDArray[np.float32], weights: NDArray[np.float32], power: int
+    ) -> Callable[[], NDArray[np.float32]]:
+        """Return a function that sums weights times `values ** power` over the lanes.
+
+        It returns partial sums, whose columns are the rows of the resident buffer `values`.
+        """
+        blocks, rows, _ = values.shape
+        sums = np.zeros((blocks, rows), np.float32)
+        arrays: Arrays = {"values": values, "weights": weights, "sums": sums}
+        arrays[_ROWS.name] = np.array([rows], np.uint32)
+        job = self.job([(_SUMS[power], 32)], blocks * BLOCK, arrays)
+
+        def run() -> NDArray[np.float32]:
+            job.run()
+            return sums
+
+        return run
+
+
+def _sums_scan(power: int) -> Scan:
+    rows = _ROWS[0]
+    value = Buffer("values", "float32").read_lanes(row_offset(rows, STEP))
+    term = Buffer("weights", "float32").read_lanes() * (value * value if power == 2 else value)
+    place = (FIRST >> (BLOCK.bit_length() - 1)) * rows + STEP
+    return Scan(
+        rows, each_step=[Buffer("sums", "float32").write_sum(place, term)], whole_blocks=True
+    )
+
+
+_ROWS = words("rows")
+_SUMS = {power: _sums_scan(power) for power in (1, 2)}

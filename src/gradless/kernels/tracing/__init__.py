@@ -1,0 +1,1 @@
+"""Runs the user's NumPy functions once, and records what they compute."""

@@ -1,0 +1,104 @@
+"""Indexing with values that are not known until a rollout runs.
+
+Such an index is truncated, and clamped to the array, so no value reads outside it. A negative
+count, such as `t - 1` or `nearest - 1`, is from the end as in NumPy. A position that has left a map
+reads the near edge, not the far one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradless.kernels.codegen.graph import Node, at_most, select, to_word
+from gradless.kernels.tracing.elementwise import Element, choose, is_boolean
+from gradless.kernels.tracing.refusals import refuse
+
+_MOST_CHOICES = 512
+_COUNTING_OPS = {"add", "sub", "mul", "neg", "select"}
+
+
+def is_traced(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.dtype == object
+
+
+def is_mask(part: NDArray[Any]) -> bool:
+    return all(map(is_boolean, part.flat))
+
+
+def from_start(index: Node, length: int) -> Node:
+    """Return the index with a negative count taken from the end."""
+    seen, stack = set(), [index]
+    while stack:
+        node = stack.pop()
+        if node.varying and node.kind != "bool" and node not in seen:
+            if node.op not in _COUNTING_OPS:
+                return index
+            seen.add(node)
+            stack.extend(node.args)
+    return select(index < 0, index + length, index)
+
+
+def clamped(index: Node, length: int) -> Node:
+    """Return the index as a word from 0 to `length - 1`."""
+    index = from_start(index, length)
+    inside = at_most(select(index > 0, index, 0), min(length, 2**30))
+    # The last step is on integers, as float32 cannot hold every length.
+    return at_most(to_word(inside), length - 1)
+
+
+def pick(items: Any, index: tuple[Element, ...]) -> Element:
+    """Return an element of an array that is not in memory, by testing for each place."""
+    if not index:
+        return items
+    first, rest = index[0], index[1:]
+    if not isinstance(first, Node):
+        return pick(items[int(first)], rest)
+    if len(items) > _MOST_CHOICES:
+        raise refuse(f"A table of {len(items):,} rows must be looked up directly in params.")
+    first, element = from_start(first, len(items)), pick(items[0], rest)
+    for place in range(1, len(items)):
+        element = choose(first >= place, pick(items[place], rest), element)
+    return element
+
+
+def with_all_axes(parts: tuple[Any, ...], ndim: int) -> list[Any]:
+    """Return the parts of an index, with a slice for each axis that they leave out."""
+    used = sum(_axes_of(part) for part in parts)
+    if used > ndim:
+        raise IndexError(f"too many indices for an array of {ndim} dimensions")
+    gap = next((i for i, part in enumerate(parts) if part is ...), len(parts))
+    return [*parts[:gap], *[slice(None)] * (ndim - used), *parts[gap + 1 :]]
+
+
+def gather(
+    shape: tuple[int, ...], parts: tuple[Any, ...], element: Callable[[tuple[Any, ...]], Element]
+) -> NDArray[np.object_]:
+    """Return the items that an index selects, by NumPy's rules of shape.
+
+    NumPy indexes arrays of coordinates, in which a traced part is replaced by its own positions.
+    """
+    lengths, key, traced, axis = list(shape), [], {}, 0
+    for part in with_all_axes(parts, len(shape)):
+        if is_traced(part):
+            if is_mask(part):
+                raise refuse("The size of an array must be fixed. Use np.where(mask, values, 0).")
+            traced[axis], lengths[axis] = part.ravel(), part.size
+        key.append(np.arange(part.size).reshape(part.shape) if is_traced(part) else part)
+        axis += _axes_of(part)
+    grids = np.indices(lengths, sparse=True)
+    coordinates = [np.broadcast_to(grid, lengths)[tuple(key)] for grid in grids]
+    items = np.empty(np.shape(coordinates[0]), object)
+    for place in np.ndindex(items.shape):
+        index = [int(along[place]) for along in coordinates]
+        items[place] = element(
+            tuple(traced[a][i] if a in traced else i for a, i in enumerate(index))
+        )
+    return items
+
+
+def _axes_of(part: Any) -> int:
+    if part is None or part is ...:
+        return 0
+    return part.ndim if isinstance(part, np.ndarray) and part.dtype == bool else 1

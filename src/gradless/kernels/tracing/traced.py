@@ -1,0 +1,328 @@
+"""The array that a model is called with while it is traced. NumPy's operations on it add nodes."""
+
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import NDArray
+
+from gradless.kernels.codegen.graph import Node
+from gradless.kernels.tracing import elementwise, indexing, refusals
+from gradless.kernels.tracing.elementwise import Element
+from gradless.kernels.tracing.refusals import refuse
+
+Items = NDArray[np.object_]
+
+# Filled by array_functions.py. Any other function is tried on arrays of traced scalars.
+FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+_METHODS = "sum prod mean min max any all dot clip round argmin argmax cumsum std var take"
+_METHODS += " ravel squeeze repeat swapaxes diagonal trace cumprod put searchsorted"
+
+
+class _Tracing(threading.local):
+    active = False
+    # Differs from one trace to the next.
+    token: object = None
+    # The constant arrays that the trace looks things up in, by the names of their buffers.
+    tables: dict[str, NDArray[np.float64]]
+
+
+tracing = _Tracing()
+
+
+class Traced(NDArrayOperatorsMixin):
+    """An array, or a scalar, whose `items` are nodes and plain numbers."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, items: Items) -> None:
+        self._items, self._token = items, tracing.token
+
+    @property
+    def items(self) -> Items:
+        if self._token is not tracing.token and tracing.active and has_nodes(self._items):
+            raise refuse(refusals.MEMORY)
+        return self._items
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.items.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    @property
+    def T(self) -> "Traced":
+        return Traced(self.items.T)
+
+    def element(self, index: tuple[Element, ...]) -> Element:
+        """Return the element at an index that holds nodes."""
+        return indexing.pick(self.items, index)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = key_parts(key)
+        if any(map(indexing.is_traced, parts)):
+            return wrap(indexing.gather(self.shape, parts, self.element))
+        return wrap(self.items[parts])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        parts, new = key_parts(key), lift(value)
+        if not any(map(indexing.is_traced, parts)):
+            self.items[parts] = new[()]
+        elif len(parts) == 1 and parts[0].shape == self.shape and indexing.is_mask(parts[0]):
+            self.items[...] = each(elementwise.choose, parts[0], new, self.items)
+        else:
+            raise refuse("The place of an assignment must be fixed. Use np.where to choose.")
+
+    def reshape(self, *shape: Any, order: Any = "C") -> "Traced":
+        return Traced(self.items.reshape(*shape, order=order))
+
+    def transpose(self, *axes: Any) -> "Traced":
+        return Traced(self.items.transpose(*axes))
+
+    def flatten(self, order: Any = "C") -> "Traced":
+        return Traced(self.items.flatten(order))
+
+    def copy(self) -> "Traced":
+        return Traced(self.items.copy())
+
+    def __copy__(self) -> "Traced":
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> "Traced":
+        return self.copy()
+
+    def sort(self, axis: int = -1) -> None:
+        self[...] = FUNCTIONS[np.sort](self, axis)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def item(self) -> Any:
+        return wrap(self.items.item())
+
+    def tolist(self) -> Any:
+        return [row.tolist() for row in self] if self.shape else self
+
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
+        if not has_nodes(self.items):
+            return wrap_floats(plain(self.items).astype(dtype))
+        kind = np.dtype(dtype).kind
+        number = self * 1.0
+        return self != 0 if kind == "b" else np.trunc(number) if kind in "iu" else number
+
+    def __getattr__(self, name: str) -> Any:
+        # NumPy applies a ufunc to an array of objects by calling the method of that name.
+        if name in _METHODS.split() or isinstance(vars(np).get(name), np.ufunc):
+            return partial(getattr(np, name), self)
+        if not name.startswith("_") and hasattr(np.ndarray, name) and not has_nodes(self.items):
+            return getattr(_read_only(self), name)
+        raise AttributeError(f"A traced array has no attribute {name!r}.")
+
+    def _known(self, advice: str) -> NDArray[Any]:
+        if has_nodes(self.items):
+            raise refuse(advice)
+        return plain(self.items)
+
+    def __bool__(self) -> bool:
+        return bool(self._known(refusals.BRANCH))
+
+    def __float__(self) -> float:
+        return float(self._known(refusals.NUMBER))
+
+    def __int__(self) -> int:
+        return int(self._known(refusals.NUMBER))
+
+    def __index__(self) -> int:
+        return self._known(refusals.INDEX).__index__()
+
+    def __round__(self, digits: int = 0) -> Any:
+        return np.round(self, digits)
+
+    def __repr__(self) -> str:
+        return f"<traced array of shape {self.shape}>"
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if has_nodes(self.items) and dtype in (None, object):
+            return boxed(self.items)
+        return np.asarray(self._known(refusals.NUMBER), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", (None,))
+        where = options.pop("where", True) if method == "__call__" else True
+        result = _ufunc(ufunc, method, [lift(value) for value in inputs], options)
+        if where is not True:
+            result = wrap(each(elementwise.choose, where, result, 0.0 if out is None else out))
+        # As in NumPy, `a += b` on a scalar makes a new one.
+        if out is None or (isinstance(out, Traced) and not out.shape):
+            return result
+        if isinstance(out, Traced):
+            out[...] = result
+        elif out.dtype == object:
+            out[...] = boxed(lift(result))
+        elif has_nodes(lift(result)):
+            raise refuse("This array holds plain numbers. Write a = a + b in place of a += b.")
+        else:
+            out[...] = result
+        return out
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in (np.shape, np.ndim, np.size):
+            return function(np.broadcast_to(0, self.shape), *args[1:], **kwargs)
+        # A cached property can keep a constant array after the trace. It then acts as a plain one.
+        if function in FUNCTIONS and tracing.active:
+            return FUNCTIONS[function](*args, **kwargs)
+        if isinstance(out := kwargs.get("out"), Traced):
+            out[...] = function(*args, **kwargs | {"out": None})
+            return out
+        args, values = _map_traced(_read_only, (args, list(kwargs.values())))
+        try:
+            return wrap_result(function(*args, **dict(zip(kwargs, values, strict=True))))
+        except TypeError as error:
+            advice = f"np.{function.__name__} is not among the functions that can be traced."
+            raise refuse(advice) from error
+
+
+def _ufunc(ufunc: np.ufunc, method: str, inputs: list[Items], options: dict[str, Any]) -> Any:
+    if not any(map(has_nodes, inputs)):
+        return wrap_floats(getattr(ufunc, method)(*map(plain, inputs), **options))
+    options.pop("dtype", None)
+    if ufunc.signature:
+        return wrap(lift(ufunc(*map(boxed, inputs), **options)))
+    rule = partial(elementwise.apply, ufunc)
+    if method == "reduce":
+        return fold(rule, inputs[0], **{"axis": 0, **options})
+    return wrap(getattr(np.frompyfunc(rule, ufunc.nin, 1), method)(*inputs, **options))
+
+
+def fold(
+    rule: Callable[[Element, Element], Element],
+    items: Items,
+    axis: Any = None,
+    keepdims: bool = False,
+    initial: Element = None,
+    where: Any = True,
+) -> Any:
+    """Combine the items along `axis`, or all of them, with a rule for two."""
+    if where is not True:
+        if initial is None:
+            raise refuse("With where=, this reduction also needs initial=.")
+        items = each(elementwise.choose, where, Traced(items), initial)
+    axes = np.lib.array_utils.normalize_axis_tuple(
+        range(items.ndim) if axis is None else axis, items.ndim
+    )
+    rows = np.moveaxis(items, axes, range(-len(axes), 0))
+    result = np.empty(rows.shape[: items.ndim - len(axes)], object)
+    for index in np.ndindex(result.shape):
+        row = [*([] if initial is None else [initial]), *rows[(*index, ...)].flat]
+        result[index] = reduce(rule, row)
+    return wrap(np.expand_dims(result, axes) if keepdims else result)
+
+
+def each(rule: Callable[..., Element], *operands: Any) -> Any:
+    """Apply a rule for elements to arrays, with broadcasting, and return items."""
+    return np.frompyfunc(rule, len(operands), 1)(*map(lift, operands))
+
+
+def has_nodes(items: Items) -> bool:
+    return any(isinstance(item, Node) for item in items.flat)
+
+
+def plain(items: Items) -> NDArray[Any]:
+    return np.array(items.tolist()).reshape(items.shape)
+
+
+def lift(value: Any) -> Items:
+    """Return the items of anything array-like, with any nesting of traced values."""
+    if isinstance(value, Traced):
+        return value.items
+    if isinstance(value, Node):
+        return np.array(value, object)
+    if isinstance(value, list | tuple):
+        return np.stack([lift(part) for part in value]) if value else np.empty(0, object)
+    array = np.asarray(value)
+    if array.dtype.kind in "biuf":
+        return array.astype(object)
+    if array.dtype == object and isinstance(value, np.ndarray):
+        items = np.empty(array.shape, object)
+        for index in np.ndindex(array.shape):
+            items[index] = lift(array[index]).item()
+        return items
+    raise TypeError(f"{value!r} is not a real number or an array of them.")
+
+
+def wrap(items: Any) -> Any:
+    """Return items, or one element, as the model should see them."""
+    items = items if isinstance(items, np.ndarray) else np.array(items, object)
+    if has_nodes(items):
+        return Traced(items)
+    numbers = plain(items)
+    # Views of an array of floats must stay views, so that assigning into them works.
+    return Traced(items) if items.ndim and numbers.dtype.kind == "f" else numbers[()]
+
+
+def wrap_floats(value: Any) -> Any:
+    """Make a new array of floats one that traced values can be assigned into."""
+    if tracing.active and isinstance(value, np.ndarray) and value.ndim and value.dtype.kind == "f":
+        return Traced(np.array(value, object))
+    return value
+
+
+def wrap_result(result: Any) -> Any:
+    if type(result) in (list, tuple):
+        return type(result)(map(wrap_result, result))
+    if isinstance(result, np.ndarray) and result.dtype == object:
+        return wrap(lift(result))
+    return wrap_floats(result)
+
+
+def boxed(items: Items) -> Items:
+    """Return an array of traced scalars, on which NumPy's own code for objects can work."""
+    boxes = np.empty(items.shape, object)
+    for index in np.ndindex(items.shape):
+        boxes[index] = wrap(items[index])
+    return boxes
+
+
+def key_parts(key: Any) -> tuple[Any, ...]:
+    """Return an index as a tuple, in which each traced part is an array of items."""
+
+    def part(value: Any) -> Any:
+        if not isinstance(value, Traced | list):
+            return value
+        items = lift(value)
+        return items if has_nodes(items) else plain(items) if items.size else []
+
+    return tuple(map(part, key if isinstance(key, tuple) else (key,)))
+
+
+def _read_only(value: Traced) -> NDArray[Any]:
+    """Return a copy for NumPy's own code. What that wrote there would be lost, so it may not."""
+    array = np.asarray(value)
+    array.flags.writeable = False
+    return array
+
+
+def _map_traced(convert: Callable[[Traced], Any], value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_map_traced(convert, part) for part in value)
+    return convert(value) if isinstance(value, Traced) else value

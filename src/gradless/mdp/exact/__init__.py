@@ -1,0 +1,1 @@
+"""Solvers with error bounds, and what one policy earns."""

@@ -1,0 +1,1 @@
+"""Constraints for methods that know nothing of them."""

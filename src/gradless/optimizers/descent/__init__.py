@@ -1,0 +1,1 @@
+"""Methods that follow a gradient, and ways to estimate one."""

@@ -1,0 +1,1 @@
+"""Quadratic models of the cost, and the searches that use them."""

@@ -1,0 +1,137 @@
+"""CMA-ES that evaluates only as many points as a quadratic model needs to rank the rest.
+
+This follows lq-CMA-ES (Hansen, 2019), with the model fitted in the search's own coordinates.
+"""
+
+import math
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.search import Procedure, Steps
+from gradless.jit import vectorized
+from gradless.optimizers.gaussian.cmaes import CMAES
+from gradless.optimizers.gaussian.distribution import whitening
+from gradless.optimizers.gaussian.sort_and_factor import ranking
+from gradless.optimizers.models.quadratic import fit, minimum, predict, term_counts
+
+# A fit costs the sixth power of the dimension. Beyond this, the model has no product terms.
+_MOST_FOR_FULL_MODEL = 20
+# The rank correlation, on the newest points, at which the model is believed.
+_AGREEMENT = 0.85
+
+
+class Surrogate(Procedure):
+    """Runs `search`, asking for `width` points at a time or a multiple of that."""
+
+    def __init__(self, search: CMAES, width: int) -> None:
+        super().__init__(search.recommendation)
+        self._search = self._current = search
+        self._width = width
+        d = search.dimension
+        self._sizes = term_counts(d)[: 3 if d <= _MOST_FOR_FULL_MODEL else 2]
+        self._capacity = max(2 * self._sizes[-1], search.population)
+        # Rows of a point and its cost, the oldest first.
+        self._archive = np.empty((0, d + 1))
+        # The model's terms are of `z = frame[1:] @ (x - frame[0])`.
+        self._frame = np.empty((d + 1, d))
+        self._coefficients = np.empty(0)
+
+    def _run(self) -> Steps[str]:
+        search, useless = self._search, 0
+        while search.stop_reason is None:
+            points, before = search.ask(), self.evaluations
+            # Where the model saves nothing, it is only tried now and then.
+            if useless >= 8 and useless % 4:
+                self._remember(points, costs := (yield points))
+                self._coefficients = np.empty(0)
+            else:
+                costs = yield from self._rank(points)
+            useless = useless + 1 if self.evaluations - before == len(points) else 0
+            search.tell(costs)
+        return search.stop_reason
+
+    def _rank(self, points: FloatArray) -> Steps[FloatArray]:
+        """Evaluate the most promising points until the model orders recent ones correctly."""
+        count, predicted = len(points), self._consult(points)
+        costs, waiting = np.empty(count), np.arange(count)
+        goal = max(1 + count // 50, 4 - len(self._archive))
+        while True:
+            waiting = waiting[predicted[waiting].argsort(kind="stable")]
+            take = self._width * math.ceil((goal - count + len(waiting)) / self._width)
+            chosen, waiting = waiting[:take], waiting[take:]
+            costs[chosen] = found = yield (batch := points[chosen])
+            done, learned = count - len(waiting), self._remember(batch, found)
+            agreement = self._refit(checked=int(max(15, min(1.2 * done, 0.75 * count))))
+            if not len(waiting):
+                return costs
+            if len(self._coefficients):
+                predicted = predict(self._coefficients, self._frame, points)
+                if learned and agreement >= _AGREEMENT:
+                    costs[waiting] = np.inf
+                    predicted += np.fmin.reduce(costs) - predicted.min()
+                    return np.where(np.isnan(costs), np.nan, predicted)
+            goal = done + math.ceil(done / 2)
+
+    def _consult(self, points: FloatArray) -> FloatArray:
+        """Put the last model's minimum among `points`, predict them, and renew the frame."""
+        gaussian, frame = self._search.gaussian, np.empty_like(self._frame)
+        whitening(gaussian.table, gaussian.factor, frame[0], frame[1:])
+        if not len(self._coefficients):
+            self._frame = frame
+            self._refit(checked=0)
+        predicted = np.zeros(len(points))
+        if len(self._coefficients):
+            noise = frame[1:] @ (minimum(self._coefficients, self._frame) - frame[0])
+            if 0 < math.hypot(*noise.tolist()) < 1e100:
+                points[-1] = self._search.inject(noise)
+            predicted = predict(self._coefficients, self._frame, points)
+        self._frame = frame
+        return predicted
+
+    def _remember(self, points: FloatArray, costs: FloatArray) -> bool:
+        """Archive the points that did not fail, and say whether there were any."""
+        kept = _extended(self._archive, points, costs)
+        grew, self._archive = len(kept) > len(self._archive), kept[-self._capacity :]
+        return grew
+
+    def _refit(self, checked: int) -> float:
+        """Fit the richest model that the data allow. Return Kendall's τ on the newest points."""
+        used, size = math.ceil(0.75 * len(self._archive)), self._sizes[0]
+        for richer in self._sizes:
+            size = richer if 1.1 * richer <= used else size
+        used = min(len(self._archive), max(used, size + 2))
+        self._coefficients, fitted = fit(self._archive, self._frame, size, used)
+        return _kendall(self._archive, fitted, checked)
+
+
+@vectorized
+def _extended(archive: FloatArray, points: FloatArray, costs: FloatArray) -> FloatArray:
+    count, d = len(archive), points.shape[1]
+    rows = np.empty((count + len(points), d + 1))
+    for k in range(count):
+        for i in range(d + 1):
+            rows[k, i] = archive[k, i]
+    # The worst go in first, and so are the first to be forgotten.
+    order = ranking(costs)
+    for rank in range(len(order) - 1, -1, -1):
+        if abs(costs[order[rank]]) < 1e150:
+            for i in range(d):
+                rows[count, i] = points[order[rank], i]
+            rows[count, d] = costs[order[rank]]
+            count += 1
+    return rows[:count]
+
+
+@vectorized
+def _kendall(archive: FloatArray, fitted: FloatArray, checked: int) -> float:
+    """Return Kendall's τ-b between the last `checked` costs and their fitted values."""
+    agreement = untied_costs = untied_fits = 0.0
+    first = max(0, len(fitted) - checked)
+    for i in range(first, len(fitted)):
+        for j in range(first, i):
+            a, b = np.sign(archive[i, -1] - archive[j, -1]), np.sign(fitted[i] - fitted[j])
+            agreement += a * b
+            untied_costs += a * a
+            untied_fits += b * b
+    return agreement / math.sqrt(max(1, untied_costs * untied_fits))

@@ -1,0 +1,1 @@
+"""Finding noise, searching under it, and estimating the answer."""

@@ -1,0 +1,121 @@
+"""The default method under noise. docs/noise.md explains it."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.search import Procedure, Search, Steps
+from gradless.optimizers.gaussian.cmaes import CMAES
+from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
+from gradless.optimizers.launch import launch
+from gradless.optimizers.models.quadratic import term_counts
+from gradless.optimizers.models.response_surface import ResponseSurface
+from gradless.optimizers.problem import Problem
+from gradless.sampling.streams import generator
+
+_MOST_FOR_MATRICES = 200
+_MOST_FOR_REGRESSION = 100
+
+
+class NoisyAuto(Procedure):
+    """CMA-ES for as long as its costs clearly fall, and then Newton steps on a regression.
+
+    Where regression does not apply (choices, constraints, very many variables), CMA-ES goes on,
+    and doubles its population each time that noise has stalled it.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.start)
+        self._problem, self._rng = problem, generator(problem.seed)
+        self._dimension = len(problem.start)
+        self._method = CMAES if self._dimension <= _MOST_FOR_MATRICES else SepCMAES
+        self._population = problem.filling(max(12, 4 + 3 * math.log(self._dimension)))
+        self._current = self._launch(problem.start, 1)
+        self.alternatives: list[FloatArray] = []
+
+    @property
+    def recommendation(self) -> FloatArray:
+        assert self._current is not None
+        return self._current.recommendation
+
+    def _run(self) -> Steps[str]:
+        problem, search = self._problem, self._current
+        assert search is not None
+        shrink = 1.0
+        while True:
+            if isinstance(search, CMAES) and self._dimension <= _MOST_FOR_REGRESSION:
+                if problem.paired:
+                    centre = yield from self._while_drifting(search)
+                else:
+                    yield from self._while_falling(search, patience=1 + 2 // self._dimension)
+                    centre = search.recommendation
+                if search.stop_reason is None:
+                    root = (
+                        (1 if problem.paired else 1.5)
+                        * search.gaussian.sigma[:, None]
+                        * search.gaussian.factor
+                    )
+                    yield from self._follow(
+                        ResponseSurface(
+                            problem.space.box,
+                            centre,
+                            root,
+                            self._rng,
+                            problem.paired,
+                            problem.width,
+                        )
+                    )
+            else:
+                yield from self._while_falling(search, patience=4 + self._dimension)
+            self.alternatives = [self.recommendation, *self.alternatives[:2]]
+            if 80 * self._population < (problem.budget or 0):
+                self._population *= 2
+            # A stall has usually shrunk the steps too far.
+            shrink = min(1, max(4 * shrink * np.nan_to_num(self.step_size, nan=1), 0.05))
+            search = self._launch(self.recommendation, shrink)
+
+    def _launch(self, start: FloatArray, shrink: float) -> Search:
+        options = {"population": self._population, "orthogonal": self._method is CMAES}
+        return launch(self._method, self._problem, self._rng, start, shrink, **options)
+
+    def _while_falling(self, search: Search, patience: int) -> Steps[None]:
+        """Follow `search` until a window of costs is no lower than `patience` windows before."""
+        self._current = search
+        windows: deque[FloatArray] = deque(maxlen=patience + 1)
+        while search.stop_reason is None:
+            batches, end = [], self.evaluations + 2 * self._population + self._dimension
+            while self.evaluations < end:
+                search.tell(values := (yield search.ask()))
+                batches.append(values.reshape(len(values), -1)[:, 0])
+            windows.append(costs := np.fmin(np.concatenate(batches), np.inf))
+            if (
+                len(windows) > patience
+                and np.isfinite(costs).mean() > 0.5
+                and not _fell(windows[0], costs)
+            ):
+                return
+
+    def _while_drifting(self, search: Search) -> Steps[FloatArray]:
+        """Follow `search` until a regression is affordable, and return its average later mean.
+
+        Common random numbers keep each generation's order true, so that CMA-ES still works, but its
+        mean wanders with each sample path's own optimum.
+        """
+        self._current, average, count = search, search.recommendation, 0
+        end = self.evaluations + 40 * term_counts(self._dimension)[2]
+        while search.stop_reason is None and self.evaluations < end:
+            search.tell((yield search.ask()))
+            mean, count = search.recommendation, count + 1
+            average = average + (mean - average) * min(1, 6 / count)
+            self.alternatives = [mean, self._problem.space.box.clip(average)]
+        return self.alternatives[-1]
+
+
+def _fell(before: FloatArray, after: FloatArray) -> bool:
+    """Say whether the later costs are clearly lower, by Mann and Whitney's test."""
+    ordered = np.sort(before)
+    below = np.searchsorted(ordered, after, "left") + np.searchsorted(ordered, after, "right")
+    error = math.sqrt((1 / len(before) + 1 / len(after)) / 12)
+    return bool(0.5 - below.mean() / (2 * len(before)) > 2 * error)

@@ -1,0 +1,1 @@
+"""Nested partitions, and the regions that it splits."""

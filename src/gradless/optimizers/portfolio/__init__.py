@@ -1,0 +1,1 @@
+"""Searches made of searches: restarts and the default method."""

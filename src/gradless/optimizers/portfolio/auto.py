@@ -1,0 +1,127 @@
+"""The default method: a portfolio of searches. docs/methods.md explains it in a page."""
+
+import copy
+import dataclasses
+import functools
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.search import Incumbent, Search, Steps, Stop
+from gradless.optimizers.gaussian.cmaes import CMAES
+from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
+from gradless.optimizers.models.surrogate import Surrogate
+from gradless.optimizers.noise.auto import NoisyAuto
+from gradless.optimizers.portfolio.coordinate_scan import CoordinateScan
+from gradless.optimizers.portfolio.local import Local
+from gradless.optimizers.portfolio.restarts import Regime, RestartLoop
+from gradless.optimizers.portfolio.wrappers import FullBatches, NoRepeats
+from gradless.optimizers.problem import Problem
+from gradless.sampling.streams import generator
+
+_MOST_FOR_MATRICES = 500
+_MOST_FOR_SURROGATE = 60
+
+
+def portfolio(problem: Problem) -> Search:
+    """Return the default search for `problem`."""
+    if problem.noisy:
+        return NoisyAuto(problem)
+    box = problem.space.whole_box
+    if box.dimension > _MOST_FOR_MATRICES:
+        return RestartLoop(functools.partial(SepCMAES, population=problem.filling(24)), problem)
+    search: Search = Auto(problem)
+    if problem.width > 1:
+        spare = dataclasses.replace(
+            problem, seed=problem.seed + 2, budget=sys.maxsize, gradient=None
+        )
+        search = FullBatches(
+            search,
+            RestartLoop(functools.partial(CMAES, population=problem.filling(8)), spare),
+            problem.width,
+        )
+    return NoRepeats(search, box, generator(problem.seed + 3)) if box.integer.all() else search
+
+
+class Auto(RestartLoop):
+    """BFGS, then surrogate-assisted CMA-ES that inherits its shape, then restarts of both."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(functools.partial(CMAES, orthogonal=True), problem)
+        self._polishes = True
+
+    def _opening(self) -> Steps[str]:
+        problem, box = self._problem, self._problem.space.box
+        local = self._local(Incumbent(problem.start))
+        yield from self._descend(local)
+        if local.stop_reason == Stop.FAILED and problem.budget is None:
+            return Stop.FAILED
+        if problem.smooth and box.bounded.all() and self.best.cost < math.inf:
+            yield from self._scan()
+            yield from self._polish()
+        if (
+            problem.smooth
+            and local.stop_reason is None
+            and (root := local.learned_root()) is not None
+        ):
+            yield from self._attempt(
+                self._launch(start=self.best.point, root=root), limit=100 * box.dimension
+            )
+        yield from self._attempt(self._launch(start=problem.start, shrink=0.6))
+        if problem.budget is None:
+            yield from self._finish()
+        ran_off = np.abs(self.best.point[: box.dimension]) > 1e25 * (np.abs(box.start) + box.sigma)
+        return Stop.DIVERGED if ran_off.any() else Stop.CONVERGED
+
+    def _scan(self) -> Steps[str]:
+        patience = 100 if self._problem.budget else 30
+        return self._follow(CoordinateScan(self._problem.space.box, self.best, self._rng, patience))
+
+    def _finish(self) -> Steps[None]:
+        """Earlier phases may have been cut short, so go on until neither method gains."""
+        before = Incumbent(self.best.point)
+        while self.best.beats(before, margin=1e-9):
+            yield from self._follow(local := self._local(self.best))
+            before = copy.copy(self.best)
+            if local.stop_reason == Stop.CONVERGED or not self._problem.space.box.dimension:
+                return
+            yield from self._follow(
+                self._launch(start=self.best.point, shrink=0.01, rival=math.inf)
+            )
+
+    def _descend(self, local: Local) -> Steps[None]:
+        """Follow a local search while the cost behaves as a smooth one, and it can still win."""
+        size = len(self.best.point) + 1
+        yield from self._follow(local, limit=3 * size)
+        while local.stop_reason is None and local.evaluations < (300 + 10 * size) * size:
+            gap = local.best.cost - self.best.cost
+            if local.bfgs and (local.bfgs.roughness > 0.8 or local.bfgs.recent_gain < 0.01 * gap):
+                break
+            yield from self._follow(local, limit=1)
+        if local.stop_reason is not None and not self.best.beats(local.best):
+            self._polished = copy.copy(self.best)
+
+    def _regimes(self) -> dict[Regime, float]:
+        return {self._local_run: 0.3} | super()._regimes()
+
+    def _local_run(self) -> Steps[None]:
+        local = self._local(Incumbent(self._problem.start))
+        local.start_elsewhere(self._rng)
+        yield from self._descend(local)
+        self._note(local)
+
+    def _launch(self, root: FloatArray | None = None, **options: Any) -> Search:
+        options["population"] = self._problem.filling(options.get("population", self._population))
+        search = super()._launch(**options)
+        if not isinstance(search, CMAES):
+            return search
+        if root is not None:
+            search.start_from(root)
+        return (
+            Surrogate(search, self._problem.width)
+            if search.dimension <= _MOST_FOR_SURROGATE
+            else search
+        )

@@ -1,0 +1,165 @@
+"""The local phase of the portfolio: BFGS on the real variables, and moves on the discrete ones."""
+
+import copy
+import math
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.search import Incumbent, Procedure, Steps, Stop
+from gradless.optimizers.descent.bfgs import BFGS
+from gradless.optimizers.problem import Problem
+
+# About 1e30 times the start.
+_FARTHEST = 72.0
+
+
+class Warp:
+    """Puts variables of unknown size on a scale that is logarithmic, except around zero.
+
+    A calibration's valleys are straighter there, and a step is a ratio and not an amount.
+    """
+
+    def __init__(
+        self, start: FloatArray, sigma: FloatArray, low: FloatArray, high: FloatArray
+    ) -> None:
+        # Bounds that are far wider than a positive start say little about its size.
+        dwarfed = (low >= 0) & (start > 0) & (start < sigma / 20)
+        self._on = ~np.isfinite(high - low) | dwarfed
+        sigma = np.where(dwarfed & np.isfinite(high), start / 2, sigma)
+        self._knee = np.maximum(0.2 * sigma, 2 * sigma - np.abs(start))
+        self._low, self._high = low, high
+        self.sigma = sigma / self.slope(start)
+        self.bounds = np.column_stack([self.inward(low), self.inward(high)])
+        self.bounds[self._on] = np.clip(self.bounds[self._on], -_FARTHEST, _FARTHEST)
+
+    def inward(self, x: FloatArray) -> FloatArray:
+        return np.where(self._on, np.arcsinh(x / self._knee), x)
+
+    def outward(self, u: FloatArray) -> FloatArray:
+        x = np.where(self._on, self._knee * np.sinh(u * self._on), u)
+        x = np.where((u <= self.bounds[:, 0]) & (self._low > -np.inf), self._low, x)
+        return np.clip(x, self._low, self._high)
+
+    def slope(self, x: FloatArray) -> FloatArray:
+        """Return the derivative of `outward` where it gives `x`."""
+        return np.where(self._on, np.hypot(x, self._knee), 1.0)
+
+    def scatter(
+        self, start: FloatArray, others: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
+        """Return `others`, with each warped variable a few times larger or smaller than `start`."""
+        moved = self.inward(start) + 3 * self.sigma * rng.standard_normal(len(start))
+        return np.where(self._on, self.outward(np.clip(moved, *self.bounds.T)), others)
+
+
+class Local(Procedure):
+    """Descends from `start` to the nearest optimum."""
+
+    def __init__(self, problem: Problem, start: Incumbent, seed: int) -> None:
+        super().__init__(start.point)
+        self.best = copy.copy(start)
+        box, self._whole = problem.space.box, problem.space.whole_box
+        self._width, self._gradient, self._seed = problem.width, problem.gradient, seed
+        real = self._real = np.flatnonzero(~box.integer)
+        self._integers = np.flatnonzero(box.integer)
+        self._choices = np.arange(box.dimension, self._whole.dimension)
+        self._strides = np.ceil(box.sigma[self._integers] / 2)
+        self.warp = Warp(box.start[real], box.sigma[real], box.low[real], box.high[real])
+        self.bfgs: BFGS | None = None
+
+    def start_elsewhere(self, rng: np.random.Generator) -> None:
+        """Start from a random point instead."""
+        point = self._whole.random_point(rng)
+        point[self._real] = self.warp.scatter(self.best.point[self._real], point[self._real], rng)
+        self.best = Incumbent(point)
+
+    def learned_root(self) -> FloatArray | None:
+        """Return a square root of the covariance that BFGS suggests, over the real variables."""
+        if self.bfgs is None or self.bfgs.iterations < 2:
+            return None
+        root = self.bfgs.root / self.warp.sigma[:, None]
+        stride = math.hypot(*self.bfgs.last_step / self.warp.sigma)
+        root *= min(max(stride, 1e-6), 1) / np.linalg.norm(root)
+        return root * (self.warp.sigma * self.warp.slope(self.best.point[self._real]))[:, None]
+
+    def _run(self) -> Steps[str]:
+        reason: str = Stop.CONVERGED
+        if len(self._real) == len(self.best.point):
+            return (yield from self._descend())
+        if self.best.cost == np.inf:
+            yield self.best.point[None]
+        yield from self._move_discrete()
+        while True:
+            if len(self._real):
+                reason = yield from self._descend()
+            if not (yield from self._move_discrete()):
+                return reason
+
+    def _descend(self) -> Steps[str]:
+        origin, real, warp = self.best.point, self._real, self.warp
+
+        def embed(u: FloatArray) -> FloatArray:
+            points = np.empty((len(u), len(origin)))
+            points[:] = origin
+            points[:, real] = warp.outward(u)
+            return points
+
+        def chained(u: FloatArray) -> FloatArray:
+            point = embed(u[None])[0]
+            return np.asarray(self._gradient(point))[real] * warp.slope(point[real])  # type: ignore[misc]
+
+        start = np.clip(warp.inward(origin[real]), *warp.bounds.T)
+        gradient = chained if self._gradient else None
+        bfgs = self.bfgs = self._current = BFGS(
+            start,
+            warp.sigma,
+            bounds=warp.bounds,
+            gradient=gradient,
+            width=self._width,
+            seed=self._seed,
+        )
+        bfgs.ask()
+        if self.best.cost < np.inf:
+            bfgs.tell([self.best.values])
+        else:
+            bfgs.tell((yield origin[None]))
+        while bfgs.stop_reason is None:
+            bfgs.tell((yield embed(bfgs.ask())))
+        return bfgs.stop_reason
+
+    def _move_discrete(self) -> Steps[bool]:
+        """Change one integer or choice at a time while that helps, and say whether it ever did."""
+        moved = False
+        while True:
+            before = self.best.point
+            moves = [
+                (i, float(option))
+                for i in self._choices
+                for option in range(int(self._whole.high[i]) + 1)
+            ]
+            for i, stride in zip(self._integers, self._strides, strict=True):
+                moves += [
+                    (i, min(max(before[i] + s, self._whole.low[i]), self._whole.high[i]))
+                    for s in (-stride, stride)
+                ]
+            moves = [(i, value) for i, value in moves if value != before[i]]
+            points = np.tile(before, (len(moves), 1))
+            for row, (i, value) in zip(points, moves, strict=True):
+                row[i] = value
+            standing = copy.copy(self.best)
+            values = yield points
+            # Each variable's best move, all at once, often beats any single one.
+            together = before.copy()
+            for i in {i for i, _ in moves}:
+                rows = [k for k, (j, _) in enumerate(moves) if j == i]
+                winner = Incumbent(before)
+                if winner.offer(points[rows], values[rows]) and winner.beats(standing):
+                    together[i] = winner.point[i]
+            if (together != before).sum() > 1:
+                yield together[None]
+            stuck = together[self._integers] == before[self._integers]
+            if self.best.point is before and (self._strides == 1).all():
+                return moved
+            moved |= self.best.point is not before
+            self._strides[stuck] = np.ceil(self._strides[stuck] / 2)

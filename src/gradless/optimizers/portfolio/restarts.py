@@ -1,0 +1,188 @@
+"""Running a method on a space: from its start, and then again from new points."""
+
+import copy
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from gradless.arrays import FloatArray
+from gradless.core.box import Bounds, Box
+from gradless.core.search import Incumbent, Procedure, Search, Steps
+from gradless.core.space import Space
+from gradless.optimizers.descent.base import Descent
+from gradless.optimizers.launch import Method, launch, method_class
+from gradless.optimizers.portfolio.local import Local
+from gradless.optimizers.problem import Problem
+from gradless.sampling.streams import Seed, generator, resolve_seed
+
+Regime = Callable[[], Steps[Any]]
+
+_GROWTH, _MOST_GROWTH = 3, 729
+
+
+class RestartLoop(Procedure):
+    """Runs a method from the start and, given a budget, again and again from random points.
+
+    Methods that search more globally with larger populations follow BIPOP (Hansen, 2009): runs
+    with growing populations share the evaluations with small, local runs.
+    """
+
+    _faces_user = False
+
+    def __init__(self, method: Method, problem: Problem) -> None:
+        super().__init__(problem.start)
+        self._method, self._problem, self._rng = method, problem, generator(problem.seed)
+        # Built now, so that wrong options are refused before any evaluation.
+        self._first = launch(method, problem, self._rng, problem.start)
+        self._population = self._first.population
+        self._growth, self._last_large = 1, 0
+        self._ends: list[FloatArray] = []
+        self._latest = math.inf, math.inf
+        self._polishes = problem.gradient is not None and not (
+            problem.noisy or isinstance(self._first, Descent)
+        )
+        self._polished = Incumbent(problem.start)
+        budget = problem.budget or sys.maxsize
+        self._last_polish = budget - min(budget // 10, 40 * (len(problem.start) + 1))
+
+    @property
+    def recommendation(self) -> FloatArray:
+        # Under noise the best value is only the luckiest.
+        if self._problem.noisy:
+            return (self._current or self._first).recommendation
+        return self.best.point.copy()
+
+    @property
+    def alternatives(self) -> list[FloatArray]:
+        """What else the current run suggests, and where earlier ones ended."""
+        return [*getattr(self._current, "alternatives", [])[:3], *self._ends[::-1]]
+
+    def _run(self) -> Steps[str]:
+        reason = yield from self._opening()
+        if self._problem.budget is None:
+            return reason
+        shares = self._regimes()
+        spent = dict.fromkeys(shares, 0.0)
+        results: list[tuple[tuple[float, float], Regime | None]] = [(self._latest, None)]
+        while True:
+            regime, before = min(spent, key=spent.__getitem__), self.evaluations
+            yield from regime()
+            results = [*results[-200:], (self._latest, regime)]
+            # A kind of run that has never come near the better results of the others gets little.
+            own = min(result for result, kind in results if kind == regime)
+            others = sorted(result for result, kind in results if kind != regime) or [own]
+            poor = own > others[int(0.3 * len(others))] and regime != self._large_run
+            spent[regime] += (self.evaluations - before) / (shares[regime] * (0.15 if poor else 1))
+
+    def _opening(self) -> Steps[str]:
+        # A partition of the user's own may not hold the start.
+        own_partition = "partition" in getattr(self._method, "keywords", ())
+        if not (own_partition or isinstance(self._first, Descent)):
+            yield self._problem.start[None]
+        return (yield from self._attempt(self._first))
+
+    def _regimes(self) -> dict[Regime, float]:
+        """Return the ways to restart, each with its share of the evaluations."""
+        if not getattr(method_class(self._method), "restarts_grow", False):
+            return {lambda: self._attempt(self._launch()): 1}
+        return (
+            {self._large_run: 1}
+            if self._problem.noisy
+            else {self._large_run: 1, self._small_run: 1}
+        )
+
+    def _large_run(self) -> Steps[None]:
+        self._growth, before = min(_GROWTH * self._growth, _MOST_GROWTH), self.evaluations
+        population = self._population * self._growth
+        # The last run is as large as can still converge within the budget.
+        affordable = ((self._problem.budget or 0) - before) // (10 * (len(self.best.point) + 3))
+        if affordable < 2.5 * population:
+            population = max(affordable, self._population)
+        yield from self._attempt(self._launch(population=_even(population), shrink=0.6))
+        self._last_large = self.evaluations - before
+
+    def _small_run(self) -> Steps[str]:
+        size, reach = self._rng.random(2)
+        population = _even(self._population * max(1, self._growth / 4) ** size**2)
+        search = self._launch(shrink=10 ** (-2 * reach), population=population)
+        return self._attempt(search, limit=max(1, self._last_large / 2))
+
+    def _launch(self, **options: Any) -> Search:
+        options.setdefault("rival", self.best.cost)
+        return launch(self._method, self._problem, self._rng, **options)
+
+    def _attempt(self, search: Search, limit: float = math.inf) -> Steps[str]:
+        """Follow one run, then polish what it found. The budget's end does not skip the polish."""
+        end = self.evaluations + limit
+        if self._polishes and self.evaluations < self._last_polish < end:
+            yield from self._follow(search, self._last_polish - self.evaluations)
+            yield from self._polish()
+        reason = yield from self._follow(search, end - self.evaluations)
+        self._note(search)
+        if self._problem.noisy:
+            self._ends = [*self._ends[-3:], search.recommendation]
+        if self._polishes:
+            yield from self._polish()
+        return reason
+
+    def _note(self, search: Search) -> None:
+        best = getattr(search, "best", self.best)
+        self._latest = best.violation, best.cost
+
+    def _polish(self) -> Steps[None]:
+        if self.best.beats(self._polished, margin=1e-12):
+            yield from self._descend(self._local(self.best))
+            self._polished = copy.copy(self.best)
+
+    def _descend(self, local: Local) -> Steps[None]:
+        yield from self._follow(local, limit=100 * (len(self.best.point) + 1))
+
+    def _local(self, start: Incumbent) -> Local:
+        return Local(self._problem, start, resolve_seed(self._rng))
+
+
+def _even(number: float) -> int:
+    return 2 * math.ceil(number / 2)
+
+
+class Restarts(RestartLoop):
+    """A method as an ask/tell search that restarts whenever it stops, with BIPOP for `CMAES`.
+
+    Parameters
+    ----------
+    method : class
+        Such as `CMAES` or `functools.partial(CMAES, population=30)`.
+    x0, sigma, bounds, seed
+        As for the method.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gradless import CMAES
+    >>> search = Restarts(CMAES, [4.0, 4.0], bounds=[(-5, 5)] * 2, seed=0)
+    >>> while search.best.cost > 1e-9:
+    ...     x = search.ask()
+    ...     search.tell((x**2 + 10 - 10 * np.cos(2 * np.pi * x)).sum(axis=1))
+    >>> bool(abs(search.recommendation).max() < 1e-4)
+    True
+    """
+
+    _faces_user = True
+
+    def __init__(
+        self,
+        method: Method,
+        x0: ArrayLike,
+        sigma: ArrayLike | None = None,
+        *,
+        bounds: Bounds = None,
+        seed: Seed = None,
+    ) -> None:
+        box = Box.read(x0, sigma, bounds)
+        space = Space(box.start, box.options.get("bounds"), sigma=box.sigma)
+        super().__init__(
+            method, Problem(space, space.start, resolve_seed(seed), budget=sys.maxsize)
+        )

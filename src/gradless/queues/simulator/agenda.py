@@ -1,0 +1,118 @@
+"""The compiled containers of the event loop: the pending events, and waiting lines.
+
+Events are the leaves of a tournament tree, in which each node holds the earlier of its two
+children. Unlike in a heap, the path of an update is known before any comparison, so the processor
+never has to guess. Each customer knows their leaf, and serving them overwrites their abandonment.
+The leaf of the event just taken is left vacant, since the next step usually schedules another.
+"""
+
+import math
+
+import numpy as np
+
+from gradless.jit import inlined
+from gradless.queues.simulator.layout import NOBODY, Records, State
+
+# Numba checks a signed index for wrapping around, and these are on the hottest path.
+at = np.uint64
+
+# Times are compared by their bits, which is quicker and gives the same order. An unused leaf has
+# bits past those of infinity, and links to the next unused leaf in place of a customer.
+_UNUSED = int(np.float64(math.inf).view(np.int64)) + 1
+
+
+@inlined
+def _set_leaf(state: State, leaf: int, bits: int, customer: int) -> None:
+    node = state.run[0].leaves + leaf
+    while True:
+        winner = state.agenda[at(node)]
+        winner.bits, winner.customer = bits, customer
+        if node == 1:
+            return
+        rival = state.agenda[at(node ^ 1)]
+        loses = rival.bits < bits
+        if rival.bits == bits:
+            loses = state.customers[at(rival.customer)].rank < state.customers[at(customer)].rank
+        # Written as a choice between two values, this would be compiled to a branch.
+        customer = state.agenda[at(node ^ loses)].customer
+        bits = min(bits, rival.bits)
+        node >>= 1
+
+
+@inlined
+def _widen(state: State) -> None:
+    """Make the tree the left half of one twice as wide, whose other leaves are unused."""
+    run = state.run[0]
+    width = run.leaves
+    while width:
+        for column in range(width):
+            state.agenda[2 * width + column] = state.agenda[width + column]
+            leaf = run.leaves + column * (run.leaves // width)
+            added = state.agenda[3 * width + column]
+            added.bits, added.customer = _UNUSED + leaf, leaf + 1
+        width //= 2
+    if not run.leaves:
+        state.agenda[1].customer = 1
+    run.leaves = max(2 * run.leaves, 1)
+
+
+@inlined
+def schedule(state: State, customer: int, time: float) -> None:
+    """Make the end of their present status, at `time`, the customer's one pending event."""
+    run, who = state.run[0], state.customers[at(customer)]
+    # Ties go by status, then to the station listed last, then to the event scheduled first.
+    run.scheduled += 1
+    who.rank = (who.status << 61) - (who.station << 46) + run.scheduled
+    if who.leaf == NOBODY:
+        who.leaf, run.vacant = run.vacant, NOBODY
+    if who.leaf == NOBODY:
+        if run.unused == run.leaves:
+            _widen(state)
+        who.leaf = run.unused
+        run.unused = state.agenda[at(run.leaves + who.leaf)].customer
+    _set_leaf(state, who.leaf, int(np.float64(time).view(np.int64)), customer)
+
+
+@inlined
+def next_time(state: State) -> float:
+    """Return the time of the first event, or infinity if there is none."""
+    run = state.run[0]
+    if run.vacant != NOBODY:
+        _set_leaf(state, run.vacant, _UNUSED + run.vacant, run.unused)
+        run.unused, run.vacant = run.vacant, NOBODY
+    return float(np.int64(min(state.agenda[1].bits, _UNUSED - 1)).view(np.float64))
+
+
+@inlined
+def take_next(state: State) -> int:
+    """Return the customer of the first event, which is then no longer pending."""
+    customer = state.agenda[1].customer
+    who = state.customers[at(customer)]
+    state.run[0].vacant, who.leaf = who.leaf, NOBODY
+    return customer
+
+
+@inlined
+def line_up(state: State, line: Records, customer: int) -> None:
+    """Add a customer to the back of a line."""
+    who = state.customers[at(customer)]
+    who.ahead, who.behind = line.tail, NOBODY
+    if line.tail == NOBODY:
+        line.head = customer
+    else:
+        state.customers[at(line.tail)].behind = customer
+    line.tail = customer
+
+
+@inlined
+def step_out(state: State, line: Records, customer: int) -> None:
+    """Take a customer out of a line, from anywhere in it."""
+    who = state.customers[at(customer)]
+    if who.ahead == NOBODY:
+        line.head = who.behind
+    else:
+        state.customers[at(who.ahead)].behind = who.behind
+    if who.behind == NOBODY:
+        line.tail = who.ahead
+    else:
+        state.customers[at(who.behind)].ahead = who.ahead

@@ -1,0 +1,141 @@
+"""One run of the event loop: its memory, its pauses, and the search for deadlock."""
+
+import math
+
+import numpy as np
+
+from gradless.arrays import FloatArray, IntArray
+from gradless.core.checks import require_memory
+from gradless.queues.network import DeadlockError, Network
+from gradless.queues.simulator import layout
+from gradless.queues.simulator.layout import NOBODY, Records, State
+from gradless.queues.simulator.loop import advance
+from gradless.queues.simulator.tables import Tables
+
+# Between these, Python can act on Ctrl-C.
+_EVENTS_BETWEEN_PAUSES = 2**22
+# The tree of events has two nodes a leaf, and its leaves double when they run out.
+_NODES_A_CUSTOMER = 4
+_NO_WAITS_YET = np.tile([math.inf, 0.0], (layout.BINS, 1))
+MAX_PRESENT = 10_000_000
+
+
+def run(
+    network: Network,
+    tables: Tables,
+    ends: tuple[FloatArray, IntArray],
+    seed: int,
+    records: bool,
+) -> State:
+    """Simulate from empty to the last of the `ends`, and return the final state."""
+    state = _empty(network, tables, ends, seed, records)
+    before = math.nan
+    while True:
+        reason = advance(state, _EVENTS_BETWEEN_PAUSES)
+        now = float(state.run["now"][0])
+        if state.run["blocked"][0]:
+            _report_deadlock(state, list(network.stations))
+        if reason == layout.FINISHED:
+            return state
+        if reason == layout.CROWDED:
+            state = _with_room(state)
+        elif reason == layout.STUCK or now == before:
+            raise ValueError(
+                f"The clock cannot move past {now:.6g}. Check for times that are all zero, or "
+                "that differ in size by more than floats can add."
+            )
+        else:
+            before = now if state.run["alive"][0] < _EVENTS_BETWEEN_PAUSES else math.nan
+
+
+def _empty(
+    network: Network, tables: Tables, ends: tuple[FloatArray, IntArray], seed: int, records: bool
+) -> State:
+    cells = len(tables.cells)
+    shape = (layout.GROUPS + 1, cells, 1 + _can_leave_unserved(network), layout.BINS)
+    require_memory(
+        16 * math.prod(shape),
+        f"A network with {cells:,} pairs of station and class",
+        "Merge some classes.",
+    )
+    room = _slots(sum(tables.sources["size"].tolist()), 256 + 8 * cells)
+    run = np.zeros(1, layout.RUN)
+    run["free"], run["vacant"], run["seed"] = NOBODY, NOBODY, seed
+    lines = np.full((len(tables.stations), 2 * len(set(tables.levels.tolist())) + 2), NOBODY)
+    wait_range = np.tile(_NO_WAITS_YET, (cells, 1, 1))
+    return State(
+        *tables[:5],
+        _copy(tables.sources),
+        _copy(tables.stations),
+        _copy(tables.cells),
+        lines.view(layout.LINE),
+        *ends,
+        run=run,
+        agenda=np.empty(_NODES_A_CUSTOMER * room, layout.EVENT),
+        customers=np.empty(room, layout.CUSTOMER),
+        visits=np.empty(4096 * records, layout.VISIT),
+        tallies=np.zeros(cells, layout.TALLY),
+        snapshots=np.empty((layout.SECTIONS + 1, cells), layout.TALLY),
+        waits=np.zeros(shape, np.int64),
+        wait_range=wait_range,
+    )
+
+
+def _can_leave_unserved(network: Network) -> bool:
+    return any(any(path.patience) for path in network.paths.values()) or any(
+        station.when_full == "lose" for station in network.stations.values()
+    )
+
+
+def _slots(present: int, spare: int) -> int:
+    if present > MAX_PRESENT:
+        raise ValueError(
+            f"More than {MAX_PRESENT:,} customers are in the model at once, which is the limit. "
+            "If a station cannot keep up, add servers, a capacity or patience, or shorten the run."
+        )
+    return present + spare
+
+
+def _with_room(state: State) -> State:
+    run = state.run[0]
+    spare = int(run["blocked"]) + 2
+    if run["alive"] + spare > len(state.customers):
+        room = _slots(int(run["alive"]), int(run["alive"]) + spare)
+        require_memory(room * 256, f"Room for {room:,} customers", "Shorten the run.")
+        agenda = _copy(state.agenda, _NODES_A_CUSTOMER * room)
+        return state._replace(customers=_copy(state.customers, room), agenda=agenda)
+    rows = 2 * len(state.visits) + spare
+    require_memory(2 * rows * layout.VISIT.itemsize, "records=True", "Shorten the run.")
+    return state._replace(visits=_copy(state.visits, rows))
+
+
+def _copy(records: Records, length: int | None = None) -> Records:
+    """Return a copy, perhaps with room to spare. As bytes, it is far faster than by fields."""
+    copy = np.empty(length or len(records), records.dtype)
+    copy.view(np.uint8)[: records.nbytes] = records.view(np.uint8)
+    return copy
+
+
+def _report_deadlock(state: State, names: list[str]) -> None:
+    """Raise if some stations wait only for each other. That lasts, so any pause can find it."""
+    cells = state.cells[: -len(state.levels)].reshape(len(names), -1)
+    frozen = cells["blocked"].sum(axis=1) == state.stations["servers"]
+    # Someone who will give up waiting will also make room.
+    frozen &= ~((cells["waiting"] > 0) & (cells["patience"] != NOBODY)).any(axis=1)
+    if frozen.sum() < 2:
+        return
+    customers = state.customers[: state.run["fresh"][0]]
+    held = customers[customers["status"] == layout.BLOCKED]
+    while (hopeful := frozen[held["station"]] & ~frozen[held["target"]]).any():
+        frozen[held["station"][hopeful]] = False
+    held = held[frozen[held["station"]]]
+    # Stations that merely feed the cycle are victims, not causes.
+    while not (awaited := np.isin(held["station"], held["target"])).all():
+        held = held[awaited]
+    if len(held):
+        pairs = sorted(set(zip(held["station"], held["target"], strict=True)))
+        waits = ", ".join(f"{names[one]!r} waits for {names[other]!r}" for one, other in pairs)
+        raise DeadlockError(
+            f"Deadlock at time {held['finished'].max():.6g}: {waits}, and all are full. Give one "
+            "of them unlimited capacity or when_full='lose', or limit the customers inside."
+        )

@@ -1,0 +1,147 @@
+"""`simulate`: check the arguments, plan the run, and gather its results."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from gradless.arrays import FloatArray, IntArray
+from gradless.core.checks import probability, require_memory, whole_number
+from gradless.queues import kendall, load
+from gradless.queues.distributions import amount
+from gradless.queues.network import Network
+from gradless.queues.simulator import layout
+from gradless.queues.simulator.layout import Records
+from gradless.queues.simulator.measures import Simulation
+from gradless.queues.simulator.observations import Observations
+from gradless.sampling.streams import Seed, resolve_seed
+
+_DEFAULT_CUSTOMERS = 1_000_000
+_MAX_CUSTOMERS = 10**12
+_WARMUP_SHARE = 0.1
+_STEPS = np.arange(layout.SECTIONS + 1, dtype=np.float64)
+
+
+def simulate(
+    model: str | Network,
+    *,
+    customers: int | None = None,
+    horizon: float | None = None,
+    warmup: float | None = None,
+    replications: int = 1,
+    confidence: float = 0.95,
+    records: bool = False,
+    seed: Seed = None,
+    **parameters: Unpack[kendall.Parameters],
+) -> Simulation:
+    """Simulate a queue or a network from empty, and estimate how it behaves.
+
+    Parameters
+    ----------
+    model : str or Network
+        Kendall notation, which takes the same keywords as in `solve`. `arrival_rate` may also be
+        a `Schedule`.
+    customers : int, optional
+        Stop at this arrival. The default is a million.
+    horizon : float, optional
+        Stop at this time instead.
+    warmup : float, optional
+        The customers or the time to leave out, in the same unit as the length of the run. The
+        default is a tenth of it, rounded down to whole periods of a `Schedule`. With 0 the empty
+        start is part of the question, and an overloaded model is allowed.
+    replications : int
+        Independent runs to pool. They give intervals for a fixed stretch, such as one day.
+    confidence : float
+        The level of the intervals.
+    records : bool
+        Keep a row for every visit. Otherwise memory does not grow with the length of the run.
+    seed : int or Generator, optional
+        Under one seed, each customer has the same arrival, service times, patience and route in
+        every design. Pass on the `rng` that `select` and `minimize` give to your function.
+
+    Raises
+    ------
+    DeadlockError
+        If full stations come to wait for each other.
+
+    Examples
+    --------
+    >>> result = simulate("M/D/1", arrival_rate=0.8, service_rate=1, customers=10**6, seed=0)
+    >>> result.W.low < 3 < result.W.high
+    True
+    """
+    from gradless.queues.simulator import engine, tables  # Formulas do without Numba.
+
+    if isinstance(model, Network):
+        kendall.refuse_parameters(parameters)
+        network = model
+    else:
+        network = kendall.parse(model, parameters).network()
+    replications = whole_number("replications", replications)
+    ends, steady = _plan(network, customers, horizon, warmup)
+    seen = Observations(network, probability("confidence", confidence), replications)
+    if steady:
+        way_out = " To watch it fill from empty, pass warmup=0."
+        load.require_stable_network(network, seen.traffic, way_out)
+    seed, written, visits = resolve_seed(seed), tables.tabulate(network), []
+    for replication in range(replications):
+        key = tables.stream_key((seed, replication))
+        state = engine.run(network, written, ends, key, bool(records))
+        seen.add(state)
+        if records:
+            visits.append(state.visits[: state.run["visits"][0]])
+            require_memory(4 * replications * visits[0].nbytes, "records=True", "Shorten the run.")
+    return Simulation(seen, None, slice(None), seed, _columns(network, visits) if records else None)
+
+
+def _plan(
+    network: Network, customers: int | None, horizon: float | None, warmup: float | None
+) -> tuple[tuple[FloatArray, IntArray], bool]:
+    """Return the time or the arrival at which each section ends, and whether there is a warm-up."""
+    if customers is not None and horizon is not None:
+        raise TypeError("Give customers= or horizon=, not both.")
+    period, rate = load.longest_period(network), load.outside_rate(network)
+    if horizon is None:
+        name = "customers"
+        length: float = whole_number(name, _DEFAULT_CUSTOMERS if customers is None else customers)
+        period *= rate
+    else:
+        name, length = "horizon", amount("horizon", horizon)
+    if length * (1 if horizon is None else rate) > _MAX_CUSTOMERS:
+        raise ValueError(f"{name} = {length:g} is over the limit of {_MAX_CUSTOMERS:g} customers.")
+    if warmup is None:
+        warmup = _WARMUP_SHARE * length
+        warmup = math.floor(warmup / period + 1e-9) * period if period else warmup
+    elif amount("warmup", warmup, zero=True) >= length:
+        raise ValueError(f"warmup = {warmup} must be less than {name} = {length:g}.")
+    ends: FloatArray = _STEPS * ((length - warmup) / layout.SECTIONS)
+    if period and ends[1] >= period:
+        # Sections that hold different parts of the cycle would differ by more than chance.
+        ends = np.round(ends / period) * period
+    ends += warmup
+    ends[-1] = length
+    if horizon is None:
+        return (np.full(len(ends), math.inf), ends.astype(np.int64)), warmup > 0
+    # With no warm-up, its section must end before anything happens at time 0.
+    return (ends, np.where(ends > 0, layout.UNLIMITED, 0)), warmup > 0
+
+
+def _columns(network: Network, visits: list[Records]) -> dict[str, Any]:
+    def column(field: str) -> Any:
+        return np.concatenate([rows[field] for rows in visits])
+
+    def named(field: str, names: Sequence[object]) -> Any:
+        return np.fromiter(names, object)[column(field)]
+
+    times = {field: column(field) for field in ("arrival", "start", "finish", "departure")}
+    gave_up = column("outcome") == layout.ABANDONED
+    return {
+        "replication": np.arange(len(visits)).repeat([len(rows) for rows in visits]),
+        "customer": column("customer"),
+        "customer_class": named("kind", list(network.paths)),
+        "station": named("station", list(network.stations)),
+        **times,
+        "wait": np.where(gave_up, times["departure"], times["start"]) - times["arrival"],
+        "outcome": named("outcome", layout.OUTCOMES),
+    }

@@ -1,0 +1,1 @@
+"""Where evaluations run: in this process, in workers or on an executor."""

@@ -1,0 +1,135 @@
+"""Evaluations on a Dask cluster, or on any `concurrent.futures.Executor`."""
+
+import copy
+import itertools
+import os
+import threading
+import uuid
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any
+
+import cloudpickle
+
+from gradless.arrays import FloatArray
+from gradless.clock import Deadline
+from gradless.running.backends.base import Task, next_chunk_size, next_task, packed, rows_each
+from gradless.running.failures import Failure
+from gradless.running.objective import CHUNK_SECONDS, Chunk, Objective
+
+# A cluster can grow during a run, so its size is asked for this often.
+_RECOUNT_SECONDS = 1.0
+
+_loaded = threading.local()
+
+
+class OnExecutor:
+    """Keeps one task in flight for each worker, so that none gets ahead of the log."""
+
+    def __init__(
+        self, objective: Objective, executor: Any, workers: int, timeout: float | None
+    ) -> None:
+        if not callable(getattr(executor, "submit", None)):
+            raise TypeError(
+                f"executor = {executor!r} must be a Dask Client or a concurrent.futures.Executor."
+            )
+        if timeout is not None:
+            raise ValueError(
+                f"timeout = {timeout:g} cannot be enforced on an executor, which has no way to end "
+                "a running function. Limit the time inside the function, run it as the command of "
+                "a study, or use workers in place of executor."
+            )
+        self._objective, self._executor, self._workers = objective, executor, workers
+        self._dask = hasattr(executor, "scheduler_info")
+        self._options = {"pure": False} if self._dask else {}
+        self._serial = itertools.count()
+        self._key = uuid.uuid4().hex
+        self._payload: Any = objective
+        if not isinstance(executor, ThreadPoolExecutor):
+            self._payload = packed(objective)
+        if self._dask:
+            # Sent once, as a task: Dask makes that again for a new worker, unlike scattered data.
+            self._payload = executor.submit(bytes, self._payload, **self._options)
+        self._running: dict[Any, Task] = {}
+        self._finished: SimpleQueue[Any] = SimpleQueue()
+        self._size = self._capacity = 1
+        self._recount = 0.0
+
+    def capacity(self) -> int:
+        """Return `workers` if it was given, and otherwise the executor's size."""
+        if self._workers > 1:
+            return self._workers
+        if not self._dask:
+            return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
+        if monotonic() >= self._recount:
+            self._capacity = max(1, sum(self._executor.nthreads().values()))
+            self._recount = monotonic() + _RECOUNT_SECONDS
+        return self._capacity
+
+    def run(
+        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
+    ) -> Iterator[tuple[int, Chunk]]:
+        queue = deque([Task(0, len(points))])
+        while self._running or (queue and not deadline.passed()):
+            capacity = self.capacity()
+            most = rows_each(self._objective, len(points), capacity, self._size)
+            while queue and len(self._running) < capacity and not deadline.passed():
+                self._submit(next_task(queue, most), points, streams)
+            try:
+                future = self._finished.get(timeout=_RECOUNT_SECONDS)
+            except Empty:
+                continue
+            task = self._running.pop(future)
+            if chunk := self._outcome(future, task, queue):
+                yield task.first, chunk
+
+    def close(self) -> None:
+        """Withdraw the tasks that have not started. The executor is the user's, and stays open."""
+        while self._running:
+            self._running.popitem()[0].cancel()
+        self._payload = None
+
+    def _submit(self, task: Task, points: FloatArray, streams: Sequence[int]) -> None:
+        rows = slice(task.first, task.end)
+        # Dask, even behind `Client.get_executor`, would merge tasks that look the same.
+        arguments = self._key, self._payload, points[rows], streams[rows], next(self._serial)
+        future = self._executor.submit(_evaluate, *arguments, **self._options)
+        self._running[future] = task
+        future.add_done_callback(self._finished.put)
+
+    def _outcome(self, future: Any, task: Task, queue: deque[Task]) -> Chunk | None:
+        try:
+            chunk: Chunk = future.result()
+        except CancelledError as error:
+            raise ConnectionError(f"The executor dropped an evaluation. {error}") from error
+        except Exception as error:
+            # Dask has by then run the task on several workers. Other errors are not the point's.
+            if type(error).__name__ != "KilledWorker":
+                raise
+            count = task.end - task.first
+            if count > 1 and not self._objective.indivisible:
+                queue.appendleft(task._replace(suspect=True))
+                return None
+            failure = Failure("crash", "Each Dask worker that took this point died.")
+            return self._objective.failed(count, failure, CHUNK_SECONDS)
+        self._size, done = next_chunk_size(chunk), len(chunk.values)
+        if task.first + done < task.end:
+            queue.appendleft(task._replace(first=task.first + done))
+        return chunk
+
+
+def _evaluate(
+    key: str, payload: bytes | Objective, points: FloatArray, streams: Sequence[int], _serial: int
+) -> Chunk:
+    """Run a task. Each thread has an objective of its own, as one cannot share its generator."""
+    if getattr(_loaded, "key", None) != key:
+        if isinstance(payload, Objective):
+            _loaded.objective = copy.copy(payload)
+            _loaded.objective.reseed(payload.seed)
+        else:
+            _loaded.objective = cloudpickle.loads(payload)
+        _loaded.key = key
+    return _loaded.objective.evaluate(points, streams)

@@ -1,0 +1,161 @@
+"""Worker processes that can hang or die without ending the run."""
+
+import contextlib
+import math
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import wait
+from time import monotonic
+
+from loky import cpu_count
+from loky.backend.context import get_context
+
+from gradless.arrays import FloatArray
+from gradless.clock import Deadline
+from gradless.running.backends.base import Task, next_chunk_size, next_task, packed, rows_each
+from gradless.running.backends.worker import kill_family, serve
+from gradless.running.failures import Failure
+from gradless.running.objective import Chunk, Objective
+
+_THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
+# A dead worker's pipe stays open if it forked, so its life is checked this often too.
+_PULSE_SECONDS = 0.2
+
+
+class _Worker:
+    """One process and its pipe. loky starts it, so scripts need no `__main__` guard."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        context = get_context("loky")
+        self.connection, far_end = context.Pipe()
+        self.process = context.Process(target=serve, args=(far_end, os.getpid()), env=environment)
+        self.process.start()
+        far_end.close()
+        self.briefed = self.ready = False
+        self.task: Task | None = None
+        self.started = math.inf
+
+    def end(self) -> None:
+        kill_family(self.process.pid)
+        self.process.join()
+        self.connection.close()
+
+
+class WorkerPool:
+    """Shares each batch among `workers` processes, and replaces those that hang or die."""
+
+    def __init__(self, objective: Objective, workers: int, timeout: float | None) -> None:
+        self._payload = packed(objective)
+        self._objective = objective
+        self._timeout = math.inf if timeout is None else timeout
+        self._environment = _thread_limits(max(1, cpu_count() // workers))
+        self._workers = [_Worker(self._environment) for _ in range(workers)]
+        self._size = 1
+        self._next_pulse = 0.0
+
+    def run(
+        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
+    ) -> Iterator[tuple[int, Chunk]]:
+        queue = deque([Task(0, len(points))])
+        while queue or any(worker.task for worker in self._workers):
+            if deadline.passed():
+                queue.clear()
+            self._hand_out(queue, points, streams)
+            for worker, spoke in self._with_news():
+                if news := self._hear(worker, spoke, queue):
+                    yield news
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().end()
+
+    def _hand_out(self, queue: deque[Task], points: FloatArray, streams: Sequence[int]) -> None:
+        # An evaluation sent alone to a ready worker starts when it is sent, as its clock must.
+        size = self._size if self._timeout == math.inf else 1
+        most = rows_each(self._objective, len(points), len(self._workers), size)
+        for worker in self._workers:
+            # Should a send fail, `_hear` finds the worker dead.
+            with contextlib.suppress(OSError):
+                if not worker.briefed:
+                    worker.briefed = True
+                    worker.connection.send_bytes(self._payload)
+                elif queue and worker.ready and not worker.task:
+                    worker.task = task = next_task(queue, most)
+                    rows = slice(task.first, task.end)
+                    worker.connection.send((points[rows], streams[rows]))
+                    worker.started = monotonic()
+
+    def _with_news(self) -> list[tuple[_Worker, bool]]:
+        """Wait for workers that have spoken (True), or silently died or run out of time."""
+        due = min(worker.started for worker in self._workers) + self._timeout
+        pause = max(0, min(due, self._next_pulse) - monotonic())
+        # Read before waiting, so that an answer that came in time is never taken for a hang.
+        now = monotonic()
+        spoke = wait([worker.connection for worker in self._workers], pause)
+        if pulse := now >= self._next_pulse:
+            self._next_pulse = now + _PULSE_SECONDS
+        return [
+            (worker, worker.connection in spoke)
+            for worker in self._workers
+            if worker.connection in spoke
+            or now >= worker.started + self._timeout
+            or (pulse and not worker.process.is_alive())
+        ]
+
+    def _hear(self, worker: _Worker, spoke: bool, queue: deque[Task]) -> tuple[int, Chunk] | None:
+        task, elapsed = worker.task, monotonic() - worker.started
+        worker.task, worker.started = None, math.inf
+        if not spoke:
+            return self._replace(worker, task, elapsed, queue, hung=worker.process.is_alive())
+        try:
+            answer = worker.connection.recv()
+        except (EOFError, OSError):
+            return self._replace(worker, task, elapsed, queue, hung=False)
+        if isinstance(answer, Failure):
+            raise answer.to_raise()
+        worker.ready = True
+        if task is None:
+            return None
+        self._size, done = next_chunk_size(answer), len(answer.values)
+        if task.first + done < task.end:
+            queue.appendleft(task._replace(first=task.first + done))
+        return task.first, answer
+
+    def _replace(
+        self, worker: _Worker, task: Task | None, elapsed: float, queue: deque[Task], hung: bool
+    ) -> tuple[int, Chunk] | None:
+        """Start a new worker, and either fail what the old one held or queue it again."""
+        self._workers.remove(worker)
+        worker.end()
+        death = f"The worker process died with exit code {worker.process.exitcode}"
+        if not worker.ready:
+            raise RuntimeError(f"{death} while it was loading the function.")
+        self._workers.append(_Worker(self._environment))
+        if task is None:
+            return None
+        if hung:
+            failure = Failure("timeout", f"The evaluation ran past timeout={self._timeout:g} s.")
+        elif task.suspect:
+            failure = Failure("crash", f"{death}, twice at this point.")
+        else:
+            queue.appendleft(task._replace(suspect=True))
+            return None
+        return task.first, self._objective.failed(task.end - task.first, failure, elapsed)
+
+
+def _thread_limits(threads: int) -> dict[str, str]:
+    """Return settings that cap numerical libraries at `threads`, unless they are capped lower."""
+    current = {name: os.environ.get(name, "") for name in _THREAD_SETTINGS}
+    return {
+        name: value if value.isdigit() and 0 < int(value) < threads else str(threads)
+        for name, value in current.items()
+    }

@@ -1,0 +1,1 @@
+"""The run log: one SQLite file that holds every trial and event."""
