@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from gradless.api.minimize import minimize as minimize
     from gradless.api.scipy_method import scipy_method as scipy_method
     from gradless.api.select import select as select
+    from gradless.api.study import Study as Study
+    from gradless.api.study import Trial as Trial
     from gradless.control.controller import Controller as Controller
     from gradless.control.controller import NoUsableRolloutWarning as NoUsableRolloutWarning
     from gradless.control.mujoco import MujocoDynamics as MujocoDynamics
@@ -20,9 +22,10 @@ if TYPE_CHECKING:
     from gradless.control.policy_search import PolicyResult as PolicyResult
     from gradless.control.policy_search import search_model_policy as search_model_policy
     from gradless.control.policy_search import search_policy as search_policy
-    from gradless.core.checks import FailedEvaluationsWarning as FailedEvaluationsWarning
     from gradless.core.cost_weights import Spread as Spread
     from gradless.core.result import Result as Result
+    from gradless.core.search import Method as Method
+    from gradless.core.search import Procedure as Procedure
     from gradless.core.search import Search as Search
     from gradless.core.variables import Choice as Choice
     from gradless.core.variables import Integer as Integer
@@ -38,12 +41,14 @@ if TYPE_CHECKING:
     from gradless.optimizers.gaussian.random_search import RandomSearch as RandomSearch
     from gradless.optimizers.gaussian.sep_cmaes import SepCMAES as SepCMAES
     from gradless.optimizers.gaussian.sqrt_search import SqrtSearch as SqrtSearch
+    from gradless.optimizers.gaussian_search import GaussianSearch as GaussianSearch
     from gradless.optimizers.partitions.nested_partitions import (
         NestedPartitions as NestedPartitions,
     )
     from gradless.optimizers.partitions.regions import FixedSums as FixedSums
     from gradless.optimizers.partitions.regions import Permutations as Permutations
     from gradless.optimizers.portfolio.restarts import Restarts as Restarts
+    from gradless.running.failures import FailedEvaluationsWarning as FailedEvaluationsWarning
     from gradless.running.log.file import LogError as LogError
     from gradless.sampling.alias import AliasTable as AliasTable
     from gradless.selection.allocation import allocate as allocate
@@ -60,12 +65,14 @@ _HOMES = {
     "CMAES": "optimizers.gaussian.cmaes",
     "Choice": "core.variables",
     "Controller": "control.controller",
-    "FailedEvaluationsWarning": "core.checks",
+    "FailedEvaluationsWarning": "running.failures",
     "FixedSums": "optimizers.partitions.regions",
+    "GaussianSearch": "optimizers.gaussian_search",
     "GradientDescent": "optimizers.descent.gradient_descent",
     "Integer": "core.variables",
     "LogError": "running.log.file",
     "MPPI": "optimizers.gaussian.mppi",
+    "Method": "core.search",
     "MujocoDynamics": "control.mujoco",
     "NestedPartitions": "optimizers.partitions.nested_partitions",
     "NoUsableRolloutWarning": "control.controller",
@@ -74,6 +81,7 @@ _HOMES = {
     "Permutations": "optimizers.partitions.regions",
     "Policy": "control.policy",
     "PolicyResult": "control.policy_search",
+    "Procedure": "core.search",
     "RandomSearch": "optimizers.gaussian.random_search",
     "Real": "core.variables",
     "Restarts": "optimizers.portfolio.restarts",
@@ -84,7 +92,9 @@ _HOMES = {
     "SepCMAES": "optimizers.gaussian.sep_cmaes",
     "Spread": "core.cost_weights",
     "SqrtSearch": "optimizers.gaussian.sqrt_search",
+    "Study": "api.study",
     "TraceError": "kernels.tracing.refusals",
+    "Trial": "api.study",
     "allocate": "selection.allocation",
     "gradient": "api.gradient",
     "load": "api.load",

@@ -17,10 +17,19 @@ def set_back(reading: float) -> None:
 
 
 class Deadline:
-    """The time after which no evaluation may start. It can be set while a batch is under way."""
+    """The time after which no evaluation may start."""
 
-    def __init__(self) -> None:
-        self.at = math.inf
+    def __init__(self, seconds: float = math.inf) -> None:
+        self.seconds, self._began = seconds, math.inf
+
+    def start(self, ago: float) -> None:
+        """Count from the first evaluation, so that starting up cannot use up the time."""
+        if self._began == math.inf:
+            self._began = now() - ago
+
+    def used(self) -> float:
+        """Return the share of the time that has passed."""
+        return max(0, now() - self._began) / self.seconds
 
     def passed(self) -> bool:
-        return self.at < math.inf and now() >= self.at
+        return self._began < math.inf and self.used() >= 1

@@ -27,20 +27,15 @@ def both(**problem):
         {"constraints": [{"type": "ineq", "fun": lambda x: [1 - x[0], 1.5 - x.sum()]}]},
         {"constraints": NonlinearConstraint(lambda x: x[0] * x[1], 7, 9), "x0": [1.0, 1.0]},
         {"constraints": LinearConstraint([[1, 1], [1, -1]], [-np.inf, 2], [4, 9])},
+        {"constraints": {"type": "eq", "fun": np.sum}},
+        {"constraints": LinearConstraint([[1, 1]], 1, 1)},
+        {"constraints": NonlinearConstraint(lambda x: x[0] * x[1], 4, 4), "x0": [1.0, 1.0]},
     ],
 )
 def test_agrees_with_slsqp(problem):
     ours, theirs = both(**problem)
     assert ours.success
     assert ours.x == pytest.approx(theirs.x, abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    "constraint", [{"type": "eq", "fun": np.sum}, LinearConstraint([[1, 1]], 1, 1)]
-)
-def test_refuses_equalities(constraint):
-    with pytest.raises(ValueError, match="equality"):
-        both(constraints=constraint)
 
 
 def test_takes_scipys_budget_and_callback():

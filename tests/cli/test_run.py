@@ -112,6 +112,20 @@ def test_a_changed_file_is_an_edited_objective(file, named, study, gradless, wri
     assert "the command" in gradless("run", study).stderr
 
 
+def test_a_changed_script_inside_a_shell_line_is_refused(write, gradless, tmp_path):
+    script = write("elsewhere/sim.sh", "#!/bin/sh\necho $1")
+    keys = f"command = ['sh', '-c', '{script} {{{{a}}}}']\nbudget = 5\n"
+    study = write("study.toml", keys + ONE_VARIABLE)
+    first = gradless("run", study, "--json").json
+    written = (tmp_path / "study.db").read_bytes()
+    write("elsewhere/sim.sh", "#!/bin/sh\necho 1$1")
+    refused = gradless("run", study)
+    assert (refused.exit_code, (tmp_path / "study.db").read_bytes()) == (2, written)
+    assert "--no-recheck" in refused.stderr
+    assert gradless("run", study, "--no-recheck", "--json").json == first
+    assert os.listdir(tmp_path / "study-runs") == ["best"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [

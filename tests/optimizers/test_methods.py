@@ -6,7 +6,6 @@ import pytest
 from scipy.optimize import rosen, rosen_der
 
 import gradless as gl
-from gradless.core.search import Procedure
 from gradless.optimizers.descent.model_step import model_step
 from gradless.problems.terrains import rastrigin
 
@@ -131,7 +130,7 @@ def test_the_model_step_meets_the_optimality_conditions(seed):
 
 
 def test_a_users_own_class_is_a_method():
-    class Halving(Procedure):
+    class Halving(gl.Procedure):
         def __init__(self, x0, sigma, *, seed):
             super().__init__(x0)
 
@@ -142,3 +141,29 @@ def test_a_users_own_class_is_a_method():
 
     result = gl.minimize(lambda x: x @ x, [8, 8], method=Halving)
     assert (result.status, result.fun) == ("done", 128 / 4**60)
+
+
+def test_a_method_that_declares_nothing_is_still_kept_to_constraints():
+    class Plain:
+        def __init__(self, x0, sigma, *, seed):
+            self._inner, self.population = gl.CMAES(x0, sigma, seed=seed), 6
+            self.ask, self.tell = self._inner.ask, self._inner.tell
+
+        recommendation = property(lambda self: self._inner.recommendation)
+        stop_reason = property(lambda self: self._inner.stop_reason)
+
+    result = gl.minimize(
+        lambda x: x @ x, [1, 2], constraints=lambda x: 1 - x[0], method=Plain, seed=0
+    )
+    assert result.fun == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("gradient", [None, lambda x: 2 * x])
+def test_a_method_handles_the_same_however_it_is_built(gradient):
+    problem = {"x0": [1, 2], "constraints": lambda x: 1 - x[0], "gradient": gradient, "seed": 0}
+    direct, wrapped = (
+        gl.minimize(lambda x: x @ x, method=method, **problem)
+        for method in (gl.BFGS, lambda *a, **k: gl.BFGS(*a, **k))
+    )
+    assert wrapped.fun == pytest.approx(1)
+    assert np.array_equal(wrapped.history.x, direct.history.x)

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import gradless as gl
 from gradless.cli.main import app
-from gradless.core.history import Failed
+from gradless.core.trials import Failed
 from gradless.plots.failures import causes
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradless.FailedEvaluationsWarning")

@@ -22,7 +22,7 @@ def f(x, rng):
     return x @ x + rng.normal()
 
 os.environ["RUN"] = str(os.getpid())
-gl.minimize(f, [3, 2], budget=50, seed=0, workers=2, log="run.db")
+gl.minimize(f, [3, 2], budget=50, seed=0, workers=2, recheck=False, log="run.db")
 """
 
 

@@ -1,10 +1,11 @@
 import functools
 import shutil
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +78,7 @@ def test_a_broken_run_ends_as_an_unbroken_one(options, noisy, log):
         gl.minimize, fuse.noisy if noisy else fuse, bounds=[(-4, 4)] * 2, budget=300, **options
     )
     unbroken = run(seed=3)
+    run = functools.partial(run, recheck=False)
     for more in (1, 40, 90, 120):
         fuse.state["at"] = fuse.calls + more
         with pytest.raises(KeyboardInterrupt):
@@ -90,20 +92,24 @@ def test_a_broken_run_ends_as_an_unbroken_one(options, noisy, log):
 
 def test_only_what_was_in_flight_is_repeated(log):
     fuse = Fuse(sphere)
-    run = functools.partial(gl.minimize, fuse, np.zeros(8), method="cmaes", budget=95, log=log)
-    whole = run(seed=0, noisy=False)
-    edit(log, "DELETE FROM evaluations WHERE id IN (82, 85, 86) OR id > 88")
-    assert_same(run(noisy=False), whole)
-    assert fuse.calls == 95 + 9
+    problem = {"x0": np.zeros(8), "method": "cmaes", "budget": 95, "seed": 0, "noisy": False}
+    study = gl.Study(log=log, **problem)
+    while trials := study.ask(99):
+        for trial in trials:
+            if trial.id not in (82, 85, 86):
+                study.tell(trial.id, sphere(trial.x))
+    resumed = gl.minimize(fuse, log=log, recheck=False, **problem)
+    assert fuse.calls == 3 + 95 - 91
+    assert_same(resumed, gl.minimize(sphere, **problem))
 
 
-def test_a_finished_run_is_neither_evaluated_nor_written_again(log):
+def test_a_finished_run_is_only_rechecked_and_is_not_written_again(log):
     fuse = Fuse(sphere)
     first = gl.maximize(fuse, bounds=[(0, 3)] * 2, log=log)
     written = log.read_bytes()
     assert_same(gl.maximize(fuse, bounds=[(0, 3)] * 2, log=log), first)
     assert_same(gl.load(log), first)
-    assert (fuse.calls, log.read_bytes()) == (first.nfev, written)
+    assert (fuse.calls, log.read_bytes()) == (first.nfev + 2, written)
     assert [path.name for path in log.parent.iterdir()] == [log.name]
 
 
@@ -116,9 +122,11 @@ def test_other_workers_change_only_the_speed(log):
 
 @pytest.mark.parametrize("first", [45, None])
 @pytest.mark.parametrize("noisy", [False, True])
-def test_a_larger_budget_replays_the_old_plan_and_carries_on(first, noisy, log, recwarn):
+def test_a_larger_budget_carries_on(first, noisy, log, recwarn):
     fuse = Fuse(sphere)
-    run = functools.partial(gl.minimize, fuse.noisy if noisy else fuse, [4, -3], log=log)
+    run = functools.partial(
+        gl.minimize, fuse.noisy if noisy else fuse, [4, -3], log=log, recheck=False
+    )
     old = run(budget=first, seed=0)
     new = run(budget=old.nfev + 600)
     assert fuse.calls == new.nfev == old.nfev + 600
@@ -148,7 +156,9 @@ def test_a_noisy_run_whose_budget_is_lowered_still_estimates_its_answer(first, l
 def test_a_noisy_run_that_ran_out_of_time_goes_on_without_diverging(log, monkeypatch, recwarn):
     fuse = Fuse(sphere)
     monkeypatch.setattr("gradless.clock.now", lambda: fuse.calls)
-    run = functools.partial(gl.minimize, fuse.noisy, [4, -3], budget=3000, log=log, max_time=1200)
+    run = functools.partial(
+        gl.minimize, fuse.noisy, [4, -3], budget=3000, log=log, max_time=1200, recheck=False
+    )
     results = [run() for _ in range(4)]
     assert [result.status for result in results] == ["max_time"] * 2 + ["budget"] * 2
     assert fuse.calls == 3000
@@ -160,27 +170,37 @@ def test_a_noisy_run_that_ran_out_of_time_goes_on_without_diverging(log, monkeyp
 def test_a_replay_that_diverges_keeps_every_evaluation(noisy, log):
     fuse = Fuse(sphere)
     run = functools.partial(
-        gl.minimize, fuse.noisy if noisy else fuse, [4, -3], method="cmaes", log=log
+        gl.minimize, fuse.noisy if noisy else fuse, [4, -3], method="cmaes", log=log, recheck=False
     )
     run(budget=100, seed=0)
-    edit(log, "UPDATE evaluations SET point = zeroblob(16) WHERE id = 10")
-    edit(log, "DELETE FROM evaluations WHERE id = 50")
+    edit(log, "UPDATE trials SET point = zeroblob(16) WHERE id = 10")
     old = gl.load(log)
-    with pytest.warns(UserWarning, match="99 evaluations were kept"):
+    with pytest.warns(UserWarning, match="100 evaluations were kept"):
         new = run(budget=700)
-    assert (new.nfev, fuse.calls) == (700, 701)
-    assert np.array_equal(new.history.x[:99], old.history.x)
-    assert np.allclose(new.history.x[99], old.x)
+    assert (new.nfev, fuse.calls) == (700, 700)
+    assert np.array_equal(new.history.x[:100], old.history.x)
+    assert np.allclose(new.history.x[100], old.x)
     assert sphere(new.x) < 0.1
     assert "diverged" in new.message
     assert_same(run(budget=700), new)
     assert_same(gl.load(log), new)
 
 
-def test_a_finished_noisy_run_that_diverges_keeps_its_answer(log):
-    run = functools.partial(gl.minimize, Fuse(sphere).noisy, [4, -3], budget=200, log=log)
+def test_a_converged_run_that_diverges_stays_finished(log):
+    run = functools.partial(gl.minimize, sphere, [4, -3], log=log, recheck=False)
     old = run(seed=0)
-    edit(log, "UPDATE evaluations SET point = zeroblob(16) WHERE id = 10")
+    edit(log, "UPDATE trials SET stream = 99 WHERE id = 10")
+    with pytest.warns(UserWarning, match="diverged"):
+        assert (run().status, run().nfev) == ("converged", old.nfev)
+    assert run(budget=old.nfev + 9).nfev == old.nfev + 9
+
+
+def test_a_finished_noisy_run_that_diverges_keeps_its_answer(log):
+    run = functools.partial(
+        gl.minimize, Fuse(sphere).noisy, [4, -3], budget=200, log=log, recheck=False
+    )
+    old = run(seed=0)
+    edit(log, "UPDATE trials SET point = zeroblob(16) WHERE id = 10")
     with pytest.warns(UserWarning, match="diverged"):
         new = run()
     assert (new.fun, new.stderr, new.nfev) == (old.fun, old.stderr, 200)
@@ -195,7 +215,7 @@ def test_a_finished_noisy_run_that_diverges_keeps_its_answer(log):
         ({"method": "cem"}, "method"),
         ({"maximize": True}, "goal"),
         ({"constraints": sphere}, "constraints"),
-        ({"f": bumpy}, "edit to: the code of the objective"),
+        ({"f": bumpy}, "edit to: the objective"),
     ],
 )
 def test_the_log_of_another_problem_is_refused_and_untouched(change, named, log):
@@ -227,8 +247,12 @@ def test_other_files_are_refused_and_untouched(tmp_path):
     notes.write_text("Do not lose these notes. " * 20)
     edit(database, "CREATE TABLE run (key, value)")
     gl.minimize(sphere, [0], budget=5, method="cmaes", log=future)
-    edit(future, "PRAGMA user_version = 2")
-    for path, why in ((notes, "not a database"), (database, "another program"), (future, "2")):
+    edit(future, "PRAGMA user_version = 3")
+    for path, why in (
+        (notes, "not a database"),
+        (database, "another program"),
+        (future, "format 3"),
+    ):
         before = path.read_bytes()
         for use in (gl.load, lambda path: gl.minimize(sphere, [0], log=path)):
             with pytest.raises(ValueError, match=why):
@@ -337,33 +361,48 @@ def test_load_gives_each_failure_and_the_users_names(log):
     assert (table["duration"] > 0).all()
 
 
-def fixture_problem(log, budget, **options):
-    """What wrote fixtures/format1.db, with a budget of 60."""
-
-    def f(p):
-        if p["ribs"] == 6:
-            raise ArithmeticError("the panel buckled")
-        return np.log10(p["gap"]) ** 2 + abs(p["ribs"] - 5) + (p["alloy"] != "7075")
-
-    space = {"gap": gl.Real(1e-2, 1e3, log=True), "ribs": gl.Integer(2, 9)}
-    space["alloy"] = gl.Choice(["6061", "7075"])
-    limit = [lambda p: p["gap"] - 50]
-    return gl.minimize(f, space=space, constraints=limit, budget=budget, log=log, **options)
+def test_a_log_that_is_cut_short_is_refused(log):
+    gl.minimize(sphere, [0, 0], budget=300, log=log)
+    whole = log.read_bytes()
+    for cut in (1, 100, 4096, len(whole) - 50):
+        log.write_bytes(whole[:-cut])
+        for use in (gl.load, lambda path: gl.minimize(sphere, [0, 0], log=path)):
+            with pytest.raises(gl.LogError):
+                use(log)
+        assert log.read_bytes() == whole[:-cut]
 
 
-@pytest.mark.filterwarnings("ignore:.*diverged")
-def test_a_log_of_format_1_opens_whole_and_resumes(log):
-    shutil.copy(Path(__file__).parent / "fixtures" / "format1.db", log)
-    old = gl.load(log)
-    table = old.history.table()
-    works = table["ribs"] != 6
-    expected = np.log10(table["gap"]) ** 2 + abs(table["ribs"] - 5) + (table["alloy"] != "7075")
-    assert (old.nfev, old.seed, old.status) == (60, 1, "budget")
-    assert np.allclose(table["fun"][works], expected[works].astype(float))
-    assert np.allclose(table["g0"][works], table["gap"][works] - 50)
-    assert set(table["error"][~works]) == {"ArithmeticError: the panel buckled"}
-    # Bytecode, and so the fingerprint, differs between releases of Python.
-    new = fixture_problem(log, 400, accept_edits=True)
-    assert np.array_equal(new.history.x[:60], old.history.x)
-    assert new.nfev == 400
-    assert new.fun <= min(old.fun, 0.01)
+def test_a_function_that_copies_the_folder_lets_no_second_writer_in(log, tmp_path_factory):
+    intruder = f"import gradless as gl; gl.minimize(abs, [1], log={str(log)!r})"
+
+    def f(x):
+        shutil.copytree(log.parent, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+        errors.append(subprocess.run([sys.executable, "-c", intruder], stderr=-1, text=True).stderr)
+        return 1.0
+
+    errors = []
+    gl.minimize(f, [1], budget=1, log=log)
+    assert "live run" in errors[0]
+
+
+def test_a_commit_waits_for_the_disk_to_drop_its_journal(log, monkeypatch):
+    def traced(*arguments, connect=sqlite3.connect, **options):
+        databases.append(connect(*arguments, **options))
+        return databases[-1]
+
+    def look(_):
+        settings.append(databases[-1].execute("PRAGMA synchronous").fetchone()[0])
+
+    databases, settings, extra = [], [], 3
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    gl.minimize(sphere, [1], budget=1, log=log, callback=look)
+    assert settings == [extra]
+
+
+def test_a_run_goes_past_a_target_that_is_lifted(log, recwarn):
+    run = functools.partial(
+        gl.minimize, sphere, [4, -3], method="cmaes", budget=300, seed=0, noisy=False
+    )
+    assert run(target=1, log=log).nfev < 300
+    assert_same(run(log=log), run())
+    assert not recwarn.list

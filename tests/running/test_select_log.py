@@ -62,13 +62,15 @@ def test_a_selection_carries_on_with_new_replications(
     diverges, paired, simulate, tmp_path, recwarn
 ):
     log = tmp_path / "run.db"
-    run = functools.partial(gl.select, simulate, DESIGNS, common_random_numbers=paired, log=log)
+    run = functools.partial(
+        gl.select, simulate, DESIGNS, common_random_numbers=paired, log=log, recheck=False
+    )
     old = run(budget=100, seed=0)
     with closing(sqlite3.connect(log)) as database:
         if diverges:
             with database:
                 for swap in ((-1, 2), (2, 3), (3, -1)):
-                    database.execute("UPDATE evaluations SET id = ? WHERE id = ?", swap)
+                    database.execute("UPDATE trials SET id = ? WHERE id = ?", swap)
         new = run(budget=1500)
         distinct = database.execute("SELECT DISTINCT point, stream FROM evaluations").fetchall()
     assert simulate.state["calls"] == new.nfev == len(distinct) == 1500

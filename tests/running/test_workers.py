@@ -13,6 +13,7 @@ from loky import cpu_count
 import gradless as gl
 from gradless.clock import Deadline
 from gradless.core.space import Space
+from gradless.core.trials import Trials
 from gradless.running.backends.pool import WorkerPool
 from gradless.running.objective import Objective
 
@@ -60,11 +61,12 @@ def test_any_number_of_workers_gives_the_same_run(batch):
 def test_cheap_evaluations_travel_in_chunks():
     pool = WorkerPool(Objective(lambda x: x[0], Space([0.0]), 0), 2, None)
     try:
-        chunks = dict(pool.run(np.arange(5000.0)[:, None], range(5000), Deadline()))
+        pool.submit(Trials(0, np.arange(5000.0)[:, None], range(5000)))
+        chunks = {trials.first: chunk for trials, chunk in pool.completed(Deadline())}
     finally:
         pool.close()
     assert len(chunks) < 250
-    assert np.array_equal(np.concatenate([chunks[i].values for i in sorted(chunks)]), range(5000))
+    assert np.array_equal(np.concatenate([chunks[i].returned for i in sorted(chunks)]), range(5000))
 
 
 def test_workers_share_the_cores_and_load_no_numba():

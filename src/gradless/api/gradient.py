@@ -1,7 +1,6 @@
 """`gradient`."""
 
 import dataclasses
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,11 +10,12 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray
 from gradless.core.box import Bounds, Box, read_sigma, square_root
 from gradless.core.checks import one_of, require_memory, whole_number
+from gradless.core.generations import Following
+from gradless.core.outputs import Outputs
 from gradless.core.space import Space
-from gradless.running.driver import drive
-from gradless.running.evaluator import Evaluator
+from gradless.running.loop import run
 from gradless.running.objective import Objective
-from gradless.running.progress import ProgressBar
+from gradless.running.study import Setup
 from gradless.sampling.streams import Seed, generator, resolve_seed
 
 
@@ -97,14 +97,9 @@ def gradient(
         64 * count * d, f"{count:,} points of {d:,} variables", "Use smoothing with fewer samples."
     )
 
-    objective = Objective(f, Space(box.start), seed, batch)
-    with Evaluator(objective, budget=sys.maxsize, workers=workers, timeout=timeout) as evaluator:
-        drive(
-            search,
-            evaluator,
-            lambda points, values: None,
-            ProgressBar(False, None, lambda: (0, "")),
-        )
+    space = Space(box.start)
+    setup = Setup(space, Outputs(), lambda archive, *_: Following(archive, search))
+    run(setup, Objective(f, space, seed, batch), workers=workers, timeout=timeout)
     if np.isnan(search.gradient).any():
         where = (
             "at x"

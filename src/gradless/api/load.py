@@ -1,26 +1,23 @@
 """`load`: the result so far of a logged run, whether it is live, finished or broken off."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gradless.core.history import Failed, History
-from gradless.core.result import Limit, Result
-from gradless.core.search import Incumbent
-from gradless.core.space import Space
-from gradless.core.variables import Integer
-from gradless.running.driver import negated
-from gradless.running.log.description import decode, read_space
-from gradless.running.log.file import Contents, LogError, PathLike, read_log
+from gradless.core.history import History
+from gradless.core.outputs import Outputs
+from gradless.core.result import Estimate, Limit, Result, answer
+from gradless.running.log.contents import Contents, read_log
+from gradless.running.log.description import decode, read_problem
+from gradless.running.log.file import LogError, PathLike
 from gradless.running.log.lock import is_live
+from gradless.selection.designs import DESIGN_SPACE
 from gradless.selection.result import Selection
 
-RUNNING = "running"
 _UNFINISHED = {
-    RUNNING: "The run is still going.",
+    Limit.RUNNING: "The run is still going.",
     Limit.INTERRUPTED: "The run stopped before its end. The same call or command resumes it.",
 }
 
@@ -33,7 +30,7 @@ class LoggedSelection(Selection):
 
 
 def load(path: PathLike) -> Result | LoggedSelection:
-    """Read the log of `minimize`, `maximize`, `select` or `gradless run`, even while it runs.
+    """Read the log of `minimize`, `maximize`, `select` or a study, even while it runs.
 
     None of the user's code is needed, and none is run. Designs and choices that were not plain
     data come back as text.
@@ -42,7 +39,7 @@ def load(path: PathLike) -> Result | LoggedSelection:
     -------
     Result or Selection
         Its `.status` is "running" or "interrupted" until the run has ended. Its `.history` also
-        has `.durations`, and in `.failed` the status and error of each failure.
+        has `.durations`.
 
     Examples
     --------
@@ -61,60 +58,37 @@ def load(path: PathLike) -> Result | LoggedSelection:
     live = is_live(file)
     if (stored := read_log(file)) is None:
         raise LogError(f"{file} is empty: no run has begun to write it.")
-    fields = decode(stored.facts.get("result"))
-    if live or not fields or fields["nfev"] != len(stored.rows.ids):
-        status = RUNNING if live else Limit.INTERRUPTED
+    facts = stored.facts
+    fields = decode(facts.get("result"))
+    if live or not fields or fields["status"] == Limit.INTERRUPTED:
+        # A study that is run by hand has no process between its calls.
+        status = Limit.RUNNING if live or "call" in facts else Limit.INTERRUPTED
         fields = {"success": False, "status": str(status), "message": _UNFINISHED[status]}
-        if stored.facts.get("hopeless"):
-            cause = stored.failures[0].message
+        if facts.get("hopeless") and stored.first_failure:
+            cause = stored.first_failure.message
             fields |= {"status": "failed", "message": f"Every evaluation failed. {cause}"}
-    fields |= {
-        "nfev": len(stored.rows.ids),
-        "failures": len(stored.failures),
-        "seed": stored.facts["seed"],
-    }
-    return (_selection if stored.facts["problem"]["kind"] == "select" else _result)(stored, fields)
+    fields["seed"] = facts["seed"]
+    return (_selection if facts["problem"]["kind"] == "select" else _result)(stored, fields)
 
 
 def _result(stored: Contents, fields: dict[str, Any]) -> Result:
-    space, rows = read_space(stored.facts["problem"]), stored.rows
-    history = _history(stored, space)
-    if estimate := decode(stored.facts.get("estimate")):
-        point, fun, stderr = np.array(estimate["point"]), estimate["fun"], estimate["stderr"]
-    else:
-        best = Incumbent(space.points(space.start[None])[0])
-        if len(rows.ids):
-            best.offer(rows.points, negated(rows.values) if history.maximize else rows.values)
-        point, fun, stderr = best.point, -best.cost if history.maximize else best.cost, 0.0
-    x, fun = space.arguments(point[None])[0], fun if math.isfinite(fun) else math.nan
-    return Result(x=x, fun=fun, stderr=stderr, history=history, **fields)
+    facts = stored.facts
+    archive = stored.archive(*read_problem(facts["problem"]))
+    estimate = Estimate.from_fields(decode(facts.get("estimate")), archive.outputs.sign)
+    history = archive.history(facts.get("step_sizes") or [], stored.durations)
+    return Result(**fields | answer(archive, estimate), history=history)
 
 
 def _selection(stored: Contents, fields: dict[str, Any]) -> LoggedSelection:
-    from gradless.api.selecting import Resumable, findings
+    from gradless.selection.search import findings, selector_of
     from gradless.selection.selector import MOST_BUDGET
 
     problem = stored.facts["problem"]
-    designs = decode(problem["designs"])
-    maximize = problem["goal"] == "maximize"
-    search = Resumable(len(designs), budget=MOST_BUDGET, maximize=maximize, **problem["options"])
-    search.adopt(stored.rows)
-    chosen = fields.pop("top_indices", search.chosen).astype(np.int64)
-    space = Space(variables={"index": Integer(0, max(1, len(designs) - 1))})
-    fields = findings(search, designs, chosen) | fields
-    return LoggedSelection(history=_history(stored, space), **fields)
-
-
-def _history(stored: Contents, space: Space) -> History:
-    rows = stored.rows
-    values = rows.values if rows.values.ndim > 1 else rows.values[:, None]
-    return History(
-        x=rows.points,
-        fun=values[:, 0],
-        constraints=values[:, 1:],
-        step_sizes=np.array(stored.facts.get("step_sizes") or [], float).reshape(-1, 2),
-        space=space,
-        maximize=stored.facts["problem"]["goal"] == "maximize",
-        durations=rows.durations,
-        failed={index: Failed(why.status, why.message) for index, why in stored.failures.items()},
-    )
+    designs, maximize = decode(problem["designs"]), problem["goal"] == "maximize"
+    archive = stored.archive(DESIGN_SPACE, Outputs(maximize=maximize))
+    options = problem["options"] | {"maximize": maximize}
+    selector = selector_of(archive, len(designs), options, MOST_BUDGET)
+    chosen = fields.pop("top_indices", selector.chosen).astype(np.int64)
+    fields = findings(selector, designs, chosen) | fields
+    fields |= {"nfev": archive.nfev, "failures": archive.failures}
+    return LoggedSelection(history=archive.history([], stored.durations), **fields)

@@ -1,24 +1,26 @@
 """`minimize` and `maximize`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from gradless.api.monitor import Callback, Monitor
-from gradless.api.run import Problem, run
 from gradless.arrays import FloatArray
+from gradless.core.archive import Archive
 from gradless.core.box import Bounds
 from gradless.core.checks import real_number, whole_number
-from gradless.core.result import Result
+from gradless.core.constraints import Constraints
+from gradless.core.generations import Plan, TrialSearch
+from gradless.core.outputs import Outputs
+from gradless.core.result import Result, Snapshot
 from gradless.core.space import Space, Start
-from gradless.core.variables import Variable
-from gradless.optimizers.problem import Problem as Job
-from gradless.running.evaluator import Evaluator
-from gradless.running.log.description import describe_space, encode
-from gradless.running.objective import Objective
+from gradless.core.variables import Choice, Variable
+from gradless.running.log.description import describe_problem, encode
+from gradless.running.loop import run
+from gradless.running.objective import Objective, Simulator
+from gradless.running.study import Setup
 from gradless.sampling.streams import Seed, resolve_seed
 
 if TYPE_CHECKING:
-    from gradless.optimizers.launch import Method
+    from gradless.optimizers.launch import Builder
     from gradless.running.log.file import PathLike
 
 Function = Callable[..., Any]
@@ -32,10 +34,12 @@ def minimize(
     *,
     bounds: Bounds = None,
     space: Mapping[str, Variable] | None = None,
+    objective: str | None = None,
+    constraints: Any = (),
+    known: Any = None,
     budget: int | None = None,
-    method: "str | Method" = "auto",
+    method: "str | Builder" = "auto",
     sigma: Start = None,
-    constraints: Function | Sequence[Function] = (),
     noisy: bool | None = None,
     gradient: Function | None = None,
     batch: bool = False,
@@ -47,7 +51,8 @@ def minimize(
     timeout: float | None = None,
     log: "PathLike | None" = None,
     accept_edits: bool = False,
-    callback: Callback | None = None,
+    recheck: bool = True,
+    callback: Callable[[Snapshot], object] | None = None,
     progress: bool | None = None,
     maximize: bool = False,
 ) -> Result:
@@ -56,15 +61,24 @@ def minimize(
     Parameters
     ----------
     f : callable
-        Takes a float array, or a dict if there is a `space`, and returns a number. An exception,
-        NaN or infinity is a failed evaluation, which ranks last. If it names a parameter `rng`,
-        it gets a NumPy generator, and counts as noisy.
+        Takes a float array, or a dict if there is a `space`, and returns a number, or a dict of
+        outputs. An exception, NaN or infinity is a failed evaluation, which ranks last. If it names
+        a parameter `rng`, it gets a NumPy generator, and counts as noisy.
     x0 : array_like or dict, optional
         Where to start. By default the middle of each range.
     bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
         None means no bound. Equal bounds hold a variable fixed.
     space : dict of Real, Integer or Choice, optional
         Named variables, in place of `bounds`.
+    objective : str, optional
+        The output to optimize, if `f` returns a dict. The others are kept too.
+    constraints : dict, callable, SciPy constraint, or a list of those
+        A dict gives outputs their `(low, high)`, in which None is open and equal ends are an
+        equality. A function takes what `f` takes, and returns a number or an array to be kept at
+        or below zero. No evaluated point breaks a `LinearConstraint`.
+    known : str, path, DataFrame or dict of columns, optional
+        Earlier results: a log, a CSV file or a table, with a column for each variable, and "fun"
+        or the outputs. The search starts from the best of them, and they cost no budget.
     budget : int, optional
         The most evaluations. The search restarts until they are spent. Without a budget it stops
         at convergence, or after 10,000 evaluations a variable (1,000 under noise).
@@ -73,8 +87,6 @@ def minimize(
     sigma : float, array_like or dict, optional
         How far to look at first, in the variables' units (decades for a log variable). By default
         a quarter of each range or, without bounds, half the size of the start.
-    constraints : callable or list of callables
-        Each takes what `f` takes and returns one number, to be kept at or below zero.
     noisy : bool, optional
         By default a few evaluations are repeated to find out. Under noise, the end of the budget
         goes to choosing the answer and estimating its mean.
@@ -102,6 +114,9 @@ def minimize(
         budget carries on. `load` reads it.
     accept_edits : bool
         Resume from `log` although the code of `f` has changed, because its values have not.
+    recheck : bool
+        Before resuming, evaluate two stored points again, outside the budget, and refuse the log
+        if their values have changed. Turn it off if `f` is too slow for that.
     callback : callable, optional
         Gets `.x`, `.fun`, `.nfev` and `.failures` after each generation. Returning true stops.
     progress : bool, optional
@@ -118,59 +133,93 @@ def minimize(
     >>> minimize(lambda x: (x[0] - 1) ** 2 + (x[1] + 2) ** 2, [0, 0], seed=0).x.round(5)
     array([ 1., -2.])
     """
-    domain = Space(x0, bounds, space, sigma)
-    budget = None if budget is None else whole_number("budget", budget)
-    target = None if target is None else real_number("target", target)
-    constraints = list(constraints) if isinstance(constraints, Sequence) else [constraints]
-    for name, function in {"callback": callback, "gradient": gradient}.items():
-        if function is not None and not callable(function):
-            raise TypeError(f"{name} = {function!r} must be a function.")
-    if noisy not in (None, True, False):
-        raise TypeError(f"noisy = {noisy!r} must be True, False or None.")
-    if hasattr(type(f), "as_objective"):  # A study's outside program.
-        objective = f.as_objective(domain, resolve_seed(seed))  # type: ignore[attr-defined]
-    else:
-        objective = Objective(f, domain, resolve_seed(seed), batch, constraints)
-    job = Job(
-        domain,
-        domain.start,
-        objective.seed,
-        constrained=bool(constraints),
-        gradient=gradient and _in_coordinates(gradient, domain, -1 if maximize else 1),
-        noisy=objective.takes_rng if noisy is None else noisy,
-        paired=objective.takes_rng,
-    )
-
-    def course(evaluator: Evaluator) -> Monitor:
-        return Monitor(evaluator, job, method, noisy is None, maximize, target, callback)
-
-    def describe() -> tuple[dict[str, Any], dict[str, Any]]:
-        settings = {
-            "method": method,
-            "constraints": len(constraints),
-            "noisy": noisy,
-            "gradient": gradient is not None,
-        }
-        goal = "maximize" if maximize else "minimize"
-        code = {"the objective": f, "the constraints": constraints, "the gradient": gradient}
-        code["the choices"] = [getattr(kind, "options", ()) for kind in (space or {}).values()]
-        return {"kind": "minimize", "goal": goal} | describe_space(domain) | encode(settings), code
-
-    cap = CAP_PER_VARIABLE * len(domain.start)
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback = {callback!r} must be a function.")
+    setup, function = set_up(
+        f, x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy,
+        gradient, batch, target, seed, maximize,
+    )  # fmt: skip
     return run(
-        Problem(objective, budget, cap, seed is not None, course, describe),
+        setup,
+        function,
         max_time=max_time,
         workers=workers,
         executor=executor,
         timeout=timeout,
         log=log,
         accept_edits=accept_edits,
+        recheck=recheck,
+        review=callback and (lambda search: callback(search.snapshot())),
         progress=progress,
     )
 
 
+def set_up(
+    f: Function,
+    x0: Start,
+    bounds: Bounds,
+    variables: Mapping[str, Variable] | None,
+    objective: str | None,
+    constraints: Any,
+    known: Any,
+    budget: int | None,
+    method: "str | Builder",
+    sigma: Start,
+    noisy: bool | None,
+    gradient: Function | None,
+    batch: bool,
+    target: float | None,
+    seed: Seed,
+    maximize: bool,
+) -> tuple[Setup[Result], Objective]:
+    """Check the arguments that describe a problem, as `minimize` and `Study` take them."""
+    limits = Constraints.read(constraints, objective)
+    space = Space(x0, bounds, variables, sigma, limits.linear)
+    outputs = Outputs(objective, limits.limits, maximize)
+    plan = Plan(
+        None if budget is None else whole_number("budget", budget),
+        None if target is None else real_number("target", target),
+    )
+    if gradient is not None and not callable(gradient):
+        raise TypeError(f"gradient = {gradient!r} must be a function.")
+    if noisy not in (None, True, False):
+        raise TypeError(f"noisy = {noisy!r} must be True, False or None.")
+    if isinstance(f, Simulator):
+        function = f.as_objective(space, resolve_seed(seed))
+    else:
+        function = Objective(f, space, resolve_seed(seed), batch, outputs, limits.functions)
+    if known is not None:
+        from gradless.running.known.columns import read_known
+
+        known = read_known(known, space, outputs)
+
+    def search(archive: Archive, seed: int, width: int, state: Any) -> TrialSearch[Result]:
+        # Numba loads here, while the workers are starting.
+        from gradless.optimizers.minimization import Minimization
+        from gradless.optimizers.problem import Problem
+
+        problem = Problem(space, space.start, seed, width=width, outputs=archive.outputs)
+        problem.gradient = gradient and _in_coordinates(gradient, space, outputs.sign)
+        problem.paired = function.takes_rng
+        problem.noisy = function.takes_rng if noisy is None else noisy
+        return Minimization(archive, problem, method, noisy is None, state)
+
+    def describe() -> tuple[dict[str, Any], dict[str, Any]]:
+        settings = {"method": method, "constraints": len(limits.functions), "noisy": noisy}
+        problem = {"kind": "minimize"} | describe_problem(space, outputs)
+        choices = [kind.options for kind in (variables or {}).values() if isinstance(kind, Choice)]
+        code = {"the objective": f, "the gradient": gradient, "the choices": sum(choices, ())}
+        code |= f.digested() if isinstance(f, Simulator) else {}
+        return problem | encode(settings) | {
+            "gradient": gradient is not None
+        }, code | limits.functions
+
+    cap, given = CAP_PER_VARIABLE * len(space.start), None if seed is None else function.seed
+    return Setup(space, outputs, search, given, plan, cap, describe, known), function
+
+
 def _in_coordinates(
-    gradient: Function, space: Space, sign: int
+    gradient: Function, space: Space, sign: float
 ) -> Callable[[FloatArray], FloatArray]:
     """Return the gradient of the cost that the search sees."""
 

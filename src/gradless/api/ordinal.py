@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,12 @@ import numpy as np
 from gradless.api.select import select
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.checks import whole_number
-from gradless.running.evaluator import Evaluator
+from gradless.core.generations import Following, Plan
+from gradless.core.outputs import Outputs
+from gradless.core.search import Procedure, Steps, Stop
+from gradless.running.loop import run
 from gradless.running.objective import Objective
-from gradless.running.progress import ProgressBar
+from gradless.running.study import Setup
 from gradless.sampling.streams import Seed, generator, resolve_seed
 from gradless.selection.alignment import (
     blind_alignment,
@@ -22,7 +24,7 @@ from gradless.selection.alignment import (
     read_goal,
 )
 from gradless.selection.curves import PerformanceCurve, estimate_curve
-from gradless.selection.designs import MOST_DESIGNS, Designs
+from gradless.selection.designs import DESIGN_SPACE, MOST_DESIGNS, Designs
 from gradless.selection.screening import Screening
 from gradless.selection.subset import choose_subset
 
@@ -161,16 +163,24 @@ def _sampled(sample: Any, count: int | None, rng: np.random.Generator) -> Design
     return Designs([given.items[i] for i in rng.choice(len(given.items), count, replace=False)])
 
 
-def _replicate(
-    objective: Objective, indices: IntArray, times: int, progress: bool | None, **running: Any
-) -> FloatArray:
-    """Return `times` values for each design.
+def _replicate(objective: Objective, indices: IntArray, times: int, **running: Any) -> FloatArray:
+    """Return `times` values for each design."""
+    once, plan = _EachOnce(np.tile(indices, times)), Plan(times * len(indices))
+    setup = Setup(DESIGN_SPACE, Outputs(), lambda archive, *_: Following(archive, once), plan=plan)
+    return run(setup, objective, **running).reshape(times, -1).T
 
-    Each has its own stream. A shared one would tilt the whole ranking one way, where the horse
-    race assumes independent errors.
+
+class _EachOnce(Procedure):
+    """Gives each design a stream of its own.
+
+    A shared one would tilt the whole ranking one way, where the horse race assumes independent
+    errors.
     """
-    points = objective.domain.points(np.tile(indices, times))
-    evaluator = Evaluator(objective, budget=len(points), **running)
-    bar = ProgressBar(progress, len(points), lambda: (evaluator.count, "screening"))
-    with evaluator, closing(bar):
-        return evaluator(points, range(len(points)), bar.tick)[1].reshape(times, -1).T
+
+    def __init__(self, designs: IntArray) -> None:
+        super().__init__(np.zeros(1))
+        self._designs, self.streams = designs, list(range(len(designs)))
+
+    def _run(self) -> Steps[str]:
+        yield self._designs.astype(float)[:, None]
+        return Stop.EXHAUSTED

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from gradless.api.run import Problem, run
-from gradless.running.evaluator import Evaluator
+from gradless.core.archive import Archive
+from gradless.core.generations import Plan
+from gradless.core.outputs import Outputs
 from gradless.running.log.description import encode
+from gradless.running.loop import run
 from gradless.running.objective import Objective
+from gradless.running.study import Setup
 from gradless.sampling.streams import Seed, resolve_seed
-from gradless.selection.designs import Designs
+from gradless.selection.designs import DESIGN_SPACE, Designs
 from gradless.selection.result import Selection
 
 if TYPE_CHECKING:
@@ -35,6 +38,7 @@ def select(
     timeout: float | None = None,
     log: "PathLike | None" = None,
     accept_edits: bool = False,
+    recheck: bool = True,
     progress: bool | None = None,
 ) -> Selection:
     """Find the design with the least mean, in as few replications as possible.
@@ -68,7 +72,7 @@ def select(
         The replications in each later round. By default rounds grow with the run.
     maximize : bool
         Find the greatest mean instead.
-    max_time, seed, workers, executor, timeout, log, accept_edits, progress
+    max_time, seed, workers, executor, timeout, log, accept_edits, recheck, progress
         As for `minimize`.
 
     Returns
@@ -82,7 +86,9 @@ def select(
     >>> select(cost, [1, 2, 5, 10, 20], budget=200, seed=0).best
     5
     """
-    from gradless.api.selecting import Resumable, Selecting  # Workers need not load Numba.
+    # Imported late, as workers need not load Numba.
+    from gradless.selection.search import SelectionSearch
+    from gradless.selection.selector import Selector
 
     domain = Designs(designs)
     objective = Objective(simulate, domain, resolve_seed(seed))
@@ -100,25 +106,29 @@ def select(
         "step": step,
     }
     # Built now, so that wrong options are refused before any worker starts.
-    search = Resumable(len(domain.items), budget=budget, maximize=maximize, **options)
-    budget = None if budget is None else search.budget
-    unused = {budget: search}
+    cap = Selector(len(domain.items), budget=budget, **options).budget
 
-    def course(evaluator: Evaluator) -> Selecting:
-        return Selecting(evaluator, domain.items, options | {"maximize": maximize}, unused)
+    def search(archive: Archive, seed: int, width: int, state: Any) -> SelectionSearch:
+        return SelectionSearch(archive, domain.items, options | {"maximize": maximize}, seed)
 
     def describe() -> tuple[dict[str, Any], dict[str, Any]]:
         goal = "maximize" if maximize else "minimize"
         problem = {"kind": "select", "goal": goal, "designs": domain.items, "options": options}
-        return encode(problem), {"the simulation": simulate, "the designs": tuple(domain.items)}
+        return encode(problem), {
+            "the simulation": simulate,
+            "the designs": tuple(filter(callable, domain.items)),
+        }
 
+    given, plan = None if seed is None else objective.seed, Plan(budget and cap)
     return run(
-        Problem(objective, budget, search.budget, seed is not None, course, describe),
+        Setup(DESIGN_SPACE, Outputs(), search, given, plan, cap, describe),
+        objective,
         max_time=max_time,
         workers=workers,
         executor=executor,
         timeout=timeout,
         log=log,
         accept_edits=accept_edits,
+        recheck=recheck,
         progress=progress,
     )

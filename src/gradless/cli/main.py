@@ -2,6 +2,7 @@
 
 import typer
 
+from gradless.cli.by_hand import ask, tell
 from gradless.cli.play import play
 from gradless.cli.queue import queue
 from gradless.cli.report import report
@@ -15,5 +16,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, show, report, queue, play):
-    app.command()(command)
+for command in (run, ask, tell, show, report, queue, play):
+    # A value such as -1.5 looks like an option.
+    app.command(context_settings={"ignore_unknown_options": command is tell})(command)

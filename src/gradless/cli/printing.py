@@ -6,17 +6,21 @@ import json
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 import numpy as np
 
 from gradless.api.load import LoggedSelection
+from gradless.api.study import Trial
+from gradless.core.notebook import as_text as shortened
 from gradless.core.result import Result
 
 Outcome = Result | LoggedSelection
 
 _SHOWN_CAUSES = 5
 _SHOWN_DESIGNS = 10
+_OUTPUT_CHARACTERS = 200
 _CSV_ROWS_AT_ONCE = 20_000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # A spreadsheet runs a cell that starts so. Where ";" parts the cells, it starts one too.
@@ -28,7 +32,7 @@ def as_text(result: Outcome) -> str:
     lines = _point_lines(result) if isinstance(result, Result) else _design_lines(result)
     failed = f", of which {result.failures:,} failed" if result.failures else ""
     lines += ["", f"{result.nfev:,} evaluations{failed}. Seed {result.seed}."]
-    failures = (result.history.failed or {}).values()
+    failures = result.history.failed.values()
     causes = Counter(each.error.partition("\n")[0] for each in failures)
     lines += [f"  {count:,} x {cause:.200}" for cause, count in causes.most_common(_SHOWN_CAUSES)]
     lines.append(f"Status: {result.status}. {result.message}")
@@ -47,10 +51,18 @@ def _point_lines(result: Result) -> list[str]:
     if not isinstance(x, dict):
         x = dict(zip(result.history.space.names, x.tolist(), strict=True))
     width, error = max(map(len, x)), f" +/- {result.stderr:.2g}" if result.stderr > 0 else ""
-    return [f"Best value: {result.fun:.10g}{error}"] + [
-        f"  {name:<{width}} = {value:{'.10g' if isinstance(value, float) else ''}}"
-        for name, value in x.items()
+    outputs = [
+        f"  {name} = {shortened(value, _OUTPUT_CHARACTERS)}"
+        for name, value in result.outputs.items()
     ]
+    return (
+        [f"Best value: {result.fun:.10g}{error}"]
+        + [
+            f"  {name:<{width}} = {value:{'.10g' if isinstance(value, float) else ''}}"
+            for name, value in x.items()
+        ]
+        + ["Outputs there:", *outputs] * bool(outputs)
+    )
 
 
 def _design_lines(result: LoggedSelection) -> list[str]:
@@ -67,7 +79,11 @@ def _design_lines(result: LoggedSelection) -> list[str]:
 def as_json(result: Outcome) -> str:
     """Return an object with the result's fields, but for its history."""
     names = [field.name for field in dataclasses.fields(result) if field.name != "history"]
-    return json.dumps({name: _plain(getattr(result, name)) for name in names})
+    return json_text({name: getattr(result, name) for name in names})
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(_plain(value), default=str)
 
 
 def _plain(value: Any) -> Any:
@@ -83,15 +99,50 @@ def _plain(value: Any) -> Any:
 
 def write_csv(result: Outcome, file: TextIO) -> None:
     """Write a row for each evaluation."""
-    table = result.history.table()
+    table = dict(_flat(result.history.table(), result.history.space.names))
     if isinstance(result, LoggedSelection):
         designs = np.fromiter(result.designs, object, len(result.designs))
         table = {"design": designs[table["index"]]} | table
     writer = csv.writer(file)
     writer.writerow(map(_cell, table))
-    for first in range(0, result.nfev, _CSV_ROWS_AT_ONCE):
+    for first in range(0, len(result.history), _CSV_ROWS_AT_ONCE):
         columns = [_cells(column[first : first + _CSV_ROWS_AT_ONCE]) for column in table.values()]
         writer.writerows(zip(*columns, strict=True))
+
+
+def write_trials(trials: list[Trial], file: TextIO) -> None:
+    rows = [
+        each.x if isinstance(each.x, dict) else {f"x{i}": v for i, v in enumerate(each.x.tolist())}
+        for each in trials
+    ]
+    cells = [[each.id, *row.values()] for each, row in zip(trials, rows, strict=True)]
+    lines = [map(_cell, line) for line in (["id", *rows[0]], *cells)]
+    csv.writer(file, lineterminator="\n").writerows(lines)
+
+
+def _flat(table: dict[str, Any], variables: list[str]) -> Iterator[tuple[str, Any]]:
+    """Give each entry of an array output a column, as `stress[0]`, which `known` reads back."""
+    for name, column in table.items():
+        cells = (
+            [cell for cell in column if cell is not None]
+            if column.dtype.hasobject and name not in variables
+            else []
+        )
+        if not (
+            cells
+            and all(
+                isinstance(cell, np.ndarray)
+                and cell.dtype.kind in "iuf"
+                and cell.shape == cells[0].shape
+                for cell in cells
+            )
+        ):
+            yield name, column
+            continue
+        gap = np.full(cells[0].shape, np.nan)
+        block = np.array([gap if cell is None else cell for cell in column], float)
+        for index in np.ndindex(gap.shape):
+            yield f"{name}{list(index)}", block[:, *index]
 
 
 def _cells(column: Any) -> list[Any]:

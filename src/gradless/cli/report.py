@@ -18,13 +18,14 @@ def report(
     """Write the answer, the plots and the failures of a logged run as one offline page."""
     from gradless.api.load import load
     from gradless.core.checks import import_extra
+    from gradless.running.log.file import is_database
 
     try:
         for module in ("matplotlib", "jinja2"):
             import_extra(module, "plot")
         result = load(log)
         output = (output or log.with_suffix(".html")).expanduser()
-        if _is_database(output):
+        if output.is_file() and is_database(output):
             fail(f"{output} is a database, which the report would destroy. Give -o another name.")
     except (ImportError, OSError, ValueError) as error:
         fail(str(error))
@@ -35,10 +36,3 @@ def report(
     except OSError as error:
         fail(f"{output} cannot be written ({error.strerror}). Give -o another name.")
     print(f"Wrote {output}")
-
-
-def _is_database(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"

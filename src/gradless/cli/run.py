@@ -27,6 +27,10 @@ def run(
         bool,
         Option("--accept-edits", help="Resume after an edit that leaves the values as they were."),
     ] = False,
+    recheck: Annotated[
+        bool,
+        Option(help="Before resuming, run two stored points again to see that they still hold."),
+    ] = True,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Find the best settings of a program. The same command resumes a run that was stopped."""
@@ -41,7 +45,7 @@ def run(
     signals: list[int] = []
     try:
         with _signals_interrupt(signals), _only_results_on_stdout(), _warnings_into(notes):
-            result = run_study(study, log, accept_edits)
+            result = run_study(study, log, accept_edits, recheck)
         code = 0 if result.success else FAILED
     except KeyboardInterrupt as interrupt:
         result = getattr(interrupt, "result", None)  # type: ignore[assignment]
@@ -49,6 +53,7 @@ def run(
         code = 128 + (signals[0] if signals else signal.SIGINT)
     except (StudyError, LogError) as error:
         message = str(error).replace("accept_edits=True", "--accept-edits")
+        message = message.replace("recheck=False", "--no-recheck")
         fail(message.replace("another log", "another --log"))
     except ProgramError as error:
         folder = kept_folders(log) / "failed-1"
@@ -101,7 +106,7 @@ def _only_results_on_stdout() -> Iterator[None]:
 @contextlib.contextmanager
 def _warnings_into(notes: list[str]) -> Iterator[None]:
     """Keep the warning about failures for the end, without Python's file and line."""
-    from gradless.core.checks import FailedEvaluationsWarning
+    from gradless.running.failures import FailedEvaluationsWarning
 
     def keep(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if category is FailedEvaluationsWarning:

@@ -36,6 +36,7 @@ class VariableTable(_Table):
     low: float | None = None
     high: float | None = None
     log: bool = False
+    step: float | None = None
     integer: bool = False
     choices: list[Any] | None = Field(None, min_length=1)
     start: Any = None
@@ -49,20 +50,28 @@ class VariableTable(_Table):
                 raise ValueError("each choice must be a string, a number, true or false")
         elif self.low is None or self.high is None:
             raise ValueError("give low and high, or choices")
-        elif self.integer and self.log:
-            raise ValueError("an integer cannot be log-scaled")
+        elif self.integer and self.step is not None:
+            raise ValueError("give step or integer, not both")
         return self
 
     def variable(self) -> Variable:
-        low, high = self.low, self.high
+        ends: Any = self.low, self.high
         if self.choices is not None:
             return Choice(self.choices)
-        return Integer(low, high) if self.integer else Real(low, high, self.log)  # type: ignore[arg-type]
+        low, high = ends
+        return (
+            Integer(low, high, self.log) if self.integer else Real(low, high, self.log, self.step)
+        )
 
 
 class OutputTable(_Table):
     pattern: str | None = None
     file: str | None = None
+
+
+class LimitsTable(_Table):
+    low: float | None = None
+    high: float | None = None
 
 
 class Keys(_Table):
@@ -73,6 +82,8 @@ class Keys(_Table):
     templates: list[str] = []
     files: list[str] = []
     goal: Literal["minimize", "maximize"] = "minimize"
+    objective: str | None = None
+    known: str | None = None
     budget: Whole | None = Field(None, ge=1)
     method: str = "auto"
     target: float | None = Field(None, allow_inf_nan=False)
@@ -84,6 +95,7 @@ class Keys(_Table):
     scheduler: str | None = None
     variables: dict[str, VariableTable] = Field(min_length=1)
     output: OutputTable = OutputTable()
+    outputs: dict[str, LimitsTable] = {}
 
 
 class StudyFile:
@@ -144,7 +156,8 @@ class StudyFile:
 
 def _unknown_key(where: list[str]) -> str:
     name = where[-1]
-    table = Keys if len(where) == 1 else OutputTable if where[0] == "output" else VariableTable
+    tables: dict[str, Any] = {"output": OutputTable, "outputs": LimitsTable}
+    table = Keys if len(where) == 1 else tables.get(where[0], VariableTable)
     message = f"{'.'.join(where)} is not a known key."
     if table is not Keys and name in Keys.model_fields:
         return f"{message} Move it above the first [table]."

@@ -1,4 +1,4 @@
-"""Carrying out a study: its objective, its cluster, and the call of `minimize`."""
+"""Carrying out a study: its problem, its objective, its cluster, and the call of `minimize`."""
 
 import contextlib
 import importlib.util
@@ -16,12 +16,17 @@ from gradless.api.minimize import minimize
 from gradless.cli.study_file import StudyError, StudyFile
 from gradless.cli.study_program import check_program, read_program
 from gradless.core.checks import import_extra, one_of
+from gradless.core.constraints import Constraints
+from gradless.core.outputs import Outputs
 from gradless.core.result import Result
 from gradless.core.space import Space
-from gradless.running.evaluator import MOST_WORKERS
+from gradless.running.backends.base import MOST_WORKERS
+from gradless.running.known.columns import read_known
+from gradless.running.log.contents import read_log
+from gradless.running.log.description import decode, read_problem
 from gradless.running.programs.folders import Folders
 
-__all__ = ["StudyError", "kept_folders", "run_study"]
+__all__ = ["StudyError", "kept_folders", "logged_problem", "problem_of", "run_study"]
 
 _CONNECT_SECONDS = 15
 
@@ -31,13 +36,12 @@ def kept_folders(log: Path) -> Path:
     return log.with_name(f"{log.stem}-runs")
 
 
-def run_study(path: Path, log: Path, accept_edits: bool) -> Result:
+def run_study(path: Path, log: Path, accept_edits: bool, recheck: bool) -> Result:
     """Check all that can be checked, and then run or resume."""
     study = StudyFile(path)
     keys = study.keys
-    space = {name: table.variable() for name, table in keys.variables.items()}
-    x0 = {name: table.start for name, table in keys.variables.items() if table.start is not None}
-    _check(study, space, x0)
+    _check_running(study)
+    problem = problem_of(study)
     with contextlib.ExitStack() as stack:
         f: Callable[..., Any]
         timeout = keys.timeout
@@ -53,25 +57,31 @@ def run_study(path: Path, log: Path, accept_edits: bool) -> Result:
             check_program(study, program, _remote_which(client) if client else shutil.which)
         return minimize(
             f,
-            x0,
-            space=space,
             executor=client or None,
             timeout=timeout,
             log=log,
             accept_edits=accept_edits,
-            maximize=keys.goal == "maximize",
-            **keys.model_dump(
-                include={"budget", "method", "target", "max_time", "noisy", "seed", "workers"}
-            ),
+            recheck=recheck,
+            max_time=keys.max_time,
+            workers=keys.workers,
+            **problem,
         )
 
 
-def _check(study: StudyFile, space: dict[str, Any], x0: dict[str, Any]) -> None:
-    from gradless.optimizers.registry import METHODS
-
+def _check_running(study: StudyFile) -> None:
     keys = study.keys
     if (keys.command is None) == (keys.function is None):
-        study.refuse("function", 'give either command = [...] or function = "file.py:name".')
+        study.refuse(
+            "function",
+            'give either command = [...] or function = "file.py:name". To run the evaluations '
+            "yourself, use gradless ask.",
+        )
+    if keys.command is not None:
+        for key in keys.model_fields_set & {"objective", "outputs"}:
+            study.refuse(
+                key,
+                f"a command gives one value, so {key} goes with a function, or with gradless ask.",
+            )
     if keys.function is not None:
         for key in keys.model_fields_set & {"templates", "files", "output"}:
             study.refuse(key, f"{key} goes with a command. A function reads its own files.")
@@ -79,6 +89,19 @@ def _check(study: StudyFile, space: dict[str, Any], x0: dict[str, Any]) -> None:
             study.refuse("timeout", "a cluster can time out a command, but not a function.")
     if keys.workers > MOST_WORKERS and not keys.scheduler:
         study.refuse("workers", f"workers is over the limit of {MOST_WORKERS:,} processes.")
+
+
+def problem_of(study: StudyFile) -> dict[str, Any]:
+    """Return the checked arguments that `minimize` and `Study` share."""
+    from gradless.optimizers.registry import METHODS
+
+    keys = study.keys
+    space = {name: table.variable() for name, table in keys.variables.items()}
+    x0 = {name: table.start for name, table in keys.variables.items() if table.start is not None}
+    limits = {
+        name: (each.low, each.high) for name, each in keys.outputs.items() if each.model_fields_set
+    }
+    known = keys.known and study.folder / keys.known
     try:
         one_of("method", keys.method, ["auto", *METHODS])
     except ValueError as error:
@@ -94,6 +117,41 @@ def _check(study: StudyFile, space: dict[str, Any], x0: dict[str, Any]) -> None:
     whole = domain.choices.size or domain.box.integer.any()
     if whole and keys.method in ("bfgs", "gradient_descent"):
         study.refuse("method", f"{keys.method} needs real variables. Use auto.")
+    try:
+        outputs = Outputs(keys.objective, Constraints.read(limits, keys.objective).limits)
+    except ValueError as error:
+        study.refuse("outputs", re.sub(r"constraints\['(.*?)'\]", r"\1", str(error)))
+    try:
+        if known:
+            read_known(known, domain, outputs)
+    except (OSError, TypeError, ValueError) as error:
+        study.refuse("known", str(error))
+    given = {"x0": x0, "space": space, "constraints": limits, "known": known}
+    plain = keys.model_dump(include={"objective", "budget", "method", "target", "noisy", "seed"})
+    return given | plain | {"maximize": keys.goal == "maximize"}
+
+
+def logged_problem(log: Path) -> dict[str, Any]:
+    """Return the arguments that reopen the `Study` of a log."""
+    from scipy.optimize import LinearConstraint
+
+    from gradless.optimizers.registry import METHODS
+
+    if not (stored := read_log(log.expanduser().resolve())) or "call" not in stored.facts:
+        raise StudyError(f"{log} is neither a study that ends in .toml nor the log of a gl.Study.")
+    problem = stored.facts["problem"]
+    if problem["constraints"] or problem["gradient"] or problem["method"] not in ("auto", *METHODS):
+        raise StudyError(
+            f"The study of {log} has a function among its constraints, gradient or method, which "
+            "a log cannot keep. Go on with it from Python."
+        )
+    space, outputs = read_problem(problem)
+    linear = [LinearConstraint(*vars(space.linear).values())] if space.linear else []
+    bounds = None if space.variables else list(zip(space.low, space.high, strict=True))
+    plan = stored.plan()._asdict()
+    given = {"space": space.variables, "bounds": bounds, "constraints": [outputs.limits, *linear]}
+    plain = {key: problem.get(key) for key in ("objective", "method", "noisy")}
+    return given | plain | plan | decode(stored.facts["call"]) | {"maximize": outputs.maximize}
 
 
 def _load_function(study: StudyFile, reference: str) -> Callable[..., Any]:

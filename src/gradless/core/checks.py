@@ -10,10 +10,6 @@ from types import ModuleType
 import psutil
 
 
-class FailedEvaluationsWarning(UserWarning):
-    """Some evaluations raised, timed out or killed their worker. The run went on without them."""
-
-
 def whole_number(name: str, value: object, least: int = 1) -> int:
     """Return `value` as an int. Floats such as `1e4` are welcome."""
     number = real_number(name, value)

@@ -1,5 +1,6 @@
 """What a search for the best point returns, and the words for why it stopped."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,20 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from gradless.arrays import FloatArray
+from gradless.core.archive import Archive
 from gradless.core.history import History
-from gradless.core.notebook import html_table, html_tables
+from gradless.core.notebook import as_text, html_table, html_tables
 
 _TABLE_ROWS = 100
+_OUTPUT_CHARACTERS = 60
 
 
 class Limit(StrEnum):
-    """Why a run was ended from outside the search."""
+    """Why a run was ended from outside the search, or that it has not been."""
 
     BUDGET = "budget"
     TARGET = "target"
     MAX_TIME = "max_time"
     CALLBACK = "callback"
     INTERRUPTED = "interrupted"
+    RUNNING = "running"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,52 @@ class Snapshot:
     fun: float
     nfev: int
     failures: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A point's mean cost over `count` evaluations. `stderr` is NaN if it cannot be trusted."""
+
+    point: FloatArray
+    cost: float
+    stderr: float = math.nan
+    violation: float = 0.0
+    count: int = 0
+
+    def as_fields(self, sign: float) -> dict[str, Any]:
+        """Return it as the log keeps it, with the value in the user's sign."""
+        fields = vars(self) | {"point": self.point.tolist()}
+        return {"fun": sign * fields.pop("cost")} | fields
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any] | None, sign: float) -> "Estimate | None":
+        if not fields:
+            return None
+        rest = fields["stderr"], fields["violation"], fields["count"]
+        return cls(np.array(fields["point"]), sign * fields["fun"], *rest)
+
+
+def snapshot(archive: Archive, estimate: Estimate | None) -> Snapshot:
+    """Return the answer so far: the estimate under noise, and otherwise the archive's best."""
+    best = estimate or archive.best
+    fun = archive.outputs.sign * best.cost if best.cost < math.inf else math.nan
+    return Snapshot(
+        archive.space.arguments(best.point[None])[0], fun, archive.nfev, archive.failures
+    )
+
+
+def answer(archive: Archive, estimate: Estimate | None) -> dict[str, Any]:
+    """Return the fields of a `Result` that are about the answer."""
+    rows: Any = [int(archive.best.number)] if archive.best.cost < math.inf else []
+    if estimate:
+        points = archive.points
+        there = archive.is_eligible()[: len(points)] & (points == estimate.point).all(axis=1)
+        rows = np.flatnonzero(there)[-estimate.count :]
+    stderr = estimate.stderr if estimate else 0.0
+    return vars(snapshot(archive, estimate)) | {
+        "stderr": stderr,
+        "outputs": archive.outputs_of(rows),
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +96,9 @@ class Result:
         Its value, in the objective's own sign.
     stderr : float
         The standard error of `fun`, which is 0 without noise.
+    outputs : dict
+        What `f` returned at `x`, if that was a dict, and the value of each constraint function.
+        Under noise, numbers are means, as `fun` is.
     nfev, failures : int
         The evaluations made, and how many of those failed.
     success : bool
@@ -60,6 +114,7 @@ class Result:
     x: Any
     fun: float
     stderr: float
+    outputs: dict[str, Any]
     nfev: int
     failures: int
     success: bool
@@ -106,6 +161,7 @@ class Result:
         failed = f" ({self.failures:,} failed)" if self.failures else ""
         return {
             "fun": f"{self.fun:.8g}{error}",
+            **({"outputs": _describe(self.outputs)} if self.outputs else {}),
             "nfev": f"{self.nfev:,}{failed}",
             "success": self.success,
             "status": self.status,
@@ -127,7 +183,9 @@ class Result:
 def _describe(x: Any) -> str:
     if isinstance(x, dict):
         return ", ".join(
-            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value!r}"
+            f"{name}={value:.6g}"
+            if isinstance(value, float)
+            else f"{name}={as_text(repr(value), _OUTPUT_CHARACTERS)}"
             for name, value in x.items()
         )
     return np.array2string(x, precision=6, threshold=20, prefix="  x: ")

@@ -1,13 +1,15 @@
-"""The protocol that every method follows. A search never calls the objective."""
+"""The protocol that every method follows, and its base classes. None calls the objective."""
 
+import math
 from collections.abc import Generator
 from enum import StrEnum
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
+from gradless.core.outputs import Outputs, excess
 
 Outcome = TypeVar("Outcome")
 # A search written as a generator: `costs = yield points`.
@@ -26,12 +28,7 @@ class Stop(StrEnum):
 
 @runtime_checkable
 class Search(Protocol):
-    """Proposes points and learns from their costs.
-
-    A search may also have `streams`, the number of the random stream for each row of the last
-    `ask` (without it, the rows of one `ask` share a new stream); `step_size`, for plots; and
-    `alternatives`, other points worth comparing with its recommendation under noise.
-    """
+    """Proposes points a generation at a time, and learns from their costs."""
 
     def ask(self) -> Any:
         """Return the points to evaluate next, one a row."""
@@ -74,27 +71,34 @@ def lowest(costs: FloatArray) -> int:
 
 
 class Incumbent:
-    """The best point seen: the feasible one of least cost, or else the least infeasible."""
+    """The best point seen: the feasible one of least cost, or else the least infeasible.
 
-    def __init__(self, point: FloatArray) -> None:
-        self.point = point.copy()
-        self.cost = self.violation = np.inf
-        # What was told for the point: its cost, or a row with its constraints too.
+    Without `outputs`, every level must be at most zero exactly.
+    """
+
+    def __init__(self, point: FloatArray, outputs: Outputs | None = None) -> None:
+        self.point, self._outputs = point.copy(), outputs
+        self.cost = self.violation = self.number = math.inf
+        # What was told for the point: its cost, or a row with its levels too.
         self.values: Any = np.nan
 
-    def offer(self, points: FloatArray, values: FloatArray) -> bool:
-        """Take the best of these points if it is better, and say whether it was."""
+    def offer(self, points: FloatArray, values: FloatArray, first: float = math.inf) -> bool:
+        """Take the best of these points if it is better, and say whether it was.
+
+        If they are numbered, from `first`, a tie goes to the lower number.
+        """
         if values.ndim == 1:
             index, violation = lowest(values), 0.0
             cost = values.item(index)
         else:
-            violations = np.maximum(values[:, 1:], 0).sum(axis=1)
+            violations = self._outputs.violations(values) if self._outputs else excess(values)
             violations[~(values[:, 0] < np.inf)] = np.nan
             index = int(np.lexsort((values[:, 0], violations))[0])
             cost, violation = values.item(index, 0), violations.item(index)
-        if not (cost < np.inf and (violation, cost) < (self.violation, self.cost)):
+        rank = violation, cost, first + index
+        if not (cost < math.inf and rank < (self.violation, self.cost, self.number)):
             return False
-        self.point, self.cost, self.violation = points[index].copy(), cost, violation
+        self.point, (self.violation, self.cost, self.number) = points[index].copy(), rank
         self.values = cost if values.ndim == 1 else values[index].copy()
         return True
 
@@ -104,24 +108,70 @@ class Incumbent:
         return ours < (other.violation, other.cost)
 
 
-class Procedure:
+class Method:
+    """The base of a `Search` that declares what it handles. By default, that is plain costs.
+
+    Attributes
+    ----------
+    takes : tuple of str
+        The keywords that it wants from `minimize`, beside `bounds`, `integer` and `seed`: any of
+        `gradient`, `noisy`, `paired`, `unordered` (which variables are choices) and `region`
+        (linear constraints). Without the last two, it is wrapped in searches that see to those.
+    handles_constraints : bool
+        Whether `tell` takes rows of a cost and levels, each to be kept at or below zero.
+    sees_to_start : bool
+        Whether it evaluates `x0` itself, or has no use for it.
+    elitist : bool
+        Whether it compares costs across generations, which must then keep their meaning.
+    restarts_grow : bool
+        Whether a larger `population` searches more globally, so that restarts should try one.
+    streams : list of int or None
+        The random stream for each row of the last `ask`. With None, the rows share a new one.
+    best : Incumbent or None
+        The best point that it has seen, if it keeps one.
+    step_size : float
+        The size of its steps, as a multiple of the first, for plots.
+    alternatives : list of arrays
+        Other points that are worth comparing with its recommendation under noise.
+    """
+
+    takes: ClassVar[tuple[str, ...]] = ()
+    handles_constraints = sees_to_start = elitist = restarts_grow = False
+    streams: list[int] | None = None
+    best: Incumbent | None = None
+    stop_reason: str | None = None
+    # A subclass may set each of these, or make it a property.
+    population: Any
+    recommendation: Any
+    step_size: Any = math.nan
+    alternatives: Any = ()
+
+    def ask(self) -> FloatArray:
+        raise NotImplementedError
+
+    def tell(self, costs: ArrayLike) -> None:
+        raise NotImplementedError
+
+    def compete_with(self, cost: float) -> None:
+        """Hear that it may stop early, once it is plain that it will not reach `cost`."""
+
+
+class Procedure(Method):
     """A search whose logic reads best from top to bottom.
 
     A subclass writes `_run` as a generator that yields points, receives their costs and returns
-    why it stopped. It can hand over to any other search with `yield from self._follow(it)`.
+    why it stopped. It can hand over to any other method with `yield from self._follow(it)`.
     """
 
     # Whether to copy points and costs, which a user's loop may go on to change.
     _faces_user = True
 
-    def __init__(self, start: FloatArray) -> None:
-        self.stop_reason: str | None = None
-        self.best = Incumbent(start)
+    def __init__(self, start: FloatArray, outputs: Outputs | None = None) -> None:
+        self.best: Incumbent = Incumbent(start, outputs)
         self.evaluations = 0
-        self.streams: list[int] | None = None
         self._steps = self._run()
         self._points: FloatArray | None = None
-        self._current: Search | None = None
+        self._current: Method | None = None
         self._asked = 0
 
     def _run(self) -> Steps[str]:
@@ -145,7 +195,7 @@ class Procedure:
 
     @property
     def step_size(self) -> float:
-        return getattr(self._current, "step_size", np.nan)
+        return self._current.step_size if self._current else math.nan
 
     def ask(self) -> FloatArray:
         """Return the points to evaluate next, one a row. Their number varies."""
@@ -165,13 +215,13 @@ class Procedure:
             except StopIteration as ended:
                 self.stop_reason = ended.value
 
-    def _follow(self, search: Search, limit: float = np.inf) -> Steps[str]:
+    def _follow(self, search: Method, limit: float = np.inf) -> Steps[str]:
         """Hand over to `search` until it stops, or has used `limit` evaluations."""
         self._current, end = search, self.evaluations + limit
         while search.stop_reason is None and self.evaluations < end:
             if not len(points := search.ask()):
                 break
-            self.streams = getattr(search, "streams", None)
+            self.streams = search.streams
             search.tell((yield points))
         self.streams = None
         return search.stop_reason or Stop.STALLED

@@ -1,24 +1,32 @@
 """The user's variables, and their translation to and from the coordinates that a search moves.
 
 A *point* is a float row in the user's units, with a choice as the index of its option. Search
-*coordinates* leave out fixed variables, take logs where asked, and put the choices last.
+*coordinates* leave out fixed variables, take logs where asked, count in steps where there
+are any, and put the choices last.
 """
 
+import math
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gradless.arrays import FloatArray, IntArray
+from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.core import box
 from gradless.core.box import Bounds, Box
-from gradless.core.checks import one_of, real_number
-from gradless.core.variables import Choice, Integer, Real, Variable
+from gradless.core.checks import one_of
+from gradless.core.constraints import Linear
+from gradless.core.variables import Choice, Integer, Real, Variable, as_number, checked, ends
 
 Start = ArrayLike | Mapping[str, Any] | None
-# Beyond this, floats skip whole numbers.
-_LARGEST_INTEGER = 2**53
+# The share of a step by which a value may miss its grid, as decimal fractions do.
+_OFF_GRID = 1e-6
+# Likewise, the share of its terms by which an earlier result may miss a linear constraint.
+_OFF_LINE = 1e-9
+# Times the decades of a float, this is still a whole number that a float can hold.
+_MOST_GAIN = 1e13
 
 
 class Space:
@@ -30,6 +38,10 @@ class Space:
         The named variables, if any.
     low, high : array
         The limits of a point.
+    steps : array
+        The gap between a variable's values, which is 0 for a continuous one.
+    linear : Linear or None
+        Constraints on a point that are known in advance.
     box : Box
         The numeric coordinates.
     choices : array
@@ -44,19 +56,22 @@ class Space:
         bounds: Bounds = None,
         variables: Mapping[str, Variable] | None = None,
         sigma: Start = None,
+        linear: Linear | None = None,
     ) -> None:
-        self.variables = None if variables is None else _checked(variables)
+        self.variables = None if variables is None else checked(variables)
+        self.linear, self.start_given = (
+            linear,
+            bool(x0) if isinstance(x0, Mapping) else x0 is not None,
+        )
         if self.variables is None:
             start = self._read_arrays(x0, bounds)
         elif bounds is None:
             start = self._read_named(self.variables, x0)
         else:
             raise ValueError("Give bounds or space, not both: a space holds its own bounds.")
-        kinds = list((self.variables or {}).values())
-        self._log = np.flatnonzero([isinstance(v, Real) and v.log for v in kinds])
-        self._whole = np.flatnonzero([not isinstance(v, Real) for v in kinds])
-        is_choice = np.zeros(len(start), bool)
-        is_choice[: len(kinds)] = [isinstance(v, Choice) for v in kinds]
+        is_choice = self._read_kinds(list((self.variables or {}).values()))
+        if linear is not None:
+            linear.check_columns(self.names, is_choice)
 
         free = self.low < self.high
         if not free.any():
@@ -68,10 +83,10 @@ class Space:
         self._free = np.concatenate([numeric, np.flatnonzero(free & is_choice)])
         self._plain = self.variables is None and bool(free.all())
 
-        low, high = self._logged(self.low), self._logged(self.high)
-        start = self._with_middles(start, low, high)
+        low, high = self._scaled(self.low), self._scaled(self.high)
+        self._held, start = low, self._with_middles(start, low, high)
         steps = self._read_sigma(sigma, box.default_sigma(start, low, high))
-        integer = np.bincount(self._whole, minlength=len(start))[numeric] > 0
+        integer = self.steps[numeric] > 0
         self.box = Box(start[numeric], steps[numeric], low[numeric], high[numeric], integer)
         self.choices: IntArray = self.high[free & is_choice].astype(np.int64) + 1
         self.start = start[self._free]
@@ -98,24 +113,80 @@ class Space:
         if self._plain:
             return coordinates
         points = np.empty((len(coordinates), len(self.low)))
-        points[:] = self.low
+        points[:] = self._held
         points[:, self._free] = coordinates
+        if self._rescaled.size:
+            points[:, self._rescaled] = points[:, self._rescaled] / self._gain + self._origin
         if self._log.size:
             with np.errstate(over="ignore"):
                 points[:, self._log] = 10.0 ** points[:, self._log]
+        return self.nearest(points)
+
+    def nearest(self, points: FloatArray) -> FloatArray:
+        """Move points onto their grids and within their bounds, in place."""
         if self._whole.size:
             points[:, self._whole] = np.rint(points[:, self._whole])
+        for i, digits in self._stepped.items():
+            low, step = self.low[i], self.steps[i]
+            on_grid = low + np.rint((points[:, i] - low) / step) * step
+            points[:, i] = on_grid if digits is None else on_grid.round(digits) + 0.0
         return np.minimum(np.maximum(points, self.low, out=points), self.high, out=points)
 
-    def coordinates(self, point: FloatArray) -> FloatArray:
-        """Translate one point into search coordinates."""
-        return self._logged(point)[self._free]
+    def point(self, x: Any) -> FloatArray:
+        """Return the point at which the objective would get `x`."""
+        if self.variables is None:
+            point = box.read_vector("x", x)
+        elif not isinstance(x, Mapping) or x.keys() != self.variables.keys():
+            raise ValueError(f"x = {x!r} must be a dict with just the keys {self.names}.")
+        else:
+            point = np.array(
+                [as_number(f"x[{n!r}]", v, x[n]) for n, v in self.variables.items()], float
+            )
+        if len(point) != len(self.low) or not np.isfinite(point).all():
+            raise ValueError(f"x = {x!r} must hold {len(self.low)} finite numbers.")
+        return point
+
+    def coordinates(self, points: FloatArray) -> FloatArray:
+        """Translate a point, or rows of them, into search coordinates."""
+        return self._scaled(points)[..., self._free]
+
+    def first_steps(self, point: FloatArray) -> FloatArray:
+        """Return each variable's first step in its own units. A log's depends on `point`."""
+        steps = np.zeros(len(point))
+        steps[self._free] = self.whole_box.sigma
+        steps[self._rescaled] /= self._gain
+        steps[self._log] *= point[self._log] * math.log(10)
+        return steps
+
+    def allows(self, points: FloatArray) -> BoolArray:
+        """Say which points are within the bounds, on the grids and linearly feasible."""
+        on_grid = np.abs(self.nearest(points.copy()) - points) <= _OFF_GRID * self.steps
+        holds = self.linear is None or self.linear.holds(points, _OFF_LINE)
+        return np.asarray(on_grid.all(axis=1) & holds)
+
+    def moved(self, coordinates: FloatArray, axis: int, stride: float) -> tuple[float, bool]:
+        """Return a whole coordinate after a stride, and whether that is only the next value."""
+        column, other = self._free[axis], coordinates.copy()
+        other[axis] += stride
+        here, there = self.points(np.array([coordinates, other]))
+        step = self.steps[column]
+        if shortest := bool(abs(there[column] - here[column]) < 1.5 * step):
+            there[column] = here[column] + math.copysign(step, stride)
+        return self.coordinates(self.nearest(there[None])[0])[axis], shortest
+
+    @property
+    def size(self) -> float:
+        """How many points there are within the bounds."""
+        if not self.steps[self._free].all():
+            return math.inf
+        gaps = (self.high - self.low)[self._free] / self.steps[self._free]
+        return math.prod(round(each) + 1 for each in gaps.tolist())
 
     def slopes(self, point: FloatArray, gradient: Any) -> FloatArray:
         """Translate the user's gradient at `point`, an array or a dict, into search coordinates."""
         if isinstance(gradient, Mapping):
-            kinds = (self.variables or {}).items()
-            gradient = [gradient[name] if isinstance(kind, Real) else 0 for name, kind in kinds]
+            gaps = zip(self.names, self.steps, strict=True)
+            gradient = [0 if gap else gradient[name] for name, gap in gaps]
         slopes = np.array(gradient, float, ndmin=1)
         if slopes.shape != point.shape:
             raise ValueError(f"gradient returned shape {slopes.shape} for {len(point)} variables.")
@@ -166,82 +237,85 @@ class Space:
 
     def _read_named(self, variables: dict[str, Variable], x0: Start) -> FloatArray:
         """Like `_read_arrays`. The start may leave variables out."""
-        self.low, self.high = np.array([_limits(v) for v in variables.values()], float).T.copy()
+        self.low, self.high = np.array([ends(v) for v in variables.values()], float).T.copy()
         box.check_bounds(self.low, self.high, self.names)
         if x0 is not None and not isinstance(x0, Mapping):
             raise TypeError(f"With a space, x0 is a dict with keys among {self.names}.")
         given = {
             one_of("a key of x0", name, variables): value for name, value in (x0 or {}).items()
         }
-        start = np.array(
-            [_number(n, v, given[n]) if n in given else np.nan for n, v in variables.items()]
-        )
+        numbers = {name: as_number(f"x0[{name!r}]", variables[name], given[name]) for name in given}
+        start = np.array([numbers.get(name, np.nan) for name in variables])
         known = ~np.isnan(start)
         names = [name for name in variables if name in given]
         box.check_start(start[known], self.low[known], self.high[known], names)
         return start
 
+    def _read_kinds(self, kinds: list[Variable]) -> BoolArray:
+        """Note how each variable is scaled and rounded, and return which are choices."""
+        self.steps, is_choice = np.zeros(len(self.low)), np.zeros(len(self.low), bool)
+        log, scales = [], {}
+        # For each real with a step, the decimals at which 3 * 0.1 comes out as 0.3.
+        self._stepped: dict[int, int | None] = {}
+        for i, kind in enumerate(kinds):
+            step = self.steps[i] = (kind.step or 0) if isinstance(kind, Real) else 1
+            if isinstance(kind, Choice):
+                is_choice[i] = True
+                continue
+            if kind.log:
+                log.append(i)
+            if step and isinstance(kind, Real):
+                digits = self._stepped[i] = _decimals(kind.low, kind.high, step)
+                top = kind.low + step * math.floor((kind.high - kind.low) / step + _OFF_GRID)
+                self.high[i] = min(kind.high, top if digits is None else round(top, digits))
+                scales[i] = 1 / step, kind.low
+            if step and kind.log:
+                # Whole coordinates so fine that even the highest values each have their own.
+                scales[i] = min(2 * math.log(10) * kind.high / step, _MOST_GAIN), 0
+        self._log, self._rescaled = np.array(log, int), np.array(list(scales), int)
+        self._gain, self._origin = np.array(list(scales.values()), float).reshape(-1, 2).T
+        self._whole = np.array([i for i, v in enumerate(kinds) if not isinstance(v, Real)], int)
+        return is_choice
+
     def _with_middles(self, start: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:
-        """Return the start in logs where asked, and mid-range where none was given."""
+        """Return the start in the search's scales, and mid-range where none was given."""
         missing = np.isnan(start)
+        for i in self._stepped:
+            if (
+                abs((near := self.nearest(start[None].copy())[0, i]) - start[i])
+                > _OFF_GRID * self.steps[i]
+            ):
+                raise ValueError(
+                    f"x0[{self.names[i]!r}] = {start[i]} is between steps. Try {near}."
+                )
         if (endless := missing & np.isinf(high - low)).any():
             name = self.names[endless.argmax()]
             raise ValueError(f"{name} has an infinite bound, so it needs a start. Give it in x0.")
-        start = self._logged(start)
+        start = self._scaled(start)
         start[missing] = low[missing] / 2 + high[missing] / 2
-        start[self._whole] = np.rint(start[self._whole])
-        return start
+        return np.where(self.steps > 0, np.rint(start), start)
 
     def _read_sigma(self, sigma: Start, default: FloatArray) -> FloatArray:
+        if sigma is None:
+            return default
+        gains = np.ones(len(default))
+        gains[self._rescaled] = self._gain
+        default = default / gains
         if isinstance(sigma, Mapping):
             given = {one_of("a key of sigma", key, self.names): sigma[key] for key in sigma}
             sigma = [given.get(name, step) for name, step in zip(self.names, default, strict=True)]
-        return box.read_sigma(sigma, default, self.names if self.variables else None)
+        return gains * box.read_sigma(sigma, default, self.names if self.variables else None)
 
-    def _logged(self, point: FloatArray) -> FloatArray:
-        logged = point.copy()
-        logged[self._log] = np.log10(point[self._log])
-        return logged
-
-
-def _checked(variables: Mapping[str, Variable]) -> dict[str, Variable]:
-    if not isinstance(variables, Mapping) or not variables:
-        raise TypeError("space must be a dict of variables, such as {'a': Real(0, 1)}.")
-    for name, variable in variables.items():
-        label = f"space[{name!r}] = {variable!r}"
-        if not isinstance(name, str):
-            raise TypeError(f"{label} must have a string for its name.")
-        if not isinstance(variable, Variable):
-            raise TypeError(
-                f"{label} must be Real(low, high), Integer(low, high) or Choice([...])."
-            )
-        if isinstance(variable, Choice):
-            if not variable.options:
-                raise ValueError(f"{label} needs at least one option.")
-            continue
-        ends = [real_number(f"a bound of space[{name!r}]", end) for end in _limits(variable)]
-        if isinstance(variable, Integer):
-            if not all(end.is_integer() and abs(end) <= _LARGEST_INTEGER for end in ends):
-                raise ValueError(f"{label} needs whole bounds, at most 2**53 in size.")
-        elif variable.log and ends[0] <= 0:
-            raise ValueError(f"{label} is log-scaled, so its low end must be above zero.")
-    return dict(variables)
+    def _scaled(self, points: FloatArray) -> FloatArray:
+        scaled, rescaled = points.copy(), self._rescaled
+        if self._log.size:
+            scaled[..., self._log] = np.log10(points[..., self._log])
+        if rescaled.size:
+            scaled[..., rescaled] = np.rint((scaled[..., rescaled] - self._origin) * self._gain)
+        return scaled
 
 
-def _limits(variable: Variable) -> tuple[float, float]:
-    if isinstance(variable, Choice):
-        return 0, len(variable.options) - 1
-    return variable.low, variable.high
-
-
-def _number(name: str, variable: Variable, value: Any) -> float:
-    label = f"x0[{name!r}]"
-    if isinstance(variable, Choice):
-        for index, option in enumerate(variable.options):
-            if option is value or np.array_equal(option, value):
-                return index
-        raise ValueError(f"{label} = {value!r} is not among its options {variable.options}.")
-    number = real_number(label, value)
-    if isinstance(variable, Integer) and not number.is_integer():
-        raise ValueError(f"{label} = {value!r} must be a whole number.")
-    return number
+def _decimals(low: float, high: float, step: float) -> int | None:
+    """Return the decimal places of a grid, or None if they are more than a float holds."""
+    places = max(-int(Decimal(repr(float(each))).as_tuple().exponent) for each in (low, step))
+    return places if places < 22 and max(-low, high) * 10**places < 1e15 else None

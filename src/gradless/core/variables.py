@@ -1,37 +1,48 @@
 """The kinds of variable in a named space."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+
+from gradless.core.checks import positive_number, real_number
+
+# Beyond this, floats skip whole numbers.
+LARGEST_INTEGER = 2**53
 
 
 @dataclass(frozen=True)
 class Real:
     """A real number from `low` to `high`. With `log=True`, each decade gets equal attention.
 
+    With a `step`, it is `low` plus a whole number of steps, as on a dial.
+
     Examples
     --------
-    >>> Real(1e-4, 1.0, log=True)
-    Real(low=0.0001, high=1.0, log=True)
+    >>> Real(20, 90, step=0.5)
+    Real(low=20, high=90, log=False, step=0.5)
     """
 
     low: float
     high: float
     log: bool = False
+    step: float | None = None
 
 
 @dataclass(frozen=True)
 class Integer:
-    """A whole number from `low` to `high`, both included.
+    """A whole number from `low` to `high`, both included. `log` is as for `Real`.
 
     Examples
     --------
     >>> Integer(1, 8)
-    Integer(low=1, high=8)
+    Integer(low=1, high=8, log=False)
     """
 
     low: int
     high: int
+    log: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,5 +63,56 @@ class Choice:
             raise TypeError(f"Choice needs a list of options, not {options!r}.")
         object.__setattr__(self, "options", tuple(options))
 
+    def index(self, value: Any) -> int | None:
+        """Return the place of the option that equals `value`. As True == 1, types break ties."""
+        equal = [i for i, o in enumerate(self.options) if o is value or np.array_equal(o, value)]
+        return min(equal, key=lambda i: type(self.options[i]) is not type(value), default=None)
+
 
 Variable = Real | Integer | Choice
+
+
+def ends(variable: Variable) -> tuple[float, float]:
+    if isinstance(variable, Choice):
+        return 0, len(variable.options) - 1
+    return variable.low, variable.high
+
+
+def checked(variables: Mapping[str, Variable]) -> dict[str, Variable]:
+    if not isinstance(variables, Mapping) or not variables:
+        raise TypeError("space must be a dict of variables, such as {'a': Real(0, 1)}.")
+    for name, variable in variables.items():
+        label = f"space[{name!r}] = {variable!r}"
+        if not isinstance(name, str):
+            raise TypeError(f"{label} must have a string for its name.")
+        if not isinstance(variable, Variable):
+            raise TypeError(
+                f"{label} must be Real(low, high), Integer(low, high) or Choice([...])."
+            )
+        if isinstance(variable, Choice):
+            if not variable.options:
+                raise ValueError(f"{label} needs at least one option.")
+            continue
+        low, high = (real_number(f"a bound of space[{name!r}]", end) for end in ends(variable))
+        if variable.log and low <= 0:
+            raise ValueError(f"{label} is log-scaled, so its low end must be above zero.")
+        if isinstance(variable, Integer):
+            if not all(abs(end) <= LARGEST_INTEGER and end % 1 == 0 for end in ends(variable)):
+                raise ValueError(f"{label} needs whole bounds, at most 2**53 in size.")
+        elif variable.step is not None:
+            step = positive_number(f"the step of space[{name!r}]", variable.step)
+            if low < high and not 1 - 1e-9 <= (high - low) / step < LARGEST_INTEGER:
+                raise ValueError(f"{label} needs finite bounds that are at least a step apart.")
+    return dict(variables)
+
+
+def as_number(label: str, variable: Variable | None, value: Any) -> float:
+    """Return a variable's value as it stands in a point."""
+    if isinstance(variable, Choice):
+        if (index := variable.index(value)) is None:
+            raise ValueError(f"{label} = {value!r} is not among its options {variable.options}.")
+        return index
+    number = real_number(label, value)
+    if isinstance(variable, Integer) and not number.is_integer():
+        raise ValueError(f"{label} = {value!r} must be a whole number.")
+    return number

@@ -5,20 +5,20 @@ from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.cost_weights import log_rank_weights
-from gradless.core.search import Search, Stop, lowest, read_costs
+from gradless.core.search import Method, Stop, lowest, read_costs
 from gradless.sampling.alias import AliasTable
 
 _LESSON = 8  # The fewest samples worth ranking.
 
 
-class WithChoices:
+class WithChoices(Method):
     """Appends a column for each choice to the points of `numeric`, which may be None.
 
     Each choice has its own probabilities, which move towards the options of the better samples.
     They have a floor, so that other options are still tried once the numbers have settled.
     """
 
-    def __init__(self, numeric: Search | None, sizes: IntArray, rng: np.random.Generator) -> None:
+    def __init__(self, numeric: Method | None, sizes: IntArray, rng: np.random.Generator) -> None:
         self._numeric = numeric
         self._rng = rng
         self._odds = [np.full(size, 1 / size) for size in sizes]
@@ -40,14 +40,8 @@ class WithChoices:
         return np.concatenate([numbers, [odds.argmax() for odds in self._odds]])
 
     @property
-    def stop_reason(self) -> str | None:
-        if self._numeric:
-            return self._numeric.stop_reason
-        return Stop.CONVERGED if self._since_best > self._patience else None
-
-    @property
     def step_size(self) -> float:
-        return getattr(self._numeric, "step_size", np.nan)
+        return self._numeric.step_size if self._numeric else np.nan
 
     def ask(self) -> FloatArray:
         numbers = self._numeric.ask() if self._numeric else np.empty((_LESSON, 0))
@@ -67,6 +61,8 @@ class WithChoices:
         if sum(len(picks) for picks, _ in self._lesson) >= _LESSON:
             self._learn(*(np.concatenate(parts) for parts in zip(*self._lesson, strict=True)))
             self._lesson.clear()
+        idle = Stop.CONVERGED if self._since_best > self._patience else None
+        self.stop_reason = self._numeric.stop_reason if self._numeric else idle
 
     def _pick(self, odds: FloatArray) -> IntArray:
         mixed = (1 - self._straying) * odds + self._straying / len(odds)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.box import Bounds, Box
 from gradless.core.checks import require_memory, whole_number
-from gradless.core.search import read_costs
+from gradless.core.search import Method, read_costs
 from gradless.optimizers.gaussian.distribution import FIRST_SIGMA, STEPS, Gaussian, sample
 from gradless.optimizers.gaussian.stopping import REASONS, RIVAL, judge, new_watch
 from gradless.sampling.noise import NormalNoise
@@ -19,7 +19,7 @@ MOST_CORRELATED_VARIABLES = 5_000
 PLATEAU_WIDENING = 1.4
 
 
-class GaussianSearch:
+class GaussianSearch(Method):
     """Draws each generation from a Gaussian. A subclass says how the Gaussian then moves.
 
     Parameters
@@ -41,10 +41,6 @@ class GaussianSearch:
 
     correlated: ClassVar[bool] = False
     least_population: ClassVar[int] = 2
-    # Whether it compares costs across generations, which must then keep their meaning.
-    elitist: ClassVar[bool] = False
-    # Whether larger populations search more globally, so that restarts should try them.
-    restarts_grow: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -61,10 +57,9 @@ class GaussianSearch:
         self.dimension = box.dimension
         if population is None:
             population = self._default_population()
-        self.population = whole_number("population", population, self.least_population)
+        self.population: int = whole_number("population", population, self.least_population)
         self._check_size()
         self.gaussian = Gaussian(box, self.correlated)
-        self.stop_reason: str | None = None
         self._rng = generator(seed)
         self._normal = NormalNoise(self._rng, self._directions, self.dimension, orthogonal)
         self._draws = np.empty((2, self.population, self.dimension))

@@ -1,10 +1,10 @@
-"""From a method's name or class to the search that runs a problem."""
+"""From a method's name or class to the search that solves a problem."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from gradless.core.checks import one_of
-from gradless.core.search import Search
-from gradless.optimizers.launch import Method
+from gradless.core.search import Method, Search
+from gradless.optimizers.launch import Builder
 from gradless.optimizers.portfolio.auto import portfolio
 from gradless.optimizers.portfolio.restarts import RestartLoop
 from gradless.optimizers.problem import Problem
@@ -25,15 +25,15 @@ METHODS = {
 }
 
 
-def build(method: str | Method, problem: Problem) -> Search:
+def build(method: str | Builder, problem: Problem) -> Method:
     """Return the search, restarts and all, for a name or a class with or without bound options."""
     if callable(method):
         return RestartLoop(method, problem)
-    if hasattr(method, "ask"):
+    if not isinstance(method, str) and isinstance(method, Search):
         raise TypeError(
             "method needs a name or a class, not a search that has been built. To set options, "
             f"pass functools.partial({type(method).__name__}, population=...)."
         )
     if one_of("method", method, ["auto", *METHODS]) == "auto":
         return portfolio(problem)
-    return RestartLoop(getattr(import_module("gradless"), METHODS[method]), problem)
+    return RestartLoop(resolve_name(f"gradless:{METHODS[method]}"), problem)

@@ -40,7 +40,7 @@ class Terrain:
         while done < len(points):
             with np.errstate(all="ignore"):
                 chunk = self._objective.evaluate(points[done:], streams)
-            values[done : (done := done + len(chunk.values))] = chunk.values
+            values[done : (done := done + chunk.size)] = chunk.returned
             for failure in chunk.failures.values():
                 self.error = self.error or failure.exception
         return np.where(np.isfinite(values), values, np.nan)

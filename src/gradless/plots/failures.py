@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from gradless.core.history import Failed
+from gradless.core.trials import Failed
 
 MOST_CAUSES = 20
 _FRACTIONS = re.compile(r"[-+]?\b\d+(?:\.\d*(?:e[-+]?\d+)?|e[-+]?\d+)|\b0x[0-9a-f]+", re.IGNORECASE)

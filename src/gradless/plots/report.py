@@ -38,7 +38,7 @@ def render(result: Result | LoggedSelection, name: str) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawn = _search_figures(result) if isinstance(result, Result) else _design_figures(result)
         pictures = [_picture(caption, figure) for caption, figure in drawn]
-    causes = failures.causes(result.history.failed or {})
+    causes = failures.causes(result.history.failed)
     source = files(__package__).joinpath("report.html").read_text("utf-8")
     return jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=as_text(name),
@@ -112,5 +112,5 @@ def _cause_row(result: Result | LoggedSelection, cause: failures.Cause) -> dict[
     return vars(cause) | {
         "summary": as_text(cause.summary),
         "where": where,
-        "error": as_text((history.failed or {})[cause.first].error, _MOST_ERROR_CHARACTERS),
+        "error": as_text(history.failed[cause.first].error, _MOST_ERROR_CHARACTERS),
     }

@@ -48,7 +48,7 @@ def plot_best(result: Result, ax: AnyAxes | None, style: dict[str, Any]) -> AnyA
         # The best single value is flattered by luck, so the fair estimate stands beside it.
         note = None if ax.containers else "answer's mean ± 2 stderr"
         reach = 2 * np.nan_to_num(result.stderr)
-        ax.errorbar(result.nfev, result.fun, reach, fmt="o", color=line.get_color(), label=note)
+        ax.errorbar(len(best), result.fun, reach, fmt="o", color=line.get_color(), label=note)
     ax.set_ylabel("best single value so far" if noisy else "best value so far")
     values = np.concatenate([np.asarray(each.get_ydata(), float) for each in ax.lines])
     axes.scale_values(ax, values, result.history.maximize)
@@ -142,7 +142,7 @@ def _plot_variable(result: Result, ax: AnyAxes, column: int, style: dict[str, An
     name, count = history.space.names[column], len(history.x)
     x, y = drawable(history.x[:, column]), drawable(history.fun[:count])
     failed = np.isnan(y)
-    infeasible = ~failed & (history.constraints[:count] > 0).any(axis=1)
+    infeasible = ~failed & ~history.feasible[:count]
     _scale_variable(ax, name, (history.space.variables or {}).get(name))
     axes.scale_values(ax, y, history.maximize)
     across, up = _cells(ax.xaxis, x, _CELLS[0]), _cells(ax.yaxis, y, _CELLS[1])

@@ -8,10 +8,14 @@ from typing import Any, Self
 
 import cloudpickle
 
-from gradless.core.checks import FailedEvaluationsWarning
+from gradless.core.archive import Archive
 
 # If this many evaluations raise before any returns, the function has a bug.
 HOPELESS = 20
+
+
+class FailedEvaluationsWarning(UserWarning):
+    """Some evaluations raised, timed out or killed their worker. The run went on without them."""
 
 
 @dataclass
@@ -49,49 +53,24 @@ class Failure:
         return Failure, (self.status, self.message, exception, text)
 
 
-class FailureCount:
-    """Counts failures, and tells a function that sometimes fails from one that cannot work."""
+def all_raised(archive: Archive) -> bool:
+    """Tell a function that cannot work from one that sometimes fails."""
+    if not archive.failures == archive.nfev > 0:
+        return False
+    known = archive.is_known()
+    return all(why.status == "error" or known[number] for number, why in archive.failed.items())
 
-    def __init__(self) -> None:
-        self.clear()
 
-    def clear(self) -> None:
-        self.total = 0
-        self.first: Failure | None = None
-        self._explained = 0
-        self._raised = 0
+def raise_if_all_raised(archive: Archive, first: Failure | None) -> None:
+    if first and all_raised(archive):
+        raise first.to_raise()
 
-    def note(self, failures: dict[int, Failure], finished: int) -> None:
-        """Take a chunk's failures. `finished` counts the run's evaluations, these included."""
-        self.first = self.first or next(iter(failures.values()))
-        self._explained += len(failures)
-        self._raised += sum(failure.status == "error" for failure in failures.values())
-        if self.hopeless(finished):
-            raise self.first.to_raise()
 
-    def recall(self, failure: Failure) -> None:
-        """Take a failure from a log."""
-        self.total += 1
-        if failure.status != "nan":
-            self.first = self.first or failure
-            self._explained += 1
-            self._raised += failure.status == "error"
-
-    def all_raised(self, finished: int) -> bool:
-        return self._raised == finished > 0
-
-    def hopeless(self, finished: int) -> bool:
-        return self._raised == finished >= HOPELESS
-
-    def conclude(self, finished: int) -> None:
-        """At the end of a run, raise if every evaluation raised, and warn if some failed."""
-        if self.first is None:
-            return
-        if self.all_raised(finished):
-            raise self.first.to_raise()
+def warn_of(archive: Archive, first: Failure | None) -> None:
+    if first:
         warnings.warn(
-            f"{self._explained:,} of {finished:,} evaluations failed, and the run went on. "
-            f"The first:\n{self.first.traceback}",
+            f"{archive.failures:,} of {archive.nfev:,} evaluations failed, and the run went on. "
+            f"The first:\n{first.traceback}",
             FailedEvaluationsWarning,
             stacklevel=levels_to_user(),
         )

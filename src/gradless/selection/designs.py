@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from gradless.arrays import FloatArray, IntArray
+from gradless.arrays import FloatArray
 from gradless.core.checks import whole_number
+from gradless.core.space import Space
+from gradless.core.variables import Integer
 
 MOST_DESIGNS = 10**7
+DESIGN_SPACE = Space(variables={"index": Integer(0, MOST_DESIGNS)})
 _CHANGEABLE = (dict, list, set, np.ndarray)
 
 
 class Designs:
-    """Turns design numbers into points, an `(n, 1)` array, and points into designs."""
+    """Turns points, an `(n, 1)` array of design numbers, into designs."""
 
     def __init__(self, designs: Iterable[Any] | int) -> None:
         self.items = _as_sequence(designs)
@@ -28,9 +31,6 @@ class Designs:
         self._copied = isinstance(self.items, list) and any(
             issubclass(kind, _CHANGEABLE) for kind in set(map(type, self.items))
         )
-
-    def points(self, coordinates: IntArray) -> FloatArray:
-        return coordinates.astype(float)[:, None]
 
     def arguments(self, points: FloatArray) -> Any:
         indices, items = points[:, 0].astype(np.int64), self.items

@@ -143,11 +143,11 @@ class Selector:
 
     def tell(self, costs: ArrayLike) -> None:
         """Take the values of those replications, in the same order. NaN marks a failure."""
-        self.tell_first(read_costs(costs, self._asked))
+        self.take(self._designs, read_costs(costs, self._asked))
 
-    def tell_first(self, values: FloatArray) -> None:
-        """Like `tell`, when only the first replications of the last `ask` could be run."""
-        self._record.extend(self._designs[: len(values)], -values if self.maximize else values)
+    def take(self, designs: IntArray, values: FloatArray) -> None:
+        """Take replications of these designs, whether or not they are the ones asked for."""
+        self._record.extend(designs, -values if self.maximize else values)
         self._asked = 0
         for stale in ("_compared", "pcs"):
             self.__dict__.pop(stale, None)

@@ -1,5 +1,6 @@
 """What the methods that follow a gradient have in common."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import ClassVar
@@ -11,9 +12,13 @@ from gradless.arrays import FloatArray
 from gradless.core.box import Bounds, Box
 from gradless.core.checks import whole_number
 from gradless.core.search import Procedure, Steps, Stop
+from gradless.optimizers.constraints.linear import Region
+from gradless.optimizers.descent import probes
+from gradless.optimizers.descent.coasting import guess_after
 from gradless.optimizers.descent.differences import differences
 from gradless.optimizers.descent.line_search import line_search
 from gradless.optimizers.descent.model_step import model_step
+from gradless.optimizers.descent.slopes import Slopes
 from gradless.sampling.streams import Seed, generator
 
 Gradient = Callable[[FloatArray], ArrayLike]
@@ -22,6 +27,29 @@ MOST_VARIABLES = 2_000
 _EPSILON = float(np.finfo(float).eps)
 # After each failed step, the differences assume this much more error in the costs.
 _DOUBTS = (1, 1, 1e6, 1e11)
+# Looking for a point that works: the rounds, the least points in each, and how the reach changes.
+_FOOTING_ROUNDS, _FOOTING_POINTS, _FOOTING_GROWTH = 40, 4, 1.5
+# BFGS learns fastest from a model whose steps are far too long, unless constraints bend them.
+_BOLDNESS = 300
+# A line search goes this many sizes at most, and starts at half that. Caution keeps a calibration
+# out of overflow, but reaching an equality is a long way that has to be gone.
+_LONGEST, _LONGEST_TO_EQUALITY = 2, 6
+# A step that gains this share of its promise is kept. One this share of the first tried is short.
+_ENOUGH_GAIN, _SHORT_STEP = 0.1, 0.1
+# Roughness is an average over about this many steps, and old gains fade by this factor a step.
+_ROUGHNESS_STEPS, _GAIN_MEMORY = 5, 0.3
+# As shares of the cost and of the sizes: a step that is lost in rounding, a promise of no more.
+_TINY_GAIN, _TINY_STEP = 1e-13, 1e-11
+_SETTLED_GAIN, _SETTLED_STEP = 1e-11, 1e-9
+# Variables this many times their first size have run off.
+_RUNAWAY = 1e25
+# On an equality, the end is a step this short with this share of the gradient left unbalanced.
+_BALANCED_STEP, _BALANCED = 1e-5, 1e-5
+# Or, where the constraints do not bind, a step this short with this share of the first gradient.
+_FLAT_STEP, _FLAT = 1e-3, 1e-8
+# Steps on guessed slopes: the most in a row, the least promise for one as a share of the last
+# measured step's gain, and the share of its promise that earns another.
+_COASTS, _WORTH_COASTING, _COASTED_WELL = 2, 0.03, 0.3
 
 
 class Descent(Procedure):
@@ -44,10 +72,14 @@ class Descent(Procedure):
         How many points can be evaluated at once for the price of one.
     seed : int, optional
         Used only to move away from a start that fails.
+    region, integer, unordered
+        For `minimize`: its linear constraints, and the discrete variables, which are refused.
     """
 
     # Whether the model's shape follows the cost's.
     learns: ClassVar[bool] = False
+    takes = ("gradient", "noisy", "region", "unordered")
+    handles_constraints = sees_to_start = True
 
     def __init__(
         self,
@@ -59,7 +91,15 @@ class Descent(Procedure):
         noisy: bool = False,
         width: int = 1,
         seed: Seed = None,
+        region: Region | None = None,
+        integer: ArrayLike = False,
+        unordered: ArrayLike = False,
     ) -> None:
+        if np.any(integer) or np.any(unordered):
+            raise ValueError(
+                f"{type(self).__name__} needs real variables. Use auto for integers, steps and "
+                "choices."
+            )
         box = self._box = Box.read(x0, sigma, bounds)
         if box.dimension > MOST_VARIABLES:
             raise ValueError(
@@ -68,14 +108,14 @@ class Descent(Procedure):
             )
         super().__init__(box.start)
         self._true_gradient, self._rng = gradient, generator(seed)
-        self._noisy = noisy
+        self._noisy, self._region = noisy, region
         self._width = whole_number("width", width)
         # The model's inverse Hessian is `root @ root.T`.
         self.root = np.diag(box.sigma)
         self.last_step = box.sigma.copy()
         self._point, self._values = box.start, np.array([np.nan])
-        self._gradients = np.zeros((box.dimension, 1))
-        self._doubt = 0
+        self._slopes = Slopes(np.zeros((box.dimension, 1)), np.empty(0), 0, box.sigma)
+        self._doubt, self._penalties = 0, np.empty(0)
         self.iterations = 0
         # The share of recent steps that fell far short of what the model promised.
         self.roughness = 0.0
@@ -99,40 +139,58 @@ class Descent(Procedure):
         if not (yield from self._find_footing()):
             return Stop.FAILED
         yield from self._start_model()
-        self._penalties = np.zeros(len(self._values) - 1)
+        box = self._box
         while True:
-            before, values, gradients = self._point, self._values, self._gradients
-            length, multipliers = yield from self._advance()
+            before, values, slopes = self._point, self._values, self._slopes
+            aim, multipliers = self._step_by(slopes, self.root)
+            self._penalties = slopes.penalties(self._penalties, multipliers)
+            promise = slopes.descent(aim, self._penalties)
+            settled = abs(promise) <= _SETTLED_GAIN * abs(values[0]) or self._is_within(
+                aim, _SETTLED_STEP
+            )
+            length = 0.0
+            if promise < -_EPSILON * abs(values[0]) and np.isfinite(aim).all():
+                length = yield from self._advance(aim, promise, bool(multipliers.any()))
+            if slopes.has_equality and self._is_stationary(aim, multipliers):
+                return Stop.CONVERGED
+            if slopes.has_equality and length == 1:
+                yield from self._coast(before, values, multipliers)
             step = self._point - before
-            if not (np.abs(self._point) < 1e25 * (np.abs(self._box.start) + self._box.sigma)).all():
+            if not (np.abs(self._point) < _RUNAWAY * (np.abs(box.start) + box.sigma)).all():
                 return Stop.DIVERGED
             gain = self._merit(values) - self._merit(self._values)
-            self.recent_gain = gain + (self.recent_gain * 0.3 if self.iterations else 0)
-            tiny = gain < 1e-13 * abs(values[0]) or (np.abs(step) < 1e-11 * self._sizes()).all()
+            self.recent_gain = gain + (self.recent_gain * _GAIN_MEMORY if self.iterations else 0)
+            tiny = gain < _TINY_GAIN * abs(values[0]) or self._is_within(step, _TINY_STEP)
             if not length or tiny:
-                if self._doubt + 1 == len(_DOUBTS) or (self._doubt and self._settled):
-                    return Stop.CONVERGED if self._settled else Stop.STALLED
+                if self._doubt + 1 == len(_DOUBTS) or (self._doubt and settled):
+                    return Stop.CONVERGED if settled else Stop.STALLED
                 self._doubt += 1
             yield from self._measure(along_model=self.learns and self._doubt < 2)
             if length and not tiny:
                 self.iterations += 1
-                if self.iterations > self._box.dimension:
-                    self.roughness += ((length < 0.1 * self._first_length) - self.roughness) / 5
+                if self.iterations > box.dimension:
+                    short = length < _SHORT_STEP * self._first_length
+                    self.roughness += (short - self.roughness) / _ROUGHNESS_STEPS
                 self.last_step = step
-                self._learn(step, (self._gradients - gradients) @ np.append(1, multipliers), length)
+                change = self._slopes.gradients - slopes.gradients
+                self._learn(step, change @ np.append(1, multipliers), length)
 
     def _find_footing(self) -> Steps[bool]:
         """Evaluate the start or, if it fails, points ever nearer and ever farther."""
-        points = self._point[None]
-        for attempt in range(1, 40):
+        points = self._allowed(self._point[None])
+        for attempt in range(1, _FOOTING_ROUNDS):
             values = (yield points).reshape(len(points), -1)
             if (works := np.isfinite(values).all(axis=1)).any():
                 self._point, self._values = points[works.argmax()], values[works.argmax()]
                 return True
-            reach = self._box.sigma * 1.5 ** (attempt // 2 * (-1) ** attempt)
-            noise = self._rng.standard_normal((max(4, self._width), len(reach)))
-            points = self._box.clip(self._box.start + reach * noise)
+            reach = self._box.sigma * _FOOTING_GROWTH ** (attempt // 2 * (-1) ** attempt)
+            noise = self._rng.standard_normal((max(_FOOTING_POINTS, self._width), len(reach)))
+            points = self._allowed(self._box.start + reach * noise)
         return False
+
+    def _allowed(self, points: FloatArray) -> FloatArray:
+        points = self._box.clip(points)
+        return self._region.nearest(points) if self._region else points
 
     def _sizes(self) -> FloatArray:
         """Return each variable's scale, which follows its size where it has no bounds."""
@@ -140,35 +198,62 @@ class Descent(Procedure):
         least = np.maximum(box.sigma / 10, box.sigma - np.abs(box.start) / 2)
         return np.where(box.bounded, box.sigma, np.maximum(np.abs(self._point) / 2, least))
 
+    def _is_within(self, step: FloatArray, share: float) -> bool:
+        return bool((np.abs(step) < share * self._sizes()).all())
+
     def _start_model(self) -> Steps[None]:
         """Measure the first gradient, and take the same curvature in every scaled variable."""
         yield from self._measure(along_model=False)
-        sizes = self._box.sigma
-        slope = max(math.hypot(*self._gradients[:, 0] * sizes), 1e-280)
-        # BFGS learns fastest from a model whose steps are far too long.
-        boldness = 300 if self.learns and len(self._values) == 1 else 1
-        self.root = np.diag(sizes * np.sqrt(boldness / slope))
+        sizes, gradient = self._box.sigma, self._slopes.gradients[:, 0]
+        self._first_slope = max(math.hypot(*gradient * sizes), 1e-280)
+        bold = self.learns and len(self._values) == 1 and not self._slopes.has_equality
+        self.root = np.diag(sizes * np.sqrt((_BOLDNESS if bold else 1) / self._first_slope))
+        self._penalties = np.zeros(len(self._slopes.levels))
 
     def _measure(self, along_model: bool) -> Steps[None]:
-        """Find the gradients at the current point."""
+        """Find the slopes at the current point."""
         given = self._given_gradient()
-        dimension = self._box.dimension
-        if given is not None and len(self._values) == 1:
-            self._gradients = given[:, None]
-            return
+        if given is None or len(self._values) > 1:
+            gradients = yield from self._differences(along_model)
+            if given is not None:
+                gradients[:, 0] = given
+        else:
+            gradients = given[:, None]
+        self._slopes = self._slopes_here(gradients)
+
+    def _slopes_here(self, gradients: FloatArray) -> Slopes:
+        sizes, levels = self._sizes(), self._values[1:]
+        if self._region:
+            own, normals = probes.region_slopes(self._region, self._box, self._point, sizes)
+            gradients, levels = np.hstack([gradients, normals]), np.append(levels, own)
+        return Slopes(gradients, levels, len(self._values) - 1, sizes)
+
+    def _differences(self, along_model: bool) -> Steps[FloatArray]:
+        box, point, region = self._box, self._point, self._region
         # The second side is free if it fits in the same number of rounds.
-        free = math.ceil(2 * dimension / self._width) == math.ceil(dimension / self._width)
+        free = math.ceil(2 * box.dimension / self._width) == math.ceil(box.dimension / self._width)
         central = free or self._doubt > 0 or self._noisy
-        probes = self._probes(central, along_model)
-        found = yield from differences(
-            self._point, self._values, probes, central, self._box.low, self._box.high
-        )
-        try:
-            self._gradients = np.nan_to_num(found.gradients(), posinf=0, neginf=0)
-        except np.linalg.LinAlgError:
-            self._gradients = np.zeros((dimension, len(self._values)))
-        if given is not None:
-            self._gradients[:, 0] = given
+        steps = self._probes(central, along_model and self._slopes.gradients.shape[1] == 1)
+        if region:
+            steps = probes.within(region, box, point, steps)
+        if len(steps):
+            found = yield from differences(
+                point, self._values, steps, central, box.low, box.high, bool(region)
+            )
+            with contextlib.suppress(np.linalg.LinAlgError):
+                return np.nan_to_num(found.gradients(box.sigma), posinf=0, neginf=0)
+        return np.zeros((box.dimension, len(self._values)))
+
+    def _probes(self, central: bool, along_model: bool) -> FloatArray:
+        box, point, sizes = self._box, self._point, self._sizes()
+        error, widest = _EPSILON * _DOUBTS[self._doubt], (box.high - box.low) / 4
+        if self._noisy:
+            return np.diag(np.minimum(box.sigma / 2 / (1 + self.iterations) ** (1 / 3), widest))
+        if along_model:
+            model = self._values[0], self._slopes.gradients[:, 0], self.root
+            if (steps := probes.along_model(box, point, sizes, *model, error, central)) is not None:
+                return steps
+        return np.diag(np.minimum(probes.along_axes(point, sizes, error, central), widest))
 
     def _given_gradient(self) -> FloatArray | None:
         if self._true_gradient is None:
@@ -180,72 +265,92 @@ class Descent(Procedure):
             )
         return given if np.isfinite(given).all() else None
 
-    def _probes(self, central: bool, along_model: bool) -> FloatArray:
-        """Return steps over which the model's curvature just outweighs the error in the costs.
-
-        They run along the model's own axes, so that steep directions do not blur flat ones.
-        """
-        box, point = self._box, self._point
-        widest = (box.high - box.low) / 4
-        if self._noisy:
-            return np.diag(np.minimum(box.sigma / 2 / (1 + self.iterations) ** (1 / 3), widest))
-        error = _EPSILON * _DOUBTS[self._doubt]
-        noise = error * (10 * abs(self._values[0]) + np.abs(self._gradients[:, 0] * point).sum())
-        reach = math.sqrt(noise) * (100 if central else 2)
-        # While the slope is steep, longer steps cost no accuracy, and ride out unknown jitter.
-        reach = max(reach, 1e-3 * math.hypot(*self._gradients[:, 0] @ self.root))
-        sizes = np.maximum(self._sizes(), np.abs(point) * 1e-3)
-        axes = self.root.T * reach
-        if along_model and len(self._values) == 1:
-            extent = np.abs(axes / sizes).max(axis=1, keepdims=True)
-            probes = axes * (np.clip(extent, 1e-9, 1e-2 if central else 1e-5) / extent)
-            span = np.abs(probes).max(axis=0)
-            # NaN, from a model that has degenerated, fails this test too.
-            if ((box.low <= point - span) & (point + span <= box.high)).all():
-                return probes
-        steps = np.maximum(sizes / 10, np.abs(point)) * error ** (1 / 3 if central else 1 / 2)
-        return np.diag(np.minimum(steps, widest))
-
     def _merit(self, values: FloatArray) -> float:
-        return float(values[0] + self._penalties @ np.maximum(values[1:] + self._margins, 0))
+        return self._slopes.merit(values, self._penalties)
 
-    def _advance(self) -> Steps[tuple[float, FloatArray]]:
-        """Search along the model's step. Return the length taken, and the multipliers."""
-        box, start, values, sizes = self._box, self._point, self._values, self._sizes()
-        # Aiming just inside each constraint makes the limit point feasible.
-        self._margins = 1e-10 * np.abs(self._gradients[:, 1:].T) @ sizes
-        levels = values[1:] + self._margins
-        limit = 2 * sizes
-        down, up = box.low - start, box.high - start
-        step, multipliers = model_step(self.root, self._gradients, levels, down, up)
-        self._penalties = np.maximum(1.5 * multipliers, (self._penalties + 1.5 * multipliers) / 2)
-        slopes = step @ self._gradients
-        repaired = np.maximum(levels + slopes[1:], 0) - np.maximum(levels, 0)
-        slope = float(slopes[0] + self._penalties @ repaired)
-        self._settled = abs(slope) <= 1e-11 * abs(values[0]) or (np.abs(step) < 1e-9 * sizes).all()
-        if not slope < -_EPSILON * abs(values[0]) or not np.isfinite(step).all():
-            return 0.0, multipliers
+    def _step_by(
+        self, slopes: Slopes, root: FloatArray, levels: FloatArray | None = None
+    ) -> tuple[FloatArray, FloatArray]:
+        down, up = self._box.low - self._point, self._box.high - self._point
+        return model_step(
+            root, slopes.gradients, slopes.levels if levels is None else levels, down, up
+        )
 
+    def _longest(self, step: FloatArray) -> float:
+        sizes = _LONGEST_TO_EQUALITY if self._slopes.has_equality else _LONGEST
+        return float(1 / np.abs(step / (sizes * self._sizes())).max())
+
+    def _advance(self, step: FloatArray, promise: float, constrained: bool) -> Steps[float]:
+        """Search along the model's step, and return the length taken."""
+        start, values, slopes = self._point, self._values, self._slopes
         tried: dict[float, tuple[FloatArray, FloatArray]] = {0.0: (start, values)}
         arc = np.zeros(len(step))
 
         def measure(lengths: list[float]) -> Steps[list[float]]:
-            points = box.clip(start + np.outer(lengths, step) + np.outer(np.square(lengths), arc))
+            points = self._allowed(
+                start + np.outer(lengths, step) + np.outer(np.square(lengths), arc)
+            )
             rows = (yield points).reshape(len(points), -1)
             tried.update(zip(lengths, zip(points, rows, strict=True), strict=True))
             return [self._merit(row) - self._merit(values) for row in rows]
 
-        longest = 1 / np.abs(step / limit).max()
+        longest = self._longest(step)
         first = self._first_length = min(1.0, longest / 2)
-        if multipliers.any() and first == 1:
+        if (constrained or slopes.has_equality) and first == 1:
             # A full step leaves a curved constraint (the Maratos effect), so bend the path back.
-            if (yield from measure([1.0]))[0] < 0.1 * slope:
+            if (yield from measure([1.0]))[0] < _ENOUGH_GAIN * promise:
                 self._point, self._values = tried[1.0]
-                return 1.0, multipliers
-            missed = tried[1.0][1][1:] + self._margins - slopes[1:]
-            if np.isfinite(missed).all():
-                arc = model_step(self.root, self._gradients, missed, down, up)[0] - step
-                arc *= np.abs(arc / sizes).max() < np.abs(step / sizes).max()
-        length = yield from line_search(measure, slope, first, longest, self._width)
+                return 1.0
+            if np.isfinite(missed := slopes.levels_behind(step, tried[1.0][1])).all():
+                arc = self._step_by(slopes, self.root, missed)[0] - step
+                arc *= self._longest(arc) > longest
+        length = yield from line_search(measure, promise, first, longest, self._width)
         self._point, self._values = tried[length]
-        return length, multipliers
+        return length
+
+    def _coast(
+        self, before: FloatArray, values: FloatArray, multipliers: FloatArray
+    ) -> Steps[None]:
+        """Take further steps on guessed slopes, at one evaluation each, while they pay."""
+        columns, root = len(values), self.root
+        gradients, gain = (
+            self._slopes.gradients[:, :columns],
+            self._merit(values) - self._merit(self._values),
+        )
+        for _ in range(_COASTS):
+            try:
+                gradients, root = guess_after(
+                    self._point - before,
+                    self._values - values,
+                    gradients,
+                    multipliers[: columns - 1],
+                    root,
+                    self._sizes(),
+                )
+            except np.linalg.LinAlgError:
+                return
+            slopes = self._slopes_here(gradients.copy())
+            step, multipliers = self._step_by(slopes, root)
+            promise = slopes.descent(step, self._penalties)
+            if not promise < -_WORTH_COASTING * gain or self._is_within(step, _BALANCED_STEP):
+                return
+            point = self._allowed(self._point + min(1, self._longest(step) / 2) * step[None])
+            found = (yield point).ravel()
+            if not (change := self._merit(found) - self._merit(self._values)) < 0:
+                return
+            before, values, self._point, self._values = self._point, self._values, point[0], found
+            if change > _COASTED_WELL * promise:
+                return
+
+    def _is_stationary(self, aim: FloatArray, multipliers: FloatArray) -> bool:
+        """Say whether the slopes meet the conditions for an optimum, as well as equalities hold."""
+        box, sizes, gradients = self._box, self._sizes(), self._slopes.gradients
+        free = (box.low < self._point) & (self._point < box.high)
+        left = np.abs(gradients @ np.append(1, multipliers) * sizes)[free].max(initial=0)
+        # A slope of exactly zero is more likely a rounded output than an optimum.
+        if not (self.iterations and (slope := np.abs(gradients[:, 0] * sizes).max())):
+            return False
+        balanced = left < _BALANCED * slope and self._is_within(aim, _BALANCED_STEP)
+        return bool(
+            balanced or (slope < _FLAT * self._first_slope and self._is_within(aim, _FLAT_STEP))
+        )

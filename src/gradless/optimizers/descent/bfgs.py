@@ -33,7 +33,7 @@ class BFGS(Descent):
         if found < 0.2 * expected and length < 0.3:
             # The model already overreaches here. Stretching it on every step would degenerate it.
             return
-        if found < 0.2 * expected and (found <= 0 or len(self._values) > 1):
+        if found < 0.2 * expected and (found <= 0 or len(self._slopes.levels)):
             # Powell's damping, where the cost or the Lagrangian is not convex.
             share = 0.8 * expected / (expected - found)
             pulled = share * pulled + (1 - share) * whitened

@@ -18,8 +18,15 @@ class Differences:
     probes: FloatArray
     first: FloatArray
 
-    def gradients(self) -> FloatArray:
-        """Return a column for each function. An unmeasured slope counts as flat."""
+    def gradients(self, units: FloatArray) -> FloatArray:
+        """Return a column for each function. An unmeasured slope counts as flat.
+
+        So does a direction that is at right angles to all the probes, when measured in `units`.
+        """
+        if len(self.probes) < len(units):
+            return (
+                np.linalg.lstsq(self.probes / units, np.nan_to_num(self.first))[0] / units[:, None]
+            )
         scale = np.abs(self.probes).max(axis=0)
         return np.linalg.solve(self.probes / scale, np.nan_to_num(self.first)) / scale[:, None]
 
@@ -31,11 +38,13 @@ def differences(
     central: bool,
     low: FloatArray,
     high: FloatArray,
+    one_sided: bool = False,
 ) -> Steps[Differences]:
     """Evaluate `point + probe` for each row of `probes`, and `point - probe` if `central`.
 
     `values` is the row for `point` itself. A probe that would leave the bounds turns round, and a
     central one then goes twice as far on the open side. One that fails is tried the other way.
+    With `one_sided`, the other way is closed to all.
     """
 
     def inside(offsets: FloatArray) -> BoolArray:
@@ -46,10 +55,10 @@ def differences(
         found = found.reshape(len(offsets), -1) - values
         return np.where(np.isfinite(found), found, np.nan)
 
-    probes = np.where(inside(probes)[:, None], probes, -probes)
+    probes = np.where(inside(probes)[:, None] | one_sided, probes, -probes)
     # The steps that float64 really takes.
     probes = (point + probes) - point
-    count, two_sided = len(probes), inside(-probes)
+    count, two_sided = len(probes), inside(-probes) & (not one_sided)
     if not central:
         first = yield from rises(probes)
         if (retry := np.isnan(first[:, 0]) & two_sided).any():
@@ -60,5 +69,5 @@ def differences(
     found = yield from rises(np.concatenate([probes, far * probes]))
     near_slope, far_slope = found[:count], found[count:] / far
     second = 2 * (far_slope - near_slope) / (far - 1)
-    one_sided = np.where(np.isnan(near_slope), far_slope, near_slope)
-    return Differences(probes, np.where(np.isnan(second), one_sided, near_slope - second / 2))
+    either = np.where(np.isnan(near_slope), far_slope, near_slope)
+    return Differences(probes, np.where(np.isnan(second), either, near_slope - second / 2))

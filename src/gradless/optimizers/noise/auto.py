@@ -2,14 +2,15 @@
 
 import math
 from collections import deque
+from typing import cast
 
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.search import Procedure, Search, Steps
+from gradless.core.search import Method, Procedure, Steps
 from gradless.optimizers.gaussian.cmaes import CMAES
 from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
-from gradless.optimizers.launch import launch
+from gradless.optimizers.launch import Launcher
 from gradless.optimizers.models.quadratic import term_counts
 from gradless.optimizers.models.response_surface import ResponseSurface
 from gradless.optimizers.problem import Problem
@@ -27,10 +28,11 @@ class NoisyAuto(Procedure):
     """
 
     def __init__(self, problem: Problem) -> None:
-        super().__init__(problem.start)
+        super().__init__(problem.start, problem.outputs)
         self._problem, self._rng = problem, generator(problem.seed)
         self._dimension = len(problem.start)
         self._method = CMAES if self._dimension <= _MOST_FOR_MATRICES else SepCMAES
+        self._launcher = Launcher(self._method, problem, self._rng)
         self._population = problem.filling(max(12, 4 + 3 * math.log(self._dimension)))
         self._current = self._launch(problem.start, 1)
         self.alternatives: list[FloatArray] = []
@@ -44,29 +46,10 @@ class NoisyAuto(Procedure):
         problem, search = self._problem, self._current
         assert search is not None
         shrink = 1.0
+        plain = not (problem.constrained or problem.space.choices.size)
         while True:
-            if isinstance(search, CMAES) and self._dimension <= _MOST_FOR_REGRESSION:
-                if problem.paired:
-                    centre = yield from self._while_drifting(search)
-                else:
-                    yield from self._while_falling(search, patience=1 + 2 // self._dimension)
-                    centre = search.recommendation
-                if search.stop_reason is None:
-                    root = (
-                        (1 if problem.paired else 1.5)
-                        * search.gaussian.sigma[:, None]
-                        * search.gaussian.factor
-                    )
-                    yield from self._follow(
-                        ResponseSurface(
-                            problem.space.box,
-                            centre,
-                            root,
-                            self._rng,
-                            problem.paired,
-                            problem.width,
-                        )
-                    )
+            if plain and self._dimension <= _MOST_FOR_REGRESSION:
+                yield from self._then_regress(cast(CMAES, search))
             else:
                 yield from self._while_falling(search, patience=4 + self._dimension)
             self.alternatives = [self.recommendation, *self.alternatives[:2]]
@@ -76,11 +59,22 @@ class NoisyAuto(Procedure):
             shrink = min(1, max(4 * shrink * np.nan_to_num(self.step_size, nan=1), 0.05))
             search = self._launch(self.recommendation, shrink)
 
-    def _launch(self, start: FloatArray, shrink: float) -> Search:
-        options = {"population": self._population, "orthogonal": self._method is CMAES}
-        return launch(self._method, self._problem, self._rng, start, shrink, **options)
+    def _then_regress(self, search: CMAES) -> Steps[None]:
+        box, paired, width = self._problem.space.box, self._problem.paired, self._problem.width
+        if paired:
+            centre = yield from self._while_drifting(search)
+        else:
+            yield from self._while_falling(search, patience=1 + 2 // self._dimension)
+            centre = search.recommendation
+        if search.stop_reason is None:
+            root = (1 if paired else 1.5) * search.gaussian.sigma[:, None] * search.gaussian.factor
+            yield from self._follow(ResponseSurface(box, centre, root, self._rng, paired, width))
 
-    def _while_falling(self, search: Search, patience: int) -> Steps[None]:
+    def _launch(self, start: FloatArray, shrink: float) -> Method:
+        options = {"population": self._population, "orthogonal": self._method is CMAES}
+        return self._launcher(start=start, shrink=shrink, **options)
+
+    def _while_falling(self, search: Method, patience: int) -> Steps[None]:
         """Follow `search` until a window of costs is no lower than `patience` windows before."""
         self._current = search
         windows: deque[FloatArray] = deque(maxlen=patience + 1)
@@ -97,7 +91,7 @@ class NoisyAuto(Procedure):
             ):
                 return
 
-    def _while_drifting(self, search: Search) -> Steps[FloatArray]:
+    def _while_drifting(self, search: Method) -> Steps[FloatArray]:
         """Follow `search` until a regression is affordable, and return its average later mean.
 
         Common random numbers keep each generation's order true, so that CMA-ES still works, but its

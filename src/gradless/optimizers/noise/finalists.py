@@ -1,52 +1,51 @@
 """The end of a noisy run: choosing among finalists, and estimating the winner afresh."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.search import Incumbent, Procedure, Steps
+from gradless.core.outputs import Outputs
+from gradless.core.result import Estimate
+from gradless.core.search import Incumbent, Steps
 from gradless.sampling.streams import fresh_streams
-from gradless.selection.selector import Selector
 
 LEAST_FOR_STDERR = 5
+# A mean is told from a limit by this many standard errors.
+_ERRORS = 2
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A point's mean cost and constraint values. `stderr` is NaN if it cannot be trusted."""
-
-    point: FloatArray
-    cost: float
-    stderr: float = math.nan
-    violation: float = 0.0
-    count: int = 0
-
-    @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def of(cls, point: FloatArray, values: FloatArray) -> "Estimate":
-        rows = values.reshape(len(values), -1)
-        rows = rows[np.isfinite(rows).all(axis=1)]
-        if not (count := len(rows)):
-            return cls(point, math.inf)
-        means, stderr = rows.mean(axis=0), math.nan
-        if count >= LEAST_FOR_STDERR:
-            # Widened as Student's t is, so that 1.96 errors cover 95% at any count.
-            widening = 1 + 1.21 / (count - 1) + 1.44 / (count - 1) ** 2 + 1.6 / (count - 1) ** 3
-            stderr = widening * float(rows[:, 0].std(ddof=1)) / math.sqrt(count)
-        return cls(point, float(means[0]), stderr, float(np.maximum(means[1:], 0).sum()), count)
+@np.errstate(over="ignore", invalid="ignore")
+def estimate_of(point: FloatArray, costs: FloatArray, outputs: Outputs) -> Estimate:
+    rows = costs.reshape(len(costs), -1)
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if not (count := len(rows)):
+        return Estimate(point, math.inf)
+    means, stderr, violation = rows.mean(axis=0), math.nan, 0.0
+    if count >= LEAST_FOR_STDERR:
+        # Widened as Student's t is, so that 1.96 errors cover 95% at any count.
+        widening = 1 + 1.21 / (count - 1) + 1.44 / (count - 1) ** 2 + 1.6 / (count - 1) ** 3
+        stderr = widening * float(rows[:, 0].std(ddof=1)) / math.sqrt(count)
+    if outputs.limits:
+        violation = outputs.violations(_with_margins(rows, outputs, 0)[None]).item()
+    return Estimate(point, float(means[0]), stderr, violation, count)
 
 
-class Replicating(Procedure):
-    """A procedure that can compare and estimate noisy points. `paired` shares random numbers."""
+@np.errstate(over="ignore", invalid="ignore")
+def _with_margins(rows: FloatArray, outputs: Outputs, errors: float) -> FloatArray:
+    """Return the mean row, with a margin on each inequality and leeway on each equality."""
+    margins = np.where(outputs.equal, -_ERRORS, errors) * rows[:, 1:].std(axis=0)
+    return rows.mean(axis=0) + np.append(0, margins / math.sqrt(len(rows)))
 
+
+class Replicating:
+    """Lets a generator compare and estimate noisy points. `_paired` shares random numbers."""
+
+    streams: list[int] | None
+    _rng: np.random.Generator
+    _paired: bool
     # How many standard errors a challenger must lead the favourite by.
     _doubt = 0.0
-
-    def __init__(self, start: FloatArray, rng: np.random.Generator, paired: bool) -> None:
-        super().__init__(start)
-        self._rng, self._paired = rng, paired
 
     def _replicate(self, point: FloatArray, count: int) -> Steps[FloatArray]:
         """Evaluate `point` on random numbers that nothing else has seen."""
@@ -57,6 +56,8 @@ class Replicating(Procedure):
 
     def _choose(self, points: FloatArray, budget: int) -> Steps[int]:
         """Return the index of the best point. The first is the favourite, and wins near ties."""
+        from gradless.selection.selector import Selector  # A run without noise need not load it.
+
         points = points[: budget // 4]
         if len(points) < 2:
             return 0
@@ -74,17 +75,14 @@ class Replicating(Procedure):
         lead, errors = rule.means[0] - rule.means[winner], rule.stderr[[0, winner]]
         return 0 if lead < self._doubt * math.hypot(*errors) else winner
 
-    def _feasible(self, points: FloatArray, budget: int) -> Steps[FloatArray]:
+    def _feasible(self, points: FloatArray, budget: int, outputs: Outputs) -> Steps[FloatArray]:
         """Return the points whose constraints surely hold on average, or else the nearest one."""
         points = points[:budget]
         each, rows = budget // len(points), []
         for point in points:
-            values = yield from self._replicate(point, each)
-            with np.errstate(over="ignore", invalid="ignore"):
-                margins = 2 * values[:, 1:].std(axis=0) / math.sqrt(each)
-                rows.append(values.mean(axis=0) + np.append(0, margins))
+            rows.append(_with_margins((yield from self._replicate(point, each)), outputs, _ERRORS))
         safe = np.array(rows)
-        nearest = Incumbent(points[0])
+        nearest = Incumbent(points[0], outputs)
         nearest.offer(points, safe)
-        feasible = (safe[:, 1:] <= 0).all(axis=1)
+        feasible = outputs.violations(safe) == 0
         return points[feasible] if feasible.any() else nearest.point[None]

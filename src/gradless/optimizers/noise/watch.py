@@ -1,40 +1,48 @@
 """Finding out whether an objective is noisy, by repeating evaluations."""
 
+import copy
 import math
 
 import numpy as np
 
 from gradless.arrays import FloatArray
+from gradless.core.archive import Archive
 from gradless.core.search import Incumbent, Steps
 
 
 class NoiseWatch:
     """Decides when to repeat the best point, and whether a difference is more than rounding."""
 
-    def __init__(self, dimension: int, budget: float) -> None:
+    def __init__(self, archive: Archive) -> None:
         self.due = 0.0
-        self._budget, self._gap = budget, 6 * (dimension + 1)
+        self._archive, self._gap = archive, 6 * (len(archive.space.start) + 1)
         self._first: FloatArray | None = None
 
-    def check(self, best: Incumbent, other: Incumbent, spent: int) -> Steps[bool]:
-        """Evaluate `best` again, and `other` too if the values look like counts."""
+    def check(self, other: Incumbent, planned: int | None) -> Steps[bool]:
+        """Evaluate the best again, and `other` too if the values look like counts."""
+        best, spent, budget = (
+            copy.copy(self._archive.best),
+            self._archive.asked,
+            planned or math.inf,
+        )
         if best.cost == math.inf:
             return False
         if self._first is None:
             self._first = np.atleast_1d(best.values)
         # Checks thin out, but one comes while there is still budget left to act on it.
         self.due = 4 * spent + self._gap
-        if spent < 0.8 * self._budget:
-            self.due = min(self.due, 0.8 * self._budget)
+        if spent < 0.8 * budget:
+            self.due = min(self.due, 0.8 * budget)
         rows = [best]
         if spent > 1 and all(
             float(cost).is_integer() for cost in (best.cost, self._first[0], other.cost)
         ):
             # Equal outcomes of a coin prove little.
-            rows = [best, other, best] * int(np.clip(min(self._budget / 100, spent / 4), 1, 8))
+            rows = [best, other, best] * int(np.clip(min(budget / 100, spent / 4), 1, 8))
         before = np.array([row.values for row in rows]).reshape(len(rows), -1)
         after = yield np.array([row.point for row in rows])
-        return self._differ(before, after.reshape(len(rows), -1), np.atleast_1d(best.values))
+        latest = np.atleast_1d(self._archive.best.values)
+        return self._differ(before, after.reshape(len(rows), -1), latest)
 
     def _differ(self, before: FloatArray, after: FloatArray, best: FloatArray) -> bool:
         assert self._first is not None

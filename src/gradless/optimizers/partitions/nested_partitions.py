@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray
 from gradless.core.box import Bounds, Box, read_vector
 from gradless.core.checks import whole_number
-from gradless.core.search import Steps, Stop
+from gradless.core.search import Procedure, Steps, Stop
 from gradless.optimizers.noise.finalists import Replicating
 from gradless.optimizers.partitions.regions import Boxes, Partition
 from gradless.sampling.streams import Seed, generator
 
 
-class NestedPartitions(Replicating):
+class NestedPartitions(Procedure, Replicating):
     """Narrows down the most promising region, while still sampling all that surrounds it.
 
     Each round samples every part of the region, and the rest of the space as one surrounding
@@ -52,6 +52,7 @@ class NestedPartitions(Replicating):
     array([17., 62.])
     """
 
+    takes = ("noisy", "paired", "unordered")
     elitist = True
 
     def __init__(
@@ -69,7 +70,10 @@ class NestedPartitions(Replicating):
         seed: Seed = None,
     ) -> None:
         box = self._box = Box.read(x0, None, bounds, integer)
-        super().__init__(box.start, generator(seed), paired)
+        super().__init__(box.start)
+        self._rng, self._paired = generator(seed), paired
+        # A partition of the user's own may not hold the start.
+        self.sees_to_start = partition is not None
         if partition is None:
             if not box.bounded.all():
                 raise ValueError(

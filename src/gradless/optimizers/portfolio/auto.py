@@ -5,12 +5,12 @@ import dataclasses
 import functools
 import math
 import sys
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.search import Incumbent, Search, Steps, Stop
+from gradless.core.search import Method, Steps, Stop
 from gradless.optimizers.gaussian.cmaes import CMAES
 from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
 from gradless.optimizers.models.surrogate import Surrogate
@@ -20,53 +20,51 @@ from gradless.optimizers.portfolio.local import Local
 from gradless.optimizers.portfolio.restarts import Regime, RestartLoop
 from gradless.optimizers.portfolio.wrappers import FullBatches, NoRepeats
 from gradless.optimizers.problem import Problem
-from gradless.sampling.streams import generator
 
 _MOST_FOR_MATRICES = 500
 _MOST_FOR_SURROGATE = 60
 
 
-def portfolio(problem: Problem) -> Search:
+def portfolio(problem: Problem) -> Method:
     """Return the default search for `problem`."""
     if problem.noisy:
         return NoisyAuto(problem)
-    box = problem.space.whole_box
-    if box.dimension > _MOST_FOR_MATRICES:
+    if len(problem.start) > _MOST_FOR_MATRICES:
         return RestartLoop(functools.partial(SepCMAES, population=problem.filling(24)), problem)
-    search: Search = Auto(problem)
+    search: Method = Auto(problem)
     if problem.width > 1:
-        spare = dataclasses.replace(
+        endless = dataclasses.replace(
             problem, seed=problem.seed + 2, budget=sys.maxsize, gradient=None
         )
-        search = FullBatches(
-            search,
-            RestartLoop(functools.partial(CMAES, population=problem.filling(8)), spare),
-            problem.width,
+        spare = RestartLoop(
+            functools.partial(CMAES, population=problem.filling(8)), endless, skips_start=True
         )
-    return NoRepeats(search, box, generator(problem.seed + 3)) if box.integer.all() else search
+        search = FullBatches(search, spare, problem)
+    return NoRepeats(search, problem) if problem.space.size < math.inf else search
 
 
 class Auto(RestartLoop):
     """BFGS, then surrogate-assisted CMA-ES that inherits its shape, then restarts of both."""
 
+    _polishes = True
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(functools.partial(CMAES, orthogonal=True), problem)
-        self._polishes = True
 
     def _opening(self) -> Steps[str]:
         problem, box = self._problem, self._problem.space.box
-        local = self._local(Incumbent(problem.start))
+        local = self._local(problem.incumbent(problem.start))
         yield from self._descend(local)
         if local.stop_reason == Stop.FAILED and problem.budget is None:
             return Stop.FAILED
+        # On the thin set that an equality leaves, sampling costs a hundred times the descent.
+        if problem.has_equality and problem.budget is None and local.found_optimum:
+            return Stop.CONVERGED
         if problem.smooth and box.bounded.all() and self.best.cost < math.inf:
             yield from self._scan()
             yield from self._polish()
-        if (
-            problem.smooth
-            and local.stop_reason is None
-            and (root := local.learned_root()) is not None
-        ):
+        cut_short = problem.smooth and local.stop_reason is None
+        if cut_short and (root := local.learned_root()) is not None:
             yield from self._attempt(
                 self._launch(start=self.best.point, root=root), limit=100 * box.dimension
             )
@@ -82,7 +80,7 @@ class Auto(RestartLoop):
 
     def _finish(self) -> Steps[None]:
         """Earlier phases may have been cut short, so go on until neither method gains."""
-        before = Incumbent(self.best.point)
+        before = self._problem.incumbent(self.best.point)
         while self.best.beats(before, margin=1e-9):
             yield from self._follow(local := self._local(self.best))
             before = copy.copy(self.best)
@@ -108,16 +106,16 @@ class Auto(RestartLoop):
         return {self._local_run: 0.3} | super()._regimes()
 
     def _local_run(self) -> Steps[None]:
-        local = self._local(Incumbent(self._problem.start))
+        local = self._local(self._problem.incumbent(self._problem.start))
         local.start_elsewhere(self._rng)
         yield from self._descend(local)
         self._note(local)
 
-    def _launch(self, root: FloatArray | None = None, **options: Any) -> Search:
+    def _launch(self, root: FloatArray | None = None, **options: Any) -> Method:
         options["population"] = self._problem.filling(options.get("population", self._population))
-        search = super()._launch(**options)
-        if not isinstance(search, CMAES):
-            return search
+        if self._problem.constrained or self._problem.space.choices.size:
+            return super()._launch(**options)
+        search = cast(CMAES, super()._launch(**options))
         if root is not None:
             search.start_from(root)
         return (

@@ -21,11 +21,11 @@ class Warp:
     """
 
     def __init__(
-        self, start: FloatArray, sigma: FloatArray, low: FloatArray, high: FloatArray
+        self, start: FloatArray, sigma: FloatArray, low: FloatArray, high: FloatArray, wanted: bool
     ) -> None:
         # Bounds that are far wider than a positive start say little about its size.
-        dwarfed = (low >= 0) & (start > 0) & (start < sigma / 20)
-        self._on = ~np.isfinite(high - low) | dwarfed
+        dwarfed = (low >= 0) & (start > 0) & (start < sigma / 20) & wanted
+        self._on = (~np.isfinite(high - low) | dwarfed) & wanted
         sigma = np.where(dwarfed & np.isfinite(high), start / 2, sigma)
         self._knee = np.maximum(0.2 * sigma, 2 * sigma - np.abs(start))
         self._low, self._high = low, high
@@ -58,6 +58,7 @@ class Local(Procedure):
 
     def __init__(self, problem: Problem, start: Incumbent, seed: int) -> None:
         super().__init__(start.point)
+        self._problem = problem
         self.best = copy.copy(start)
         box, self._whole = problem.space.box, problem.space.whole_box
         self._width, self._gradient, self._seed = problem.width, problem.gradient, seed
@@ -65,14 +66,22 @@ class Local(Procedure):
         self._integers = np.flatnonzero(box.integer)
         self._choices = np.arange(box.dimension, self._whole.dimension)
         self._strides = np.ceil(box.sigma[self._integers] / 2)
-        self.warp = Warp(box.start[real], box.sigma[real], box.low[real], box.high[real])
+        # An equality is straightest in the units that it was written in.
+        wanted = not (problem.has_equality or problem.region)
+        self.warp = Warp(box.start[real], box.sigma[real], box.low[real], box.high[real], wanted)
         self.bfgs: BFGS | None = None
 
     def start_elsewhere(self, rng: np.random.Generator) -> None:
         """Start from a random point instead."""
         point = self._whole.random_point(rng)
         point[self._real] = self.warp.scatter(self.best.point[self._real], point[self._real], rng)
-        self.best = Incumbent(point)
+        self.best = self._problem.incumbent(self._problem.allowed(point[None])[0])
+
+    @property
+    def found_optimum(self) -> bool:
+        """Whether BFGS alone had every variable, moved, and converged at a feasible point."""
+        alone = len(self._real) == len(self.best.point) and self.bfgs and self.bfgs.iterations
+        return bool(alone) and self.stop_reason == Stop.CONVERGED and not self.best.violation
 
     def learned_root(self) -> FloatArray | None:
         """Return a square root of the covariance that BFGS suggests, over the real variables."""
@@ -86,18 +95,25 @@ class Local(Procedure):
     def _run(self) -> Steps[str]:
         reason: str = Stop.CONVERGED
         if len(self._real) == len(self.best.point):
-            return (yield from self._descend())
+            return (yield from self._descend(self.best))
+        if len(self._real) and self._problem.outputs.has_equality:
+            reason = yield from self._descend(self.best)
+            if self.best.cost == np.inf:
+                return reason
+            yield from self._move_discrete(mending=True)
+            return reason
         if self.best.cost == np.inf:
             yield self.best.point[None]
         yield from self._move_discrete()
         while True:
             if len(self._real):
-                reason = yield from self._descend()
+                reason = yield from self._descend(self.best)
             if not (yield from self._move_discrete()):
                 return reason
 
-    def _descend(self) -> Steps[str]:
-        origin, real, warp = self.best.point, self._real, self.warp
+    def _descend(self, reached: Incumbent) -> Steps[str]:
+        """Move the reals from `reached`, which then holds the best of the descent."""
+        origin, real, warp = reached.point, self._real, self.warp
 
         def embed(u: FloatArray) -> FloatArray:
             points = np.empty((len(u), len(origin)))
@@ -109,6 +125,7 @@ class Local(Procedure):
             point = embed(u[None])[0]
             return np.asarray(self._gradient(point))[real] * warp.slope(point[real])  # type: ignore[misc]
 
+        region = self._problem.region
         start = np.clip(warp.inward(origin[real]), *warp.bounds.T)
         gradient = chained if self._gradient else None
         bfgs = self.bfgs = self._current = BFGS(
@@ -116,20 +133,38 @@ class Local(Procedure):
             warp.sigma,
             bounds=warp.bounds,
             gradient=gradient,
+            region=region and region.through(embed, lambda points: warp.inward(points[:, real])),
             width=self._width,
             seed=self._seed,
         )
         bfgs.ask()
-        if self.best.cost < np.inf:
-            bfgs.tell([self.best.values])
+        if reached.cost < np.inf:
+            bfgs.tell([reached.values])
         else:
-            bfgs.tell((yield origin[None]))
+            bfgs.tell((yield from self._offered(origin[None], reached)))
         while bfgs.stop_reason is None:
-            bfgs.tell((yield embed(bfgs.ask())))
+            bfgs.tell((yield from self._offered(embed(bfgs.ask()), reached)))
         return bfgs.stop_reason
 
-    def _move_discrete(self) -> Steps[bool]:
-        """Change one integer or choice at a time while that helps, and say whether it ever did."""
+    def _offered(self, points: FloatArray, reached: Incumbent) -> Steps[FloatArray]:
+        values = yield points
+        if reached is not self.best:
+            reached.offer(points, values)
+        return values
+
+    def _mended(self, points: FloatArray) -> Steps[FloatArray]:
+        """Return the values that a descent of the reals reaches from each point."""
+        values = np.full((len(points), np.size(self.best.values)), np.nan)
+        for row, point in zip(values, points, strict=True):
+            yield from self._descend(reached := self._problem.incumbent(point))
+            row[:] = reached.values
+        return values
+
+    def _move_discrete(self, mending: bool = False) -> Steps[bool]:
+        """Change one integer or choice at a time while that helps, and say whether it ever did.
+
+        Any such move breaks an equality, so with `mending` each is judged after a descent.
+        """
         moved = False
         while True:
             before = self.best.point
@@ -138,28 +173,30 @@ class Local(Procedure):
                 for i in self._choices
                 for option in range(int(self._whole.high[i]) + 1)
             ]
+            finest = True
             for i, stride in zip(self._integers, self._strides, strict=True):
-                moves += [
-                    (i, min(max(before[i] + s, self._whole.low[i]), self._whole.high[i]))
-                    for s in (-stride, stride)
-                ]
+                for signed in (-stride, stride):
+                    value, shortest = self._problem.space.moved(before, int(i), signed)
+                    moves.append((i, value))
+                    finest &= shortest
             moves = [(i, value) for i, value in moves if value != before[i]]
             points = np.tile(before, (len(moves), 1))
             for row, (i, value) in zip(points, moves, strict=True):
                 row[i] = value
             standing = copy.copy(self.best)
-            values = yield points
+            points = self._problem.allowed(points)
+            values = (yield from self._mended(points)) if mending else (yield points)
             # Each variable's best move, all at once, often beats any single one.
             together = before.copy()
             for i in {i for i, _ in moves}:
                 rows = [k for k, (j, _) in enumerate(moves) if j == i]
-                winner = Incumbent(before)
+                winner = self._problem.incumbent(before)
                 if winner.offer(points[rows], values[rows]) and winner.beats(standing):
                     together[i] = winner.point[i]
-            if (together != before).sum() > 1:
-                yield together[None]
+            if (together != before).sum() > 1 and not mending:
+                yield self._problem.allowed(together[None])
             stuck = together[self._integers] == before[self._integers]
-            if self.best.point is before and (self._strides == 1).all():
+            if (together == before).all() and finest:
                 return moved
-            moved |= self.best.point is not before
+            moved |= (together != before).any()
             self._strides[stuck] = np.ceil(self._strides[stuck] / 2)

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
 from gradless.core.box import Bounds, Box
-from gradless.core.search import Incumbent, Procedure, Search, Steps
+from gradless.core.search import Incumbent, Method, Procedure, Steps
 from gradless.core.space import Space
-from gradless.optimizers.descent.base import Descent
-from gradless.optimizers.launch import Method, launch, method_class
+from gradless.optimizers.launch import Builder, Launcher
 from gradless.optimizers.portfolio.local import Local
 from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import Seed, generator, resolve_seed
@@ -32,21 +31,30 @@ class RestartLoop(Procedure):
 
     _faces_user = False
 
-    def __init__(self, method: Method, problem: Problem) -> None:
-        super().__init__(problem.start)
-        self._method, self._problem, self._rng = method, problem, generator(problem.seed)
+    def __init__(self, method: Builder, problem: Problem, skips_start: bool = False) -> None:
+        super().__init__(problem.start, problem.outputs)
+        self._problem, self._rng = problem, generator(problem.seed)
+        self._launcher = Launcher(method, problem, self._rng)
         # Built now, so that wrong options are refused before any evaluation.
-        self._first = launch(method, problem, self._rng, problem.start)
-        self._population = self._first.population
+        self._first = self._launcher(start=problem.start)
+        self._declared, self._population = self._launcher.declared, self._first.population
+        self._skips_start = skips_start or self._declared.sees_to_start
         self._growth, self._last_large = 1, 0
         self._ends: list[FloatArray] = []
         self._latest = math.inf, math.inf
-        self._polishes = problem.gradient is not None and not (
-            problem.noisy or isinstance(self._first, Descent)
-        )
-        self._polished = Incumbent(problem.start)
-        budget = problem.budget or sys.maxsize
-        self._last_polish = budget - min(budget // 10, 40 * (len(problem.start) + 1))
+        self._polished = problem.incumbent(problem.start)
+
+    @property
+    def _polishes(self) -> bool:
+        """Whether BFGS finishes each run. Sampling alone is slow to close in on an equality."""
+        problem = self._problem
+        helps = problem.gradient is not None or problem.outputs.has_equality
+        return helps and not (problem.noisy or "gradient" in self._declared.takes)
+
+    @property
+    def _last_polish(self) -> int:
+        budget = self._problem.budget or sys.maxsize
+        return budget - min(budget // 10, 40 * (len(self._problem.start) + 1))
 
     @property
     def recommendation(self) -> FloatArray:
@@ -58,7 +66,7 @@ class RestartLoop(Procedure):
     @property
     def alternatives(self) -> list[FloatArray]:
         """What else the current run suggests, and where earlier ones ended."""
-        return [*getattr(self._current, "alternatives", [])[:3], *self._ends[::-1]]
+        return [*(self._current or self._first).alternatives[:3], *self._ends[::-1]]
 
     def _run(self) -> Steps[str]:
         reason = yield from self._opening()
@@ -78,21 +86,15 @@ class RestartLoop(Procedure):
             spent[regime] += (self.evaluations - before) / (shares[regime] * (0.15 if poor else 1))
 
     def _opening(self) -> Steps[str]:
-        # A partition of the user's own may not hold the start.
-        own_partition = "partition" in getattr(self._method, "keywords", ())
-        if not (own_partition or isinstance(self._first, Descent)):
+        if not self._skips_start:
             yield self._problem.start[None]
         return (yield from self._attempt(self._first))
 
     def _regimes(self) -> dict[Regime, float]:
         """Return the ways to restart, each with its share of the evaluations."""
-        if not getattr(method_class(self._method), "restarts_grow", False):
+        if not self._declared.restarts_grow:
             return {lambda: self._attempt(self._launch()): 1}
-        return (
-            {self._large_run: 1}
-            if self._problem.noisy
-            else {self._large_run: 1, self._small_run: 1}
-        )
+        return {self._large_run: 1} | ({} if self._problem.noisy else {self._small_run: 1})
 
     def _large_run(self) -> Steps[None]:
         self._growth, before = min(_GROWTH * self._growth, _MOST_GROWTH), self.evaluations
@@ -110,11 +112,11 @@ class RestartLoop(Procedure):
         search = self._launch(shrink=10 ** (-2 * reach), population=population)
         return self._attempt(search, limit=max(1, self._last_large / 2))
 
-    def _launch(self, **options: Any) -> Search:
+    def _launch(self, **options: Any) -> Method:
         options.setdefault("rival", self.best.cost)
-        return launch(self._method, self._problem, self._rng, **options)
+        return self._launcher(**options)
 
-    def _attempt(self, search: Search, limit: float = math.inf) -> Steps[str]:
+    def _attempt(self, search: Method, limit: float = math.inf) -> Steps[str]:
         """Follow one run, then polish what it found. The budget's end does not skip the polish."""
         end = self.evaluations + limit
         if self._polishes and self.evaluations < self._last_polish < end:
@@ -124,12 +126,21 @@ class RestartLoop(Procedure):
         self._note(search)
         if self._problem.noisy:
             self._ends = [*self._ends[-3:], search.recommendation]
+        if (
+            self._polishes
+            and search.best
+            and search.best.violation
+            and self._problem.outputs.has_equality
+        ):
+            # Samples all but never meet an equality, so they could not earn a polish by leading.
+            end_point = self._problem.allowed(search.recommendation[None])[0]
+            yield from self._descend(self._local(self._problem.incumbent(end_point)))
         if self._polishes:
             yield from self._polish()
         return reason
 
-    def _note(self, search: Search) -> None:
-        best = getattr(search, "best", self.best)
+    def _note(self, search: Method) -> None:
+        best = search.best or self.best
         self._latest = best.violation, best.cost
 
     def _polish(self) -> Steps[None]:
@@ -174,7 +185,7 @@ class Restarts(RestartLoop):
 
     def __init__(
         self,
-        method: Method,
+        method: Builder,
         x0: ArrayLike,
         sigma: ArrayLike | None = None,
         *,
@@ -183,6 +194,5 @@ class Restarts(RestartLoop):
     ) -> None:
         box = Box.read(x0, sigma, bounds)
         space = Space(box.start, box.options.get("bounds"), sigma=box.sigma)
-        super().__init__(
-            method, Problem(space, space.start, resolve_seed(seed), budget=sys.maxsize)
-        )
+        problem = Problem(space, space.start, resolve_seed(seed), budget=sys.maxsize)
+        super().__init__(method, problem)

@@ -1,21 +1,25 @@
 """Two searches that make another's evaluations go further."""
 
-import math
-
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.box import Box
-from gradless.core.search import Procedure, Search, Steps, Stop
+from gradless.core.search import Method, Procedure, Steps, Stop
+from gradless.optimizers.problem import Problem
+from gradless.sampling.streams import generator
+
+# After this many generations of nothing new, random points are tried.
+_MOST_STALE = 20
+# Linear constraints leave an unknown number of points. This many draws find any that is left.
+_DRAWS_PER_POINT = 20
 
 
 class FullBatches(Procedure):
-    """Tops each batch of `main` up to a multiple of `width`, from the endless search `spare`."""
+    """Tops each batch of `main` up to a multiple of the width, from the endless search `spare`."""
 
-    def __init__(self, main: Search, spare: Search, width: int) -> None:
-        super().__init__(main.recommendation)
+    def __init__(self, main: Method, spare: Method, problem: Problem) -> None:
+        super().__init__(main.recommendation, problem.outputs)
         self._current = self._main = main
-        self._spare, self._width = spare, width
+        self._spare, self._width = spare, problem.width
 
     def _run(self) -> Steps[str]:
         waiting, found = self._spare.ask(), []
@@ -34,24 +38,34 @@ class FullBatches(Procedure):
 class NoRepeats(Procedure):
     """Never evaluates a point of a finite space twice, and stops once it has seen them all."""
 
-    def __init__(self, main: Search, box: Box, rng: np.random.Generator) -> None:
-        super().__init__(main.recommendation)
+    def __init__(self, main: Method, problem: Problem) -> None:
+        super().__init__(main.recommendation, problem.outputs)
         self._current = self._main = main
-        self._box, self._rng = box, rng
+        self._problem, self._rng = problem, generator(problem.seed + 3)
 
     def _run(self) -> Steps[str]:
-        size = math.prod(int(count) for count in self._box.high - self._box.low + 1)
+        space = self._problem.space
+        size, box = space.size, space.whole_box
         known: dict[tuple[float, ...], FloatArray] = {}
         stale = 0
         while self._main.stop_reason is None and len(known) < size:
-            keys = list(map(tuple, self._main.ask().tolist()))
+            keys = self._keys(self._main.ask())
             new = [key for key in dict.fromkeys(keys) if key not in known]
-            stale = 0 if new else stale + 1
+            stale, draws = 0 if new else stale + 1, 0
             # A search that only revisits points must not be able to stall the run.
-            while stale > 20 and not new:
-                key = tuple(self._box.random_point(self._rng).tolist())
-                new = [key] * (key not in known)
+            while stale > _MOST_STALE and not new:
+                new = [
+                    key for key in self._keys(box.random_point(self._rng)[None]) if key not in known
+                ]
+                if space.linear and (draws := draws + 1) > _DRAWS_PER_POINT * len(known):
+                    return Stop.STALLED
             if new:
                 known.update(zip(new, (yield np.array(new)), strict=True))
             self._main.tell([known[key] for key in keys])
         return self._main.stop_reason or Stop.EXHAUSTED
+
+    def _keys(self, coordinates: FloatArray) -> list[tuple[float, ...]]:
+        """On a log scale, many coordinates stand for one point."""
+        space = self._problem.space
+        points = space.points(self._problem.allowed(coordinates))
+        return list(map(tuple, space.coordinates(points).tolist()))

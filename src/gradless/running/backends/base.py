@@ -1,60 +1,108 @@
-"""Where evaluations run."""
+"""What every back end does, and the one that evaluates in the caller's own process."""
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import cloudpickle
 
-from gradless.arrays import FloatArray
 from gradless.clock import Deadline
+from gradless.core.checks import positive_number, whole_number
+from gradless.core.trials import Trials
 from gradless.running.objective import CHUNK_SECONDS, Chunk, Objective
 
+MOST_WORKERS = 1024
 # Bounds the arguments that are built for a chunk which then runs out of time.
 MOST_CHUNK_ROWS = 4096
+_SMALL = 256
 
 
-class Backend(Protocol):
-    def run(
-        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
-    ) -> Iterator[tuple[int, Chunk]]:
-        """Yield each chunk with its first row, in any order, starting none after `deadline`.
+class Task(NamedTuple):
+    """Trials that wait for a worker, or that one holds."""
+
+    trials: Trials
+    suspect: bool = False  # It was held by a worker that died.
+
+
+class Backend:
+    """A queue of trials. `width` is how many a search should count on being evaluated at once."""
+
+    width = 1
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self._queue: deque[Task] = deque()
+        self._submitted, self._chunk_size = 0, 1
+
+    def submit(self, trials: Trials) -> None:
+        self._queue.append(Task(trials))
+        self._submitted = len(trials.points)
+
+    def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
+        """Yield outcomes in any order until none is due, starting no trial after `deadline`.
 
         Whoever computed a chunk gets no more work until the caller asks for the next.
         """
+        raise NotImplementedError
 
     def close(self) -> None:
         """End all work at once."""
 
+    def _next_task(self, workers: int) -> Task:
+        """Take one worker's share off the queue. A suspect goes alone."""
+        task = self._queue.popleft()
+        suspect = task.suspect
+        most = math.ceil(self._submitted / workers)
+        if self.objective.indivisible and not suspect:
+            return task
+        if suspect or not self.objective.batch:
+            most = 1 if suspect else min(most, self._chunk_size)
+        return Task(self._requeue_after(task, most), suspect)
 
-def next_chunk_size(chunk: Chunk) -> int:
-    """Return how many rows should fit in a chunk, going by the last one."""
-    seconds_each = (chunk.clock[-1] - chunk.clock[0]) / len(chunk.values)
-    return max(1, int(CHUNK_SECONDS / max(seconds_each, CHUNK_SECONDS / MOST_CHUNK_ROWS)))
+    def _finished(self, task: Task, chunk: Chunk) -> tuple[Trials, Chunk]:
+        """Size the next chunks by this one, and queue what it did not get to."""
+        seconds_each = (chunk.clock[-1] - chunk.clock[0]) / chunk.size
+        self._chunk_size = (
+            int(CHUNK_SECONDS / max(seconds_each, CHUNK_SECONDS / MOST_CHUNK_ROWS)) or 1
+        )
+        return self._requeue_after(task, chunk.size), chunk
+
+    def _requeue_after(self, task: Task, count: int) -> Trials:
+        trials = task.trials
+        if count >= len(trials.points):
+            return trials
+        self._queue.appendleft(Task(trials.between(trials.first + count, trials.end), task.suspect))
+        return trials.between(trials.first, trials.first + count)
 
 
-class Task(NamedTuple):
-    """Rows that wait for a worker, or that one holds."""
-
-    first: int
-    end: int
-    suspect: bool = False  # It was held by a worker that died.
-
-
-def rows_each(objective: Objective, rows: int, workers: int, chunk_size: int) -> int:
-    """Return the most rows of a generation that a worker should get at once."""
-    share = rows if objective.indivisible else math.ceil(rows / workers)
-    return share if objective.batch else min(share, chunk_size)
+class InProcess(Backend):
+    def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
+        while self._queue and not deadline.passed():
+            # Most generations are one chunk, and at a few microseconds a point each call counts.
+            task = self._queue.popleft() if self._submitted <= _SMALL else self._next_task(1)
+            chunk = self.objective.evaluate(task.trials.points, task.trials.streams)
+            whole = chunk.size == self._submitted
+            yield (task.trials, chunk) if whole else self._finished(task, chunk)
 
 
-def next_task(queue: deque[Task], most: int) -> Task:
-    """Take up to `most` rows off the queue. A suspect goes alone."""
-    task = queue.popleft()
-    end = min(task.end, task.first + (1 if task.suspect else most))
-    if end < task.end:
-        queue.appendleft(task._replace(first=end))
-    return task._replace(end=end)
+def open_backend(
+    objective: Objective, workers: int, executor: Any, timeout: float | None
+) -> Backend:
+    workers = whole_number("workers", workers)
+    timeout = None if timeout is None else positive_number("timeout", timeout)
+    # A plain run does not pay for these imports.
+    if executor is not None:
+        from gradless.running.backends.executors import OnExecutor
+
+        return OnExecutor(objective, executor, workers, timeout)
+    if workers > MOST_WORKERS:
+        raise ValueError(f"workers = {workers} is over the limit of {MOST_WORKERS:,} processes.")
+    if workers > 1 or timeout is not None:
+        from gradless.running.backends.pool import WorkerPool
+
+        return WorkerPool(objective, workers, timeout)
+    return InProcess(objective)
 
 
 def packed(objective: Objective) -> bytes:
@@ -66,29 +114,3 @@ def packed(objective: Objective) -> bytes:
             f"The function cannot be sent to another process ({error}). Open files, locks "
             "and connections inside it, or run with workers=1 and no timeout or executor."
         ) from error
-
-
-class InProcess:
-    """Evaluates in the caller's own process."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-
-    def run(
-        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
-    ) -> Iterator[tuple[int, Chunk]]:
-        objective, total = self._objective, len(points)
-        first, size = 0, total if objective.batch else 256
-        while not deadline.passed():
-            if first or size < total:
-                rows = slice(first, first + size)
-                chunk = objective.evaluate(points[rows], streams[rows])
-            else:
-                chunk = objective.evaluate(points, streams)
-            yield first, chunk
-            if (first := first + len(chunk.values)) == total:
-                return
-            size = total if objective.batch else next_chunk_size(chunk)
-
-    def close(self) -> None:
-        """There is nothing to end."""

@@ -5,7 +5,6 @@ import itertools
 import os
 import threading
 import uuid
-from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
@@ -16,7 +15,8 @@ import cloudpickle
 
 from gradless.arrays import FloatArray
 from gradless.clock import Deadline
-from gradless.running.backends.base import Task, next_chunk_size, next_task, packed, rows_each
+from gradless.core.trials import Trials
+from gradless.running.backends.base import Backend, Task, packed
 from gradless.running.failures import Failure
 from gradless.running.objective import CHUNK_SECONDS, Chunk, Objective
 
@@ -26,7 +26,7 @@ _RECOUNT_SECONDS = 1.0
 _loaded = threading.local()
 
 
-class OnExecutor:
+class OnExecutor(Backend):
     """Keeps one task in flight for each worker, so that none gets ahead of the log."""
 
     def __init__(
@@ -42,7 +42,8 @@ class OnExecutor:
                 "a running function. Limit the time inside the function, run it as the command of "
                 "a study, or use workers in place of executor."
             )
-        self._objective, self._executor, self._workers = objective, executor, workers
+        super().__init__(objective)
+        self._executor, self._workers = executor, workers
         self._dask = hasattr(executor, "scheduler_info")
         self._options = {"pure": False} if self._dask else {}
         self._serial = itertools.count()
@@ -54,9 +55,9 @@ class OnExecutor:
             # Sent once, as a task: Dask makes that again for a new worker, unlike scattered data.
             self._payload = executor.submit(bytes, self._payload, **self._options)
         self._running: dict[Any, Task] = {}
-        self._finished: SimpleQueue[Any] = SimpleQueue()
-        self._size = self._capacity = 1
-        self._recount = 0.0
+        self._done: SimpleQueue[Any] = SimpleQueue()
+        self._capacity, self._recount = 1, 0.0
+        self.width = self.capacity()
 
     def capacity(self) -> int:
         """Return `workers` if it was given, and otherwise the executor's size."""
@@ -69,22 +70,17 @@ class OnExecutor:
             self._recount = monotonic() + _RECOUNT_SECONDS
         return self._capacity
 
-    def run(
-        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
-    ) -> Iterator[tuple[int, Chunk]]:
-        queue = deque([Task(0, len(points))])
-        while self._running or (queue and not deadline.passed()):
+    def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
+        while self._running or (self._queue and not deadline.passed()):
             capacity = self.capacity()
-            most = rows_each(self._objective, len(points), capacity, self._size)
-            while queue and len(self._running) < capacity and not deadline.passed():
-                self._submit(next_task(queue, most), points, streams)
+            while self._queue and len(self._running) < capacity and not deadline.passed():
+                self._send(self._next_task(capacity))
             try:
-                future = self._finished.get(timeout=_RECOUNT_SECONDS)
+                future = self._done.get(timeout=_RECOUNT_SECONDS)
             except Empty:
                 continue
-            task = self._running.pop(future)
-            if chunk := self._outcome(future, task, queue):
-                yield task.first, chunk
+            if news := self._outcome(future, self._running.pop(future)):
+                yield news
 
     def close(self) -> None:
         """Withdraw the tasks that have not started. The executor is the user's, and stays open."""
@@ -92,15 +88,14 @@ class OnExecutor:
             self._running.popitem()[0].cancel()
         self._payload = None
 
-    def _submit(self, task: Task, points: FloatArray, streams: Sequence[int]) -> None:
-        rows = slice(task.first, task.end)
+    def _send(self, task: Task) -> None:
         # Dask, even behind `Client.get_executor`, would merge tasks that look the same.
-        arguments = self._key, self._payload, points[rows], streams[rows], next(self._serial)
+        arguments = self._key, self._payload, *task.trials[1:], next(self._serial)
         future = self._executor.submit(_evaluate, *arguments, **self._options)
         self._running[future] = task
-        future.add_done_callback(self._finished.put)
+        future.add_done_callback(self._done.put)
 
-    def _outcome(self, future: Any, task: Task, queue: deque[Task]) -> Chunk | None:
+    def _outcome(self, future: Any, task: Task) -> tuple[Trials, Chunk] | None:
         try:
             chunk: Chunk = future.result()
         except CancelledError as error:
@@ -109,16 +104,13 @@ class OnExecutor:
             # Dask has by then run the task on several workers. Other errors are not the point's.
             if type(error).__name__ != "KilledWorker":
                 raise
-            count = task.end - task.first
-            if count > 1 and not self._objective.indivisible:
-                queue.appendleft(task._replace(suspect=True))
+            count = len(task.trials.points)
+            if count > 1 and not self.objective.indivisible:
+                self._queue.appendleft(task._replace(suspect=True))
                 return None
             failure = Failure("crash", "Each Dask worker that took this point died.")
-            return self._objective.failed(count, failure, CHUNK_SECONDS)
-        self._size, done = next_chunk_size(chunk), len(chunk.values)
-        if task.first + done < task.end:
-            queue.appendleft(task._replace(first=task.first + done))
-        return chunk
+            chunk = Chunk.failed(count, failure, CHUNK_SECONDS)
+        return self._finished(task, chunk)
 
 
 def _evaluate(

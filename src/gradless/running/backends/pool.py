@@ -3,17 +3,16 @@
 import contextlib
 import math
 import os
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from multiprocessing.connection import wait
 from time import monotonic
 
 from loky import cpu_count
 from loky.backend.context import get_context
 
-from gradless.arrays import FloatArray
 from gradless.clock import Deadline
-from gradless.running.backends.base import Task, next_chunk_size, next_task, packed, rows_each
+from gradless.core.trials import Trials
+from gradless.running.backends.base import Backend, Task, packed
 from gradless.running.backends.worker import kill_family, serve
 from gradless.running.failures import Failure
 from gradless.running.objective import Chunk, Objective
@@ -50,48 +49,43 @@ class _Worker:
         self.connection.close()
 
 
-class WorkerPool:
+class WorkerPool(Backend):
     """Shares each batch among `workers` processes, and replaces those that hang or die."""
 
     def __init__(self, objective: Objective, workers: int, timeout: float | None) -> None:
-        self._payload = packed(objective)
-        self._objective = objective
+        super().__init__(objective)
+        self._payload, self.width = packed(objective), workers
         self._timeout = math.inf if timeout is None else timeout
         self._environment = _thread_limits(max(1, cpu_count() // workers))
         self._workers = [_Worker(self._environment) for _ in range(workers)]
-        self._size = 1
         self._next_pulse = 0.0
 
-    def run(
-        self, points: FloatArray, streams: Sequence[int], deadline: Deadline
-    ) -> Iterator[tuple[int, Chunk]]:
-        queue = deque([Task(0, len(points))])
-        while queue or any(worker.task for worker in self._workers):
+    def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
+        while self._queue or any(worker.task for worker in self._workers):
             if deadline.passed():
-                queue.clear()
-            self._hand_out(queue, points, streams)
+                self._queue.clear()
+            self._hand_out()
             for worker, spoke in self._with_news():
-                if news := self._hear(worker, spoke, queue):
+                if news := self._hear(worker, spoke):
                     yield news
 
     def close(self) -> None:
         while self._workers:
             self._workers.pop().end()
 
-    def _hand_out(self, queue: deque[Task], points: FloatArray, streams: Sequence[int]) -> None:
+    def _hand_out(self) -> None:
         # An evaluation sent alone to a ready worker starts when it is sent, as its clock must.
-        size = self._size if self._timeout == math.inf else 1
-        most = rows_each(self._objective, len(points), len(self._workers), size)
+        if self._timeout < math.inf:
+            self._chunk_size = 1
         for worker in self._workers:
             # Should a send fail, `_hear` finds the worker dead.
             with contextlib.suppress(OSError):
                 if not worker.briefed:
                     worker.briefed = True
                     worker.connection.send_bytes(self._payload)
-                elif queue and worker.ready and not worker.task:
-                    worker.task = task = next_task(queue, most)
-                    rows = slice(task.first, task.end)
-                    worker.connection.send((points[rows], streams[rows]))
+                elif self._queue and worker.ready and not worker.task:
+                    worker.task = task = self._next_task(self.width)
+                    worker.connection.send((task.trials.points, task.trials.streams))
                     worker.started = monotonic()
 
     def _with_news(self) -> list[tuple[_Worker, bool]]:
@@ -111,28 +105,23 @@ class WorkerPool:
             or (pulse and not worker.process.is_alive())
         ]
 
-    def _hear(self, worker: _Worker, spoke: bool, queue: deque[Task]) -> tuple[int, Chunk] | None:
+    def _hear(self, worker: _Worker, spoke: bool) -> tuple[Trials, Chunk] | None:
         task, elapsed = worker.task, monotonic() - worker.started
         worker.task, worker.started = None, math.inf
         if not spoke:
-            return self._replace(worker, task, elapsed, queue, hung=worker.process.is_alive())
+            return self._replace(worker, task, elapsed, hung=worker.process.is_alive())
         try:
             answer = worker.connection.recv()
         except (EOFError, OSError):
-            return self._replace(worker, task, elapsed, queue, hung=False)
+            return self._replace(worker, task, elapsed, hung=False)
         if isinstance(answer, Failure):
             raise answer.to_raise()
         worker.ready = True
-        if task is None:
-            return None
-        self._size, done = next_chunk_size(answer), len(answer.values)
-        if task.first + done < task.end:
-            queue.appendleft(task._replace(first=task.first + done))
-        return task.first, answer
+        return task and self._finished(task, answer)
 
     def _replace(
-        self, worker: _Worker, task: Task | None, elapsed: float, queue: deque[Task], hung: bool
-    ) -> tuple[int, Chunk] | None:
+        self, worker: _Worker, task: Task | None, elapsed: float, hung: bool
+    ) -> tuple[Trials, Chunk] | None:
         """Start a new worker, and either fail what the old one held or queue it again."""
         self._workers.remove(worker)
         worker.end()
@@ -147,9 +136,9 @@ class WorkerPool:
         elif task.suspect:
             failure = Failure("crash", f"{death}, twice at this point.")
         else:
-            queue.appendleft(task._replace(suspect=True))
+            self._queue.appendleft(task._replace(suspect=True))
             return None
-        return task.first, self._objective.failed(task.end - task.first, failure, elapsed)
+        return task.trials, Chunk.failed(len(task.trials.points), failure, elapsed)
 
 
 def _thread_limits(threads: int) -> dict[str, str]:

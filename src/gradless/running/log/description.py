@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from gradless.arrays import FloatArray
+from gradless.core.constraints import Linear, read_ends
+from gradless.core.outputs import Outputs
 from gradless.core.space import Space
 from gradless.core.variables import Choice, Integer, Real, Variable
 
@@ -27,7 +29,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, range):
         return {"$range": [value.start, value.stop, value.step]}
     if isinstance(value, np.ndarray):
-        return {"$array": encode(value.tolist())}
+        plain = value.dtype.kind in "biuf" and np.isfinite(value).all()
+        return {"$array": value.tolist() if plain else encode(value.tolist())}
     if isinstance(value, dict):
         if all(type(key) is str and not key.startswith("$") for key in value):
             return {key: encode(item) for key, item in value.items()}
@@ -66,25 +69,33 @@ def decode(value: Any) -> Any:
     return _DECODERS[tag](fields[tag]) if tag in _DECODERS else fields
 
 
-def describe_space(space: Space) -> dict[str, Any]:
-    """Return the variables, the start and the first steps."""
+def describe_problem(space: Space, outputs: Outputs) -> dict[str, Any]:
+    """Return the variables, the start, the first steps, the goal and the limits."""
     ends = zip(space.low.tolist(), space.high.tolist(), strict=True)
     variables = space.variables or dict(zip(space.names, (Real(*e) for e in ends), strict=True))
+    limits = [[name, [end.tolist() for end in ends]] for name, ends in outputs.limits.items()]
+    # Those of plain constraint functions go without saying.
+    limits = [each for i, each in enumerate(limits) if each != [f"g{i}", [-math.inf, 0]]]
+    linear = space.linear and vars(space.linear)
+    optional = encode({"objective": outputs.objective, "limits": limits, "linear": linear})
     return {
+        "goal": "maximize" if outputs.maximize else "minimize",
         "named": space.variables is not None,
         "variables": [{"name": name, **_fields(kind)} for name, kind in variables.items()],
         "x0": _rounded(space.points(space.start[None])[0]),
         "sigma": _rounded(space.box.sigma),
-    }
+    } | {key: value for key, value in optional.items() if value}
 
 
 def _fields(variable: Variable) -> dict[str, Any]:
     if isinstance(variable, Choice):
         return {"choices": encode(list(variable.options))}
     if isinstance(variable, Integer):
-        return {"low": int(variable.low), "high": int(variable.high), "integer": True}
+        ends = {"low": int(variable.low), "high": int(variable.high), "integer": True}
+        return ends | ({"log": True} if variable.log else {})
     low, high = encode([float(variable.low), float(variable.high)])
-    return {"low": low, "high": high, "log": bool(variable.log)}
+    step = {"step": float(variable.step)} if variable.step else {}
+    return {"low": low, "high": high, "log": bool(variable.log)} | step
 
 
 def _rounded(numbers: FloatArray) -> list[float]:
@@ -92,19 +103,24 @@ def _rounded(numbers: FloatArray) -> list[float]:
     return [float(f"{number:.12g}") for number in numbers.tolist()]
 
 
-def read_space(problem: dict[str, Any]) -> Space:
-    """Return a space with the variables and the start that `describe_space` wrote down."""
-    variables: dict[str, Variable] = {}
-    starts: dict[str, Any] = {}
-    for fields, start in zip(decode(problem["variables"]), problem["x0"], strict=True):
-        name = fields["name"]
+def read_problem(described: dict[str, Any]) -> tuple[Space, Outputs]:
+    """Return what `describe_problem` wrote down."""
+    problem, starts = decode(described), {}
+    variables: dict[str, Any] = {}
+    for fields, start in zip(problem["variables"], problem["x0"], strict=True):
+        name = fields.pop("name")
         if "choices" in fields:
             variables[name], starts[name] = Choice(fields["choices"]), fields["choices"][int(start)]
-            continue
-        ends = fields["low"], fields["high"]
-        variables[name] = Integer(*ends) if "integer" in fields else Real(*ends, fields["log"])
-        starts[name] = min(max(start, ends[0]), ends[1])
+        else:
+            variables[name] = (Integer if fields.pop("integer", False) else Real)(**fields)
+            starts[name] = min(max(start, fields["low"]), fields["high"])
+    pairs = {f"g{i}": (None, 0) for i in range(problem["constraints"])} | dict(
+        problem.get("limits", [])
+    )
+    limits = {name: read_ends(name, pair) for name, pair in pairs.items()}
+    outputs = Outputs(problem.get("objective"), limits, problem["goal"] == "maximize")
+    linear = Linear(**problem["linear"]) if "linear" in problem else None
     if problem["named"]:
-        return Space(starts, variables=variables)
-    bounds = [(kind.low, kind.high) for kind in variables.values() if isinstance(kind, Real)]
-    return Space(list(starts.values()), bounds)
+        return Space(starts, variables=variables, linear=linear), outputs
+    bounds = [(kind.low, kind.high) for kind in variables.values()]
+    return Space(list(starts.values()), bounds, linear=linear), outputs

@@ -1,65 +1,89 @@
 """One writer for each log.
 
-The lock is SQLite's own, on an empty file beside the log. So it works wherever the log does, and
-the system lifts it when its holder dies.
+The lock is on an empty file beside the log, and the system lifts it when its holder dies. It
+belongs to the open file and not to the process, so it outlasts a function that copies the folder.
 """
 
 import contextlib
-import sqlite3
+import os
+import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from gradless.running.log.file import LogError, connect
+from gradless.running.log.file import LogError
 
-# Outlasts a glance by `is_live`.
-_WAIT_SECONDS = 0.3
+_POLL_SECONDS = 0.01
+_held: set[int] = set()
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+else:
+    import fcntl
+
+    def _lock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _let_go() -> None:
+        """A child that the function forks must not keep the lock after the run's death."""
+        while _held:
+            os.close(_held.pop())
+
+    os.register_at_fork(after_in_child=_let_go)
 
 
-class WriterLock:
-    """Held from its making until `close`."""
-
-    def __init__(self, log: Path) -> None:
-        self._path = _lock_path(log)
-        try:
-            while not self._acquire():
-                self._database.close()
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                self._database.close()
+@contextlib.contextmanager
+def writer_lock(log: Path, patience: float) -> Iterator[None]:
+    """Hold the lock, after waiting for it for up to `patience` seconds."""
+    path, end = _lock_path(log), time.monotonic() + patience
+    try:
+        while (descriptor := _acquired(path, os.O_CREAT)) is None:
+            if time.monotonic() > end:
                 raise LogError(
                     f"{log} is being written by a live run. Wait for it, stop it, or give this "
                     "run another log."
-                ) from None
-            raise LogError(
-                f"{log} cannot be written ({error}). Check that its folder exists and is yours."
-            ) from error
-
-    def _acquire(self) -> bool:
-        """Return false if the file that got locked is one that its last holder has deleted."""
-        self._database = connect(self._path, "rwc", _WAIT_SECONDS)
-        opened = self._identity()
-        self._database.execute("PRAGMA journal_mode = OFF")
-        self._database.execute("BEGIN EXCLUSIVE")
-        return opened is not None and opened == self._identity()
-
-    def _identity(self) -> int | None:
-        with contextlib.suppress(FileNotFoundError):
-            return self._path.stat().st_ino
-        return None
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):  # Windows deletes no open file.
-            self._path.unlink()
-        self._database.close()
+                )
+            time.sleep(_POLL_SECONDS)
+    except OSError as error:
+        raise LogError(
+            f"{log} cannot be written ({error.strerror}). See that its folder exists and is yours."
+        ) from error
+    _held.add(descriptor)
+    try:
+        yield
+    finally:
+        if descriptor in _held:
+            with contextlib.suppress(OSError):  # Windows deletes no open file.
+                path.unlink()
+            _held.remove(descriptor)
+            os.close(descriptor)
 
 
 def is_live(log: Path) -> bool:
     """Say whether a run is writing this log."""
-    try:
-        with contextlib.closing(connect(_lock_path(log), "ro", 0)) as database:
-            database.execute("PRAGMA schema_version")
-    except sqlite3.Error as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    with contextlib.suppress(OSError):
+        if (descriptor := _acquired(_lock_path(log), 0)) is None:
+            return _lock_path(log).exists()
+        os.close(descriptor)
     return False
+
+
+def _acquired(path: Path, create: int) -> int | None:
+    descriptor = os.open(path, os.O_RDWR | create, 0o666)
+    with (
+        contextlib.ExitStack() as stack,
+        contextlib.suppress(BlockingIOError, PermissionError, FileNotFoundError),
+    ):
+        stack.callback(os.close, descriptor)
+        _lock(descriptor)
+        # The file that got locked may be one that its last holder has just deleted.
+        if os.path.samestat(os.fstat(descriptor), path.stat()):
+            stack.pop_all()
+            return descriptor
+    return None
 
 
 def _lock_path(log: Path) -> Path:

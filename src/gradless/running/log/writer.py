@@ -1,11 +1,12 @@
-"""Committing evaluations to the log: slow ones at once, and quick ones in groups."""
+"""Committing events to the log: slow evaluations at once, and quick ones in groups."""
 
 import contextlib
 import json
+import math
 import sqlite3
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -13,8 +14,11 @@ from typing import Any
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.running.failures import Failure
-from gradless.running.log.file import SCHEMA, STORED_FLOAT, connect
+from gradless.core.outputs import ABSENT
+from gradless.core.trials import Outcomes, Trials
+from gradless.running.log.contents import Contents
+from gradless.running.log.description import encode
+from gradless.running.log.file import FROM_FORMAT_1, SCHEMA, STORED_FLOAT, connect
 from gradless.running.objective import CHUNK_SECONDS, Chunk
 
 # Of the 0.1 s that may be lost, the rest is for a chunk that is under way and for the commit.
@@ -23,59 +27,85 @@ _IDLE_SECONDS = 0.08
 _WAIT_SECONDS = 1.0
 _PATIENT_WAITS = 5
 _MOST_ERROR_CHARACTERS = 8000
+# The fields of a result that a reader cannot work out from the trials.
+_VERDICT = {"nfev", "success", "status", "message", "pcs", "guaranteed", "top_indices"}
+_CLEAR = "DELETE FROM run", "DELETE FROM trials", "DELETE FROM events"
+_TRIAL = "REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 Row = tuple[Any, ...]
 
 
 class LogWriter:
-    """Writes a log, which it creates at its first commit.
+    """Writes a log. The file is made, or brought to this format, by the first commit.
 
     Attributes
     ----------
     facts : dict
-        The entries of the `run` table. Those that were set anew go with the next commit.
-    before_commit : callable
-        May bring `facts` up to date. It can be called from another thread.
+        The entries of the `run` table. Those that have changed go with the next commit.
+    state : callable
+        Returns more of them. It can be called from another thread.
     """
 
-    def __init__(self, path: Path, facts: dict[str, Any]) -> None:
-        self.facts, self._stored = dict(facts), dict(facts)
-        self.before_commit: Callable[[], None] = lambda: None
-        self._path = path
+    def __init__(self, path: Path, stored: Contents | None, next_event: int = 0) -> None:
+        self.path, self.facts = path, dict(stored.facts) if stored else {}
+        self.state: Callable[[], dict[str, Any]] = dict
+        self.next_event = stored.events[-1].number + 1 if stored and stored.events else next_event
+        self._stored = dict(self.facts)
+        self._setup: Sequence[str] = FROM_FORMAT_1 * (stored.format == 1) if stored else SCHEMA
         self._database: sqlite3.Connection | None = None
-        self._setup: Sequence[str] = () if facts else SCHEMA
-        self._pending: list[Row] = []
-        self._oldest = 0.0
-        self._traced = False
+        # Each is a kind of event, the numbers of its trials, its detail, and their rows.
+        self._news: list[tuple[str, int, int, Any, Iterable[Row]]] = []
+        self._oldest, self._traced = math.inf, False
         self._mutex, self._closed = threading.Lock(), threading.Event()
         self._watch = threading.Thread(target=self._commit_when_idle, daemon=True)
         self._watch.start()
 
     def start_over(self) -> None:
         """Drop all that the log holds, as part of the next commit."""
-        self._setup = ("DELETE FROM run", "DELETE FROM evaluations")
-        self.facts, self._stored = {}, {}
+        self._setup, self.facts, self._stored, self.next_event = (*self._setup, *_CLEAR), {}, {}, 0
 
-    def add(
-        self, ids: Sequence[int], streams: Sequence[int], points: FloatArray, chunk: Chunk
+    def event(
+        self, kind: str, detail: Any = None, first: int = 0, end: int = 0, rows: Any = ()
     ) -> None:
-        """Take a chunk, and commit unless both it and its group are young."""
-        rows = self._rows(ids, streams, points, chunk)
         with self._mutex:
-            if not self._pending:
-                self._oldest = monotonic()
-            self._pending += rows
+            self._news.append((kind, first, end, detail, rows))
+            self.facts["result"] = None
+
+    def add(self, first: int, points: FloatArray, outcomes: Outcomes) -> None:
+        trials = Trials(first, points, [None] * len(points))  # type: ignore[list-item]
+        self.event("add", None, first, trials.end, _rows(trials, outcomes, [0] * len(points), {}))
+
+    def ask(self, trials: Trials) -> None:
+        self.event("ask", None, trials.first, trials.end, trials)
+
+    def tell(self, trials: Trials, outcomes: Outcomes, chunk: Chunk) -> None:
+        """Take a chunk, and commit unless both it and its group are young."""
+        # Only the first traceback is ever shown, and each takes long to write out.
+        traced = [] if self._traced else sorted(chunk.failures)[:1]
+        self._traced |= bool(traced)
+        tracebacks = {row: _storable(chunk.failures[row].traceback) for row in traced}
+        self.event(
+            "tell",
+            None,
+            trials.first,
+            trials.end,
+            _rows(trials, outcomes, chunk.durations, tracebacks),
+        )
+        self._oldest = min(self._oldest, now := monotonic())
         # A chunk ends with any slow evaluation, or is one call of a batched function.
         slow = chunk.clock[-1] - chunk.clock[-2] >= CHUNK_SECONDS
-        if slow or monotonic() - self._oldest >= _GROUP_SECONDS:
+        if slow or now - self._oldest >= _GROUP_SECONDS:
             self.commit()
+
+    def conclude(self, result: Any) -> None:
+        self.facts["result"] = encode({k: v for k, v in vars(result).items() if k in _VERDICT})
 
     def commit(self) -> None:
         """Make all that was added durable. While a reader is in the way, wait for it."""
         waits = 0
         while not self._try_commit():
             if (waits := waits + 1) == _PATIENT_WAITS:
-                print(f"Waiting for another program to let go of {self._path}.", file=sys.stderr)
+                print(f"Waiting for another program to let go of {self.path}.", file=sys.stderr)
 
     def close(self) -> None:
         """Stop writing. What has not been committed is dropped."""
@@ -87,82 +117,93 @@ class LogWriter:
     def _commit_when_idle(self) -> None:
         """Commit the quick evaluations that a slow one has left waiting."""
         while not self._closed.wait(0.01):
-            if self._pending and monotonic() - self._oldest >= _IDLE_SECONDS:
+            if monotonic() - self._oldest >= _IDLE_SECONDS:
                 # The run meets the same error at its own next commit.
                 with contextlib.suppress(OSError):
                     self._try_commit()
 
     def _try_commit(self) -> bool:
         with self._mutex:
-            if self._pending:
-                self.before_commit()
-            facts = dict(self.facts)
+            facts = self.facts | encode(self.state())
             changed = [
-                (key, json.dumps(value))
-                for key, value in facts.items()
-                if key not in self._stored or value is not self._stored[key]
+                (k, json.dumps(v))
+                for k, v in facts.items()
+                if k not in self._stored or v != self._stored[k]
             ]
-            if not (changed or self._pending):
+            if not (changed or self._news):
+                self._oldest = math.inf
                 return True
+            events, rows = _merged(self._news)
+            numbered = [(number, *event) for number, event in enumerate(events, self.next_event)]
             try:
                 with self._transaction() as database:
-                    for statement in self._setup:
-                        database.execute(statement)
                     database.executemany("REPLACE INTO run VALUES (?, ?)", changed)
-                    # Ctrl-C just after a commit leaves its rows pending, so they may come twice.
-                    database.executemany(
-                        "REPLACE INTO evaluations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._pending
-                    )
+                    # Ctrl-C just after a commit leaves all this in hand, so it may come twice.
+                    database.executemany("REPLACE INTO events VALUES (?, ?, ?, ?, ?)", numbered)
+                    database.executemany(_TRIAL, rows)
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                     return False
                 raise OSError(
-                    f"{self._path} cannot be written ({error}). What it holds is safe. Make room "
+                    f"{self.path} cannot be written ({error}). What it holds is safe. Make room "
                     "on its disk or mend the fault, then run again to resume."
                 ) from error
-            self._setup, self._stored, self._pending = (), facts, []
+            self._news, self.next_event = [], self.next_event + len(events)
+            self._setup, self._stored, self._oldest = (), facts, math.inf
             return True
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         if self._database is None:
-            database = connect(self._path, "rwc", _WAIT_SECONDS)
-            # With the default rollback journal. Write-ahead logging fails on network disks.
-            database.execute("PRAGMA synchronous = FULL")
+            database = connect(self.path, "rwc", _WAIT_SECONDS)
+            # Write-ahead logging fails on network disks. With a rollback journal, a commit is the
+            # deletion of that file, and only EXTRA waits until the disk has heard of it.
+            database.execute("PRAGMA synchronous = EXTRA")
             self._database = database
         with self._database:
             if not self._database.in_transaction:
                 self._database.execute("BEGIN EXCLUSIVE")
+            for statement in self._setup:
+                self._database.execute(statement)
             yield self._database
 
-    def _rows(
-        self, ids: Sequence[int], streams: Sequence[int], points: FloatArray, chunk: Chunk
-    ) -> list[Row]:
-        values, count = chunk.values, len(chunk.values)
-        constraints: Sequence[bytes | None] = [None] * count
-        if values.ndim > 1:
-            values, constraints = values[:, 0], _blobs(values[:, 1:])
-        columns = (
-            ids,
-            streams,
-            _blobs(points),
-            values.tolist(),
-            constraints,
-            chunk.durations.tolist(),
-        )
-        rows: list[Row] = [(*row, "ok", None, None) for row in zip(*columns, strict=True)]
-        for index in np.isnan(values).nonzero()[0].tolist():
-            failure = chunk.failures.get(index)
-            rows[index] = (*rows[index][:-3], *self._explain(failure))
-        return rows
 
-    def _explain(self, failure: Failure | None) -> tuple[str, str, str | None]:
-        if failure is None:
-            return "nan", "The function returned NaN or infinity.", None
-        # Only the first traceback is ever shown, and each takes long to write out.
-        traceback = None if self._traced else _storable(failure.traceback)
-        self._traced = True
-        return failure.status, _storable(failure.message), traceback
+def _merged(news: list[Any]) -> tuple[list[Row], list[Row]]:
+    """Return the events and the trials. Those asked and told in turn need one event in all."""
+    events: list[Row] = []
+    trials: list[Row] = []
+    for (kind, first, end, detail, rows), after in zip(news, [*news[1:], ()], strict=False):
+        if kind == "ask" and after[:3] == ("tell", first, end):
+            continue
+        if kind == "ask":
+            numbered = zip(range(first, end), rows.streams, _blobs(rows.points), strict=True)
+            rows = [(*each, None, None, 0, "pending", None, None, None) for each in numbered]
+        if kind == "tell" and events and events[-1][0] == kind and events[-1][2] == first:
+            first = events.pop()[1]
+        events.append((kind, first, end, json.dumps(encode(detail)) if detail else "null"))
+        trials += rows
+    return events, trials
+
+
+def _rows(trials: Trials, outcomes: Outcomes, durations: Any, traces: dict[int, str]) -> list[Row]:
+    values, extras, failed = outcomes
+    nothing: list[Any] = [None] * len(values)
+    statuses, errors, limited, texts = ["ok"] * len(values), nothing[:], nothing[:], nothing
+    if values.ndim > 1:
+        values, limited = values[:, 0], _blobs(values[:, 1:]) if values[0, 1:].size else limited
+    if extras:
+        named = (zip(extras, row, strict=True) for row in zip(*extras.values(), strict=True))
+        texts = [json.dumps(encode({k: v for k, v in row if v is not ABSENT})) for row in named]
+    for row, (status, error) in failed.items():
+        statuses[row], errors[row], limited[row] = status, _storable(error), None
+    numbers = (
+        range(trials.first, trials.end),
+        trials.streams,
+        _blobs(trials.points),
+        values.tolist(),
+    )
+    tracebacks = map(traces.get, range(len(values)))
+    return list(zip(*numbers, limited, durations, statuses, errors, tracebacks, texts, strict=True))
 
 
 def _blobs(rows: FloatArray) -> list[bytes]:

@@ -7,8 +7,6 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from gradless.running.objective import Chunk
-
 KEPT_FAILURES = 5
 MOST_SENT_BYTES = 2**26
 
@@ -47,9 +45,9 @@ class Folders:
                 _delete(stale)
         _delete(self.scratch)
 
-    def offer(self, chunk: Chunk, noisy: bool) -> None:
-        """Keep or delete the folder of a chunk of one evaluation."""
-        cost = self._sign * chunk.values.item()
+    def offer(self, value: float, folder: str | bytes | None, noisy: bool) -> None:
+        """Keep or delete the folder of one evaluation."""
+        cost = self._sign * value
         if math.isnan(cost):
             self._failures += 1
             name = f"failed-{self._failures}" if self._failures <= KEPT_FAILURES else None
@@ -57,15 +55,15 @@ class Folders:
             # Under noise the best value is only the luckiest, and a run ends on its answer.
             name = "best" if noisy or cost < self._best_cost else None
             self._best_cost = min(self._best_cost, cost)
-        if name and chunk.folder:
+        if name and folder:
             _delete(self.home / name)
-        if isinstance(chunk.folder, bytes):
+        if isinstance(folder, bytes):
             if name:
-                zipfile.ZipFile(io.BytesIO(chunk.folder)).extractall(self.home / name)
-        elif chunk.folder and name:
-            Path(chunk.folder).rename(self.home / name)
-        elif chunk.folder:
-            _delete(Path(chunk.folder))
+                zipfile.ZipFile(io.BytesIO(folder)).extractall(self.home / name)
+        elif folder and name:
+            Path(folder).rename(self.home / name)
+        elif folder:
+            _delete(Path(folder))
 
     def close(self) -> None:
         _delete(self.scratch)

@@ -16,7 +16,7 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.running.failures import Failure
-from gradless.running.objective import Chunk, Domain, Objective
+from gradless.running.objective import Chunk, Domain, Objective, Simulator
 from gradless.running.programs.folders import Folders, pack
 from gradless.running.programs.output import Output, OutputError
 from gradless.running.programs.process import run_process
@@ -39,7 +39,7 @@ class File(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class Program(Simulator):
     """A command, and what each of its runs finds in its folder.
 
     Attributes
@@ -77,16 +77,16 @@ class Program:
     def as_objective(self, domain: Domain, seed: int) -> Objective:
         return ProgramObjective(self, domain, seed)
 
-    def fingerprinted(self) -> dict[str, Any]:
-        """Return all that decides the values, by name, for the log's fingerprint."""
+    def digested(self) -> dict[str, bytes]:
         contents = {name: file.content for name, file in {**self.files, **self.templates}.items()}
-        return {
+        parts = {
             "the command": tuple(self.command),
             "the list of files": sorted(contents.keys() - self.digests.keys()),
             "[output]": (self.pattern and self.pattern.pattern, self.output_file),
             **contents,
             **self.digests,
         }
+        return {k: v if isinstance(v, bytes) else ascii(v).encode() for k, v in parts.items()}
 
     def __call__(self, point: Mapping[str, Any], folder: Path) -> float | Failure:
         """Run once in an empty folder. An `OSError` is no fault of the point, and is raised."""
@@ -170,8 +170,8 @@ class ProgramObjective(Objective):
             kept = tempfile.mkdtemp(dir=program.folders.scratch)
             outcome = program(point, Path(kept))
         if isinstance(outcome, Failure):
-            return self.failed(1, outcome, perf_counter() - start)._replace(folder=kept)
-        return Chunk(np.array([outcome]), (start, perf_counter()), {}, kept)
+            return Chunk.failed(1, outcome, perf_counter() - start)._replace(folder=kept)
+        return Chunk(1, np.array([outcome]), (start, perf_counter()), {}, kept)
 
 
 def _as_text(value: Any) -> str:

@@ -1,0 +1,256 @@
+"""`Study`: a search whose evaluations the caller runs."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradless.api.minimize import Function, set_up
+from gradless.arrays import FloatArray
+from gradless.core.box import Bounds
+from gradless.core.checks import whole_number
+from gradless.core.outputs import as_columns
+from gradless.core.result import Limit, Result
+from gradless.core.space import Start
+from gradless.core.trials import Outcomes, Trials
+from gradless.core.variables import Variable
+from gradless.running.failures import Failure
+from gradless.running.log import opening
+from gradless.running.log.contents import Contents, read_log
+from gradless.running.log.description import encode
+from gradless.running.log.file import LogError, PathLike
+from gradless.running.log.lock import writer_lock
+from gradless.running.log.replay import DivergenceError, replay, restored
+from gradless.running.log.writer import LogWriter
+from gradless.running.objective import Chunk
+from gradless.running.study import BaseStudy
+
+if TYPE_CHECKING:
+    from gradless.optimizers.launch import Builder
+
+# How long a call waits for those of other processes.
+_PATIENCE_SECONDS = 60
+# However many trials the first `ask` wants, the search plans for at least this many rounds.
+_LEAST_ROUNDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A point to evaluate. `x` is what `f` would get, and `id` is for `Study.tell`."""
+
+    id: int
+    x: Any
+
+
+class Study:
+    """Asks for evaluations, and takes their results in any order, at any time, from any process.
+
+    Parameters
+    ----------
+    log : str or path, optional
+        Keeps the study on disk, and the same call reopens it. Each call is committed before it
+        returns, and no lock is held between calls.
+    workers : int, optional
+        How many trials you can run at once, which `auto` plans its rounds for. By default as many
+        as the first `ask` wants.
+    x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy, gradient
+        As for `minimize`.
+    target, seed, maximize
+        Likewise.
+
+    Examples
+    --------
+    >>> study = Study(bounds=[(0, 5)], budget=20, seed=0)
+    >>> while trials := study.ask(2):
+    ...     for trial in reversed(trials):
+    ...         study.tell(trial.id, (trial.x[0] - 1) ** 2)
+    >>> study.result().x.round(3)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        x0: Start = None,
+        *,
+        bounds: Bounds = None,
+        space: Mapping[str, Variable] | None = None,
+        objective: str | None = None,
+        constraints: Any = (),
+        known: Any = None,
+        budget: int | None = None,
+        method: "str | Builder" = "auto",
+        sigma: Start = None,
+        noisy: bool | None = None,
+        gradient: Function | None = None,
+        target: float | None = None,
+        seed: Any = None,
+        workers: int | None = None,
+        log: PathLike | None = None,
+        maximize: bool = False,
+    ) -> None:
+        setup, self._objective = set_up(
+            _told, x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy,
+            gradient, False, target, seed, maximize,
+        )  # fmt: skip
+        self._setup, self._mutex, self._next_event = setup, threading.Lock(), 0
+        self._width = None if workers is None else whole_number("workers", workers)
+        self._path = None if log is None else opening.resolved(log)
+        if self._path is None:
+            self._study = BaseStudy(setup, self._objective.seed, self._width or 1)
+            self._study.begin()
+            return
+        with opening.for_run(self._path, setup, True, _PATIENCE_SECONDS) as (writer, stored):
+            self._objective.reseed(writer.facts.setdefault("seed", self._objective.seed))
+            # With these, the command line can reopen the study from its log alone.
+            given = {"x0": x0, "sigma": sigma}
+            writer.facts.setdefault("call", encode({k: _plain(v) for k, v in given.items()}))
+            self._width = writer.facts["width"] = writer.facts.get("width") or self._width
+            self._study = restored(setup, stored, writer)[0]
+            self._study.attach(writer)
+            self._study.begin()
+            self._commit(writer)
+
+    def ask(self, n: int = 1) -> list[Trial]:
+        """Return up to `n` new trials.
+
+        There are fewer, or none, when the search needs the `pending` results first, and none once
+        the study is `finished`.
+        """
+        n = whole_number("n", n)
+        with self._up_to_date() as study:
+            if self._width is None and not study.archive.asked:
+                self._width = max(1, min(n, study.limit // _LEAST_ROUNDS))
+                study.widen(self._width)
+            return self._listed(study.draw(n))
+
+    def tell(self, id: int, value: Any) -> None:
+        """Take what `f` would have returned for a pending trial.
+
+        None, NaN or an exception says that it failed. A value that cannot be read is refused, and
+        the trial stays pending.
+        """
+        number = whole_number("id", id, -sys.maxsize)
+        with self._up_to_date() as study:
+            archive = study.archive
+            if not (waiting := archive.waiting(number)):
+                why = (
+                    "already has its result"
+                    if 0 <= number < archive.size
+                    else "was never asked for"
+                )
+                ids = [i for each in archive.pending.values() for i in range(each.first, each.end)]
+                raise ValueError(f"Trial {id} {why}. The pending trials are: {sorted(ids)!s:.200}.")
+            trials = waiting.between(number, number + 1)
+            study.record(trials, *self._read(trials.points, value))
+
+    def add(self, x: Any, value: Any) -> None:
+        """Take a result that was not asked for. Like those of `known`, it costs no budget."""
+        points = self._setup.space.point(x)[None]
+        with self._up_to_date() as study:
+            study.add(points, self._read(points, value)[0])
+
+    @property
+    def pending(self) -> list[Trial]:
+        """The trials that have been asked for and not told."""
+        with self._up_to_date() as study:
+            return [
+                trial
+                for _, each in sorted(study.archive.pending.items())
+                for trial in self._listed(each)
+            ]
+
+    @property
+    def finished(self) -> bool:
+        """Whether the budget is spent or the search has ended."""
+        with self._up_to_date() as study:
+            return study.stop_reason is not None
+
+    def result(self) -> Result:
+        """Return the answer so far. Until the study is finished, its status is "running"."""
+        with self._up_to_date() as study:
+            return study.answer(study.stop_reason or Limit.RUNNING)
+
+    def _listed(self, trials: Trials | None) -> list[Trial]:
+        if trials is None:
+            return []
+        return [
+            Trial(*each)
+            for each in enumerate(self._setup.space.arguments(trials.points), trials.first)
+        ]
+
+    def _read(self, points: FloatArray, value: Any) -> tuple[Outcomes, Chunk]:
+        outputs = self._study.archive.outputs
+        if isinstance(value, BaseException):
+            chunk = Chunk.failed(1, Failure.of(value), 0)
+            return chunk.outcomes(outputs), chunk
+        named = self._objective.outputs_of(np.nan if value is None else value, points, 0)
+        outcomes = (chunk := Chunk(1, as_columns([named]), (0, 0), {})).outcomes(outputs)
+        if chunk.failures:
+            raise chunk.failures[0].to_raise()
+        return outcomes, chunk
+
+    @contextlib.contextmanager
+    def _up_to_date(self) -> Iterator[BaseStudy[Result]]:
+        """Lock the log, take in what other processes have done, and commit what the block does."""
+        with self._mutex, contextlib.ExitStack() as stack:
+            if (path := self._path) is None:
+                yield self._study
+                return
+            stack.enter_context(writer_lock(path, _PATIENCE_SECONDS))
+            # Should this call fail half-way, the next starts from the log again.
+            seen, self._next_event = self._next_event, 0
+            if in_step := self._caught_up(path, seen):
+                stored: Any = in_step
+            elif not (stored := read_log(path)):
+                raise LogError(f"{path} has been deleted or moved. Put it back to go on.")
+            writer = stack.enter_context(contextlib.closing(LogWriter(path, stored, seen)))
+            if not in_step:
+                self._study, self._width = (
+                    restored(self._setup, stored, writer)[0],
+                    stored.facts["width"],
+                )
+            self._study.attach(writer)
+            yield self._study
+            self._commit(writer)
+
+    def _caught_up(self, path: Path, seen: int) -> Contents | None:
+        """Replay only the events from the number `seen`, if that can be done, and return them."""
+        archive = self._study.archive
+        # Before the first trial, another process may have set the width.
+        news = (
+            seen
+            and archive.asked
+            and read_log(path, seen, min(archive.pending, default=archive.size))
+        )
+        with contextlib.suppress(DivergenceError):
+            if news:
+                self._study.attach(None)
+                list(replay(self._study, news, news.events))
+                return news
+        return None
+
+    def _commit(self, writer: LogWriter) -> None:
+        writer.facts["width"] = self._width
+        if (reason := self._study.stop_reason) and not writer.facts.get("result"):
+            self._study.answer(reason)
+        writer.commit()
+        self._next_event = writer.next_event
+
+
+def _told(_: Any) -> None:
+    """Stands for the function that the caller runs."""
+
+
+def _plain(start: Start) -> Any:
+    return (
+        start
+        if start is None
+        else dict(start)
+        if isinstance(start, Mapping)
+        else np.asarray(start, float)
+    )

@@ -1,0 +1,149 @@
+"""What a study needs of a search, and the one adapter from generations to numbered trials."""
+
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.archive import Archive
+from gradless.core.search import Method, Steps
+from gradless.core.trials import Trials
+
+Answer = TypeVar("Answer", covariant=True)
+
+
+class Plan(NamedTuple):
+    """What a search aims at. Unlike its problem, this may change from one call to the next."""
+
+    budget: int | None = None
+    target: float | None = None
+
+
+class TrialSearch(Protocol[Answer]):
+    """Hands out numbered trials, and hears of them in any order. It reads the study's archive.
+
+    It must depend only on how it was built and on these calls, so that a log can replay it.
+    """
+
+    stop_reason: str | None
+
+    def plan(self, plan: Plan) -> None:
+        """Aim at this from now on, with time to spare. It may take a search up that had ended."""
+
+    def hurry(self) -> None:
+        """Hear that the time is nearly out."""
+
+    def ask(self, most: int) -> Trials | None:
+        """Return up to `most` trials, numbered from the end of the archive, or None for now."""
+
+    def tell(self, trials: Trials, values: FloatArray) -> None:
+        """Take the values of any pending trials, which the archive now has."""
+
+    def add(self) -> None:
+        """Hear that the archive has gained earlier results."""
+
+    def state(self) -> dict[str, Any]:
+        """Return, as plain data, what a reader of the log cannot tell from the trials."""
+
+    def progress(self) -> str: ...
+
+    def result(self, status: str) -> Answer: ...
+
+
+class Generations(Generic[Answer]):
+    """A `TrialSearch` that is written as a generator: `costs = yield points`.
+
+    A generation goes out in as many parts as are asked for, and the next begins when all of it is
+    back. So the order of the outcomes changes nothing. Its points share a new random stream,
+    unless the generator has set `streams`.
+    """
+
+    # What is still to be handed out of the present generation.
+    _points: FloatArray
+    _streams: list[int]
+
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self.stop_reason: str | None = None
+        self.streams: list[int] | None = None
+        self._stream = archive.asked
+        self._begin_again()
+
+    def _run(self) -> Steps[str]:
+        raise NotImplementedError
+
+    def _begin_again(self) -> None:
+        """Drop the generator, and start another at the next `ask`. What is out is not awaited."""
+        self._steps: Steps[str] | None = None
+        self._out: list[range] = []
+        self._awaited = 0
+        self.stop_reason = self.streams = None
+
+    def plan(self, plan: Plan) -> None:
+        self._plan, self._hurried = plan, False
+
+    def hurry(self) -> None:
+        self._hurried = True
+
+    def add(self) -> None:
+        """By default, earlier results change nothing."""
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def progress(self) -> str:
+        return ""
+
+    def ask(self, most: int) -> Trials | None:
+        if self._steps is None and self.stop_reason is None:
+            self._steps = self._run()
+            self._advance(None)
+        if self.stop_reason is not None or not len(points := self._points):
+            return None
+        streams, first = self._streams, self.archive.size
+        self._points, self._streams = points[most:], streams[most:]
+        if most < len(points):
+            points, streams = points[:most], streams[:most]
+        self._out.append(range(first, first + len(points)))
+        return Trials(first, points, streams)
+
+    def tell(self, trials: Trials, values: FloatArray) -> None:
+        if not self._out or trials.first < self._out[0].start:
+            return  # An earlier generator asked for these.
+        self._awaited -= len(values)
+        if not self._awaited:
+            if len(self._out) > 1 or len(values) < len(self._out[0]):
+                rows = self.archive.values
+                values = np.concatenate([rows[out.start : out.stop] for out in self._out])
+            self._advance(self.archive.outputs.costs(values))
+
+    def _advance(self, costs: Any) -> None:
+        self._out = []
+        try:
+            self._points = self._steps.send(costs)  # type: ignore[union-attr]
+        except StopIteration as ended:
+            self.stop_reason = ended.value
+            return
+        count = self._awaited = len(self._points)
+        self._streams = (
+            [self._stream] * count if self.streams is None else list(map(int, self.streams[:count]))
+        )
+        self._stream += 1
+
+
+class Following(Generations[FloatArray]):
+    """Runs one method to its end, and answers with the values that it saw."""
+
+    def __init__(self, archive: Archive, method: Method) -> None:
+        super().__init__(archive)
+        self._method = method
+
+    def _run(self) -> Steps[str]:
+        while self._method.stop_reason is None:
+            points = self._method.ask()
+            self.streams = self._method.streams
+            self._method.tell((yield points))
+        return self._method.stop_reason
+
+    def result(self, status: str) -> FloatArray:
+        return self.archive.values

@@ -1,0 +1,81 @@
+"""How far, and along which directions, a descent takes its finite differences."""
+
+import math
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.box import Box
+from gradless.optimizers.constraints.linear import Region
+
+# A cost is taken to be a sum of terms this many times its size, each with its rounding.
+_TERMS = 10
+# Probes are this many times the length at which curvature equals the error, forward and central.
+# Longer ones drown the error, but bend. Central differences cancel the bending.
+_REACH = {False: 2, True: 100}
+# While the slope is steep, this share of the model's step costs no accuracy, and rides out jitter.
+_SHARE_OF_STEP = 1e-3
+# As shares of a variable's size: a shorter probe is lost in rounding, and a longer one bends.
+_SHORTEST, _LONGEST = 1e-9, {False: 1e-5, True: 1e-2}
+# A variable's size is at least this share of its value, and its value this share of its size.
+_LEAST_SIZE, _LEAST_VALUE = 1e-3, 10
+# A probe that the region cuts to less than this share of its length finds no new direction.
+_LEAST_LEFT = 1e-3
+# A region's levels are free of noise, so this share of a variable's size suits them.
+_LEVEL_STEP = 1e-6
+
+
+def along_model(
+    box: Box,
+    point: FloatArray,
+    sizes: FloatArray,
+    cost: float,
+    gradient: FloatArray,
+    root: FloatArray,
+    error: float,
+    central: bool,
+) -> FloatArray | None:
+    """Return steps over which the model's curvature just outweighs the relative `error` in costs.
+
+    They run along the model's own axes, so that steep directions do not blur flat ones. None if
+    the bounds are in the way.
+    """
+    noise = error * (_TERMS * abs(cost) + np.abs(gradient * point).sum())
+    reach = max(math.sqrt(noise) * _REACH[central], _SHARE_OF_STEP * math.hypot(*gradient @ root))
+    axes = root.T * reach
+    extent = np.abs(axes / _at_least_value(sizes, point)).max(axis=1, keepdims=True)
+    probes = axes * (np.clip(extent, _SHORTEST, _LONGEST[central]) / extent)
+    span = np.abs(probes).max(axis=0)
+    # NaN, from a model that has degenerated, fails this test too.
+    return probes if ((box.low <= point - span) & (point + span <= box.high)).all() else None
+
+
+def along_axes(point: FloatArray, sizes: FloatArray, error: float, central: bool) -> FloatArray:
+    """Return the textbook step for each variable."""
+    scales = np.maximum(_at_least_value(sizes, point) / _LEAST_VALUE, np.abs(point))
+    return scales * error ** (1 / 3 if central else 1 / 2)
+
+
+def _at_least_value(sizes: FloatArray, point: FloatArray) -> FloatArray:
+    return np.maximum(sizes, np.abs(point) * _LEAST_SIZE)
+
+
+def within(region: Region, box: Box, point: FloatArray, probes: FloatArray) -> FloatArray:
+    """Return probes as long as these that span the directions which are open, even when doubled."""
+    from scipy.linalg import qr
+
+    reach = np.abs(probes / box.sigma).max() * box.sigma
+    wanted = np.vstack([np.diag(reach), -np.diag(reach)])
+    possible = (region.nearest(box.clip(point + 2 * wanted)) - point) / 2
+    triangle, order = qr((possible / reach).T, mode="r", pivoting=True)
+    return possible[order[: np.count_nonzero(np.abs(triangle.diagonal()) > _LEAST_LEFT)]]
+
+
+def region_slopes(
+    region: Region, box: Box, point: FloatArray, sizes: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the region's levels at `point`, and a column with the gradient of each."""
+    steps = np.diag(_LEVEL_STEP * np.maximum(sizes, np.abs(point) * _LEVEL_STEP))
+    ahead, behind = box.clip(point + steps), box.clip(point - steps)
+    slopes = (region.levels(ahead) - region.levels(behind)) / (ahead - behind).diagonal()[:, None]
+    return region.levels(point[None])[0], slopes

@@ -1,0 +1,1 @@
+"""Earlier results, from a log, a CSV file or a table."""

@@ -1,0 +1,148 @@
+"""The search behind `select`: a selector on a study's archive, and the words for its result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gradless.arrays import IntArray
+from gradless.core.archive import Archive
+from gradless.core.generations import Generations, Plan
+from gradless.core.result import Limit
+from gradless.core.search import Steps, Stop
+from gradless.selection.result import Selection
+from gradless.selection.selector import MOST_BUDGET, Selector
+
+_LIMITS: dict[str, str] = {
+    Limit.BUDGET: "The budget is spent.",
+    Limit.MAX_TIME: "The time ran out.",
+    Limit.INTERRUPTED: "The run was interrupted.",
+}
+
+
+class SelectionSearch(Generations[Selection]):
+    """Runs a `Selector` with these `options`, and a new one on the same data for a new budget."""
+
+    def __init__(
+        self, archive: Archive, designs: Sequence[Any], options: dict[str, Any], seed: int
+    ) -> None:
+        super().__init__(archive)
+        self._designs, self._options, self._seed = designs, options, seed
+        self._took_over = archive.size > 0
+        self._selector: Any = None
+
+    def plan(self, plan: Plan) -> None:
+        super().plan(plan)
+        # Kim and Nelson's procedure plans alike for any budget, and must not be broken off.
+        if self._selector is None or self._selector.method != "kn":
+            self._selector = selector_of(
+                self.archive, len(self._designs), self._options, plan.budget
+            )
+            self._begin_again()
+
+    def _run(self) -> Steps[str]:
+        if self._selector.spent < self.archive.nfev:
+            self._selector = selector_of(
+                self.archive, len(self._designs), self._options, self._plan.budget
+            )
+        selector = self._selector
+        while selector.stop_reason is None:
+            designs = selector.ask()
+            self.streams = selector.streams
+            selector.tell((yield designs.astype(float)[:, None]))
+        return selector.stop_reason
+
+    def progress(self) -> str:
+        return f"pcs {self._selector.pcs:.3f}"
+
+    def result(self, status: str) -> Selection:
+        search, archive = self._selector, self.archive
+        if search.spent < archive.nfev:  # A round was cut short.
+            _catch_up(search, archive)
+            status = (
+                search.stop_reason
+                if search.stop_reason == Stop.CONVERGED and status == Limit.BUDGET
+                else status
+            )
+        found_out = findings(search, self._designs, chosen := search.chosen)
+        found_out["guaranteed"] &= not self._took_over
+        found = len(chosen) == search.top
+        if not found and status in (Limit.BUDGET, Stop.CONVERGED):
+            status = Stop.FAILED
+        reached = status == Stop.CONVERGED or (search.confidence is None and found)
+        return Selection(
+            **found_out,
+            nfev=archive.nfev,
+            failures=archive.failures,
+            success=reached and status != Limit.INTERRUPTED,
+            status=str(status),
+            message=_explain(search, archive, status, self._took_over),
+            seed=self._seed,
+        )
+
+
+def selector_of(
+    archive: Archive, designs: int, options: dict[str, Any], budget: int | None
+) -> Selector:
+    """Return a selector that has been told all that the archive holds."""
+    selector = Selector(designs, budget=budget and max(budget, archive.nfev), **options)
+    if selector.method == "kn" and budget:
+        selector = Selector(designs, budget=MOST_BUDGET, **options)
+    if archive.nfev:
+        _catch_up(selector, archive)
+    return selector
+
+
+def _catch_up(selector: Selector, archive: Archive) -> None:
+    rows = np.flatnonzero(archive.is_finished())[selector.spent :]
+    selector.take(archive.points[rows, 0].astype(np.int64), archive.values[rows])
+
+
+def findings(search: Selector, designs: Sequence[Any], chosen: IntArray) -> dict[str, Any]:
+    """Return the fields of a `Selection` that are about the designs."""
+    top = [designs[i] for i in chosen.tolist()]
+    return {
+        "best": top[0] if top else None,
+        "index": int(chosen[0]) if top else None,
+        "top": top,
+        "top_indices": chosen,
+        "means": search.means,
+        "stderr": search.stderr,
+        "counts": search.counts,
+        "pcs": search.pcs,
+        "guaranteed": search.guaranteed,
+        "designs": designs,
+        "method": search.method,
+        "maximize": search.maximize,
+    }
+
+
+def _explain(search: Selector, archive: Archive, status: str, took_over: bool) -> str:
+    if status == Stop.FAILED:
+        return (
+            f"Too few designs work: {archive.failures:,} of {archive.nfev:,} "
+            f"replications failed. {archive.first_cause()}"
+        )
+    if search.guaranteed and not took_over:
+        message = (
+            f"For normal outputs, the choice is right with probability {search.confidence:g} or "
+            f"more if the best design leads by {search.indifference:g} or more."
+        )
+    elif status == Stop.CONVERGED and search.method == "kn":
+        cause = "the procedure was begun again" if took_over else "some replications failed"
+        message = f"One design is left, but the guarantee does not hold: {cause}."
+    elif status == Stop.CONVERGED:
+        alone = len(search.counts) - search.set_aside == search.top
+        message = "There is no other design to choose." if alone else "The confidence was reached."
+    else:
+        message = _LIMITS[status]
+        if search.method == "kn":
+            message += " The procedure had not finished, so the guarantee does not hold."
+        elif search.confidence is not None:
+            message += (
+                f" A confidence of {search.confidence:g} was not established. The best designs may "
+                "be tied: give a larger budget, or an indifference."
+            )
+    if search.set_aside:
+        message += f" Designs set aside because they kept failing: {search.set_aside:,}."
+    return message
