@@ -28,6 +28,19 @@ def vectorized(function: Function) -> Function:
     return _compile(function, fastmath=FAST_MATH)
 
 
+def in_place(function: Function) -> Function:
+    """Like `compiled`, for a function that neither allocates nor returns an array.
+
+    Without reference counting, it is quicker both to compile and to call.
+    """
+    return _compile(function, _nrt=False, fastmath=False)
+
+
+def vectorized_in_place(function: Function) -> Function:
+    """Like `in_place`, but let the compiler reorder arithmetic."""
+    return _compile(function, _nrt=False, fastmath=FAST_MATH)
+
+
 def inlined(function: Function) -> Function:
     """Make `function` part of its compiled callers. It may not allocate.
 
@@ -37,8 +50,15 @@ def inlined(function: Function) -> Function:
     return cast(Function, inline(function))
 
 
+@inlined
+def square(value: float) -> float:
+    """Return `value ** 2`, for which Numba would compile a whole routine for integer powers."""
+    return value * value
+
+
 def _compile(function: Function, **options: object) -> Function:
-    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    # Nothing calls these through a C pointer, so the wrapper for that is not worth compiling.
+    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     # With nowhere to write, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()

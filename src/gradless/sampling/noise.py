@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.jit import compiled
+from gradless.jit import in_place
 
 _BLOCK = 16_384
 
@@ -39,7 +39,7 @@ def orthogonalize(noise: FloatArray) -> FloatArray:
     return turned
 
 
-@compiled
+@in_place
 def _fill(rng: np.random.Generator, block: FloatArray) -> None:
     # Numba's build of NumPy's algorithm runs at nearly three times the speed.
     for i in range(len(block)):

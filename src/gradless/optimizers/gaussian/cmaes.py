@@ -10,7 +10,8 @@ import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.cost_weights import effective_sample_size, log_rank_weights
-from gradless.jit import compiled, vectorized
+from gradless.jit import square, vectorized_in_place
+from gradless.optimizers.gaussian.blas import multiply
 from gradless.optimizers.gaussian.distribution import (
     MEAN,
     NOISE,
@@ -20,14 +21,13 @@ from gradless.optimizers.gaussian.distribution import (
     confine,
     sample,
 )
-from gradless.optimizers.gaussian.sort_and_factor import cholesky, ranking
+from gradless.optimizers.gaussian.sort_and_factor import cholesky, fill_ranking
 from gradless.optimizers.gaussian.stopping import STALLED, judge
 from gradless.optimizers.gaussian_search import PLATEAU_WIDENING, GaussianSearch
 
 # The entries of the settings array, which ends with a weight for each rank.
 _C_SIGMA, _DAMPING, _C_PATH, _C_ONE, _C_MU, _REFRESH, _GENERATION, _UNFILLED, _WEIGHTS = range(9)
-# The rows of the memory array. It ends with the covariance and as many spare rows: d each, or one
-# each for a diagonal.
+# The rows of the memory array. It ends with the covariance: d rows, or one for a diagonal.
 _SIGMA_PATH, _PATH, _SHIFT, _NOISE_SHIFT, _COVARIANCE = range(5)
 
 
@@ -76,14 +76,15 @@ class CMAES(GaussianSearch):
         # The covariance changes slowly, so its factor can lag by this many generations.
         refresh = max(1, int(1 / (2 * d * (c_one + c_mu))))
         self._settings = np.array([c_sigma, damping, c_path, c_one, c_mu, refresh, 0, 1, *weights])
-        self._memory = np.zeros((_COVARIANCE + 2 * (d if self.correlated else 1), d))
+        self._order = np.empty(self.population, np.int64)
+        self._memory = np.zeros((_COVARIANCE + (d if self.correlated else 1), d))
         self._memory[_COVARIANCE + np.arange(d) * self.correlated, np.arange(d)] = 1.0
 
     def start_from(self, root: FloatArray) -> None:
         """Take `root @ root.T`, in the variables' own units, as the covariance."""
         std = np.linalg.norm(root, axis=1)
         correlation = (root / std[:, None]) @ (root / std[:, None]).T + 1e-13 * np.eye(len(std))
-        self._memory[_COVARIANCE : _COVARIANCE + len(std)] = correlation
+        self._memory[_COVARIANCE:] = correlation
         self.gaussian.sigma[:] = std
         self.gaussian.set_factor(np.linalg.cholesky(correlation))
         confine(self.gaussian.table)
@@ -99,45 +100,23 @@ class CMAES(GaussianSearch):
         return point[0]
 
     def _learn(self, costs: FloatArray) -> int:
-        # One compiled call for the whole of `tell`: at small sizes, calls are most of the cost.
-        gaussian = self.gaussian
-        return _tell(
-            gaussian.table,
-            gaussian.factor,
-            self._memory,
-            self._settings,
-            self._watch,
-            self._draws,
-            costs,
-        )
+        # Joining these steps in compiled code would have each of them compiled twice.
+        table, factor = self.gaussian.table, self.gaussian.factor
+        memory, settings, draws = self._memory, self._settings, self._draws
+        best, median, worst = fill_ranking(costs, self._order)
+        if best == worst < math.inf:
+            # A plateau has no order to learn from: look farther.
+            table[SIGMA] *= PLATEAU_WIDENING
+        elif best < math.inf:
+            decay = _adapt(table, memory, settings, draws, costs, self._order)
+            if not self.correlated:
+                _learn_variances(table, memory, settings, draws, decay)
+            elif not _learn_covariance(table, factor, memory, settings, draws, decay):
+                return STALLED
+        return judge(table, self._watch, best, median)
 
 
-@compiled
-def _tell(
-    table: FloatArray,
-    factor: FloatArray,
-    memory: FloatArray,
-    settings: FloatArray,
-    watch: FloatArray,
-    draws: FloatArray,
-    costs: FloatArray,
-) -> int:
-    order = ranking(costs)
-    best = costs[order[0]]
-    if best == costs[order[-1]] < np.inf:
-        # A plateau has no order to learn from: look farther.
-        for i in range(table.shape[1]):
-            table[SIGMA, i] *= PLATEAU_WIDENING
-    elif best < np.inf:
-        decay = _adapt(table, memory, settings, draws, costs, order)
-        if not factor.size:
-            _learn_variances(table, memory, settings[_C_ONE], draws, decay)
-        elif not _learn_covariance(table, factor, memory, settings, draws, decay):
-            return STALLED
-    return judge(table, watch, best, costs[order[len(order) // 2]])
-
-
-@vectorized
+@vectorized_in_place
 def _adapt(
     table: FloatArray,
     memory: FloatArray,
@@ -154,7 +133,7 @@ def _adapt(
     count, d = noise.shape
     settings[_GENERATION] += 1
     # The share of the path that is still its start at zero.
-    settings[_UNFILLED] = max(1e-20, settings[_UNFILLED] * (1 - settings[_C_SIGMA]) ** 2)
+    settings[_UNFILLED] = max(1e-20, settings[_UNFILLED] * square(1 - settings[_C_SIGMA]))
 
     total = squares = 0.0
     for i in range(d):
@@ -174,7 +153,7 @@ def _adapt(
         table[MEAN, i] += table[SIGMA, i] * memory[_SHIFT, i] / total  # eq. 42
         memory[_SIGMA_PATH, i] *= 1 - c_sigma  # eq. 43
         memory[_SIGMA_PATH, i] += gain * memory[_NOISE_SHIFT, i]
-        length += memory[_SIGMA_PATH, i] ** 2
+        length += square(memory[_SIGMA_PATH, i])
     expected = math.sqrt(d) * (1 - 1 / (4 * d) + 1 / (21 * d * d))
     growth = math.exp(min(1.0, c_sigma / settings[_DAMPING] * (math.sqrt(length) / expected - 1)))
     # While the step size is catching up, the path would stretch the covariance too fast.
@@ -193,14 +172,14 @@ def _adapt(
         if weight < 0:  # eq. 46
             length = 0.0
             for i in range(d):
-                length += noise[k, i] ** 2
+                length += square(noise[k, i])
             weight *= d / length
         for i in range(d):
             noise[k, i] = weight * steps[k, i]
-    return float(decay)
+    return decay
 
 
-@vectorized
+@vectorized_in_place
 def _learn_covariance(
     table: FloatArray,
     factor: FloatArray,
@@ -209,34 +188,32 @@ def _learn_covariance(
     draws: FloatArray,
     decay: float,
 ) -> bool:
-    """Apply eq. 47 to the lower triangle, and refresh the factor when it is due.
+    """Apply eq. 47, and refresh the factor when it is due. Only the lower triangle is kept right.
 
     Returns False once the valley is too narrow for float64 to describe.
     """
-    d = len(factor)
-    covariance, rank_mu = memory[_COVARIANCE : _COVARIANCE + d], memory[_COVARIANCE + d :]
-    np.dot(draws[NOISE].T, draws[STEPS], rank_mu)
+    d, covariance = len(factor), memory[_COVARIANCE:]
+    multiply(draws[NOISE].T, draws[STEPS], 1 - decay, covariance)
     for i in range(d):
         pull = settings[_C_ONE] * memory[_PATH, i]
         for j in range(i + 1):
-            covariance[i, j] *= 1 - decay
-            covariance[i, j] += pull * memory[_PATH, j] + rank_mu[i, j]
-    if int(settings[_GENERATION]) % int(settings[_REFRESH]):
+            covariance[i, j] += pull * memory[_PATH, j]
+    if np.int64(settings[_GENERATION]) % np.int64(settings[_REFRESH]):
         return True
     for i in range(d):
         table[SPREAD, i] = math.sqrt(covariance[i, i])
     return cholesky(covariance, factor)
 
 
-@vectorized
+@vectorized_in_place
 def _learn_variances(
-    table: FloatArray, memory: FloatArray, c_one: float, draws: FloatArray, decay: float
+    table: FloatArray, memory: FloatArray, settings: FloatArray, draws: FloatArray, decay: float
 ) -> None:
     """Apply the diagonal of eq. 47."""
     _, count, d = draws.shape
     for i in range(d):
         memory[_COVARIANCE, i] *= 1 - decay
-        memory[_COVARIANCE, i] += c_one * memory[_PATH, i] ** 2
+        memory[_COVARIANCE, i] += settings[_C_ONE] * square(memory[_PATH, i])
     for k in range(count):
         for i in range(d):
             memory[_COVARIANCE, i] += draws[NOISE, k, i] * draws[STEPS, k, i]

@@ -11,7 +11,8 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.box import Box
-from gradless.jit import compiled
+from gradless.jit import in_place, inlined, square
+from gradless.optimizers.gaussian.blas import multiply
 
 # The rows of `Gaussian.table`. One array is cheaper to hand to compiled code than eight.
 MEAN, SIGMA, SPREAD, LOW, HIGH, MARGIN, LEAST_STD, FIRST_SIGMA = range(8)
@@ -90,7 +91,7 @@ class Gaussian:
             mean[near] = bound[near] + inward * margin[near] * (2 * depth - 1)
 
 
-@compiled
+@inlined
 def _fold(value: float, low: float, high: float, margin: float) -> float:
     """Mirror `value` into the bounds, along a parabola within `margin` of each.
 
@@ -105,18 +106,18 @@ def _fold(value: float, low: float, high: float, margin: float) -> float:
         period = 2 * (top - bottom)
         value = bottom + abs((value - top) % period - period / 2)
     if value < low + margin:
-        return low + margin * ((value - bottom) / (2 * margin)) ** 2
+        return low + margin * square((value - bottom) / (2 * margin))
     if value > high - margin:
-        return high - margin * ((top - value) / (2 * margin)) ** 2
+        return high - margin * square((top - value) / (2 * margin))
     return value
 
 
-@compiled
+@in_place
 def sample(table: FloatArray, factor: FloatArray, points: FloatArray, draws: FloatArray) -> None:
     """Turn rows of standard noise into points, in place, and record how in `draws`."""
     count, dimension = points.shape
     if factor.size:
-        np.dot(points, factor.T, draws[STEPS])
+        multiply(points, factor.T, 0.0, draws[STEPS])
     for k in range(count):
         for i in range(dimension):
             draws[NOISE, k, i] = points[k, i]
@@ -131,7 +132,7 @@ def sample(table: FloatArray, factor: FloatArray, points: FloatArray, draws: Flo
             points[k, i] = value
 
 
-@compiled
+@in_place
 def whitening(
     table: FloatArray, factor: FloatArray, centre: FloatArray, matrix: FloatArray
 ) -> None:
@@ -150,7 +151,7 @@ def whitening(
             matrix[i, j] = rest / factor[i, i]
 
 
-@compiled
+@in_place
 def confine(table: FloatArray) -> None:
     """Keep each deviation below half its range, and each integer able to change."""
     for i in range(table.shape[1]):

@@ -1,25 +1,29 @@
-"""Two textbook routines, for compiled loops in which a library call costs more than the work.
-
-Together they take a third off a small generation of CMA-ES, and seconds off its compilation.
-"""
+"""Textbook routines, for sizes at which a call to NumPy or SciPy costs more than the work."""
 
 import math
 
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.jit import compiled, vectorized
+from gradless.jit import in_place, vectorized_in_place
 
 
-@compiled
 def ranking(costs: FloatArray) -> IntArray:
-    """Return the indices from best to worst, NaN last, by Shell's sort."""
+    """Return the indices from best to worst, NaN last."""
     order = np.empty(len(costs), np.int64)
+    if len(costs):
+        fill_ranking(costs, order)
+    return order
+
+
+@in_place
+def fill_ranking(costs: FloatArray, order: IntArray) -> tuple[float, float, float]:
+    """Write the `ranking`, by Shell's sort, and return the best, the median and the worst cost."""
     for k in range(len(order)):
         order[k] = k
     gap = len(order)
     while gap > 1:
-        gap = max(1, gap * 3 // 11) if gap > 16 else 1
+        gap = gap * 3 // 11 if gap > 16 else 1
         for k in range(gap, len(order)):
             moving, place = order[k], k
             while place >= gap and not math.isnan(costs[moving]):
@@ -28,21 +32,22 @@ def ranking(costs: FloatArray) -> IntArray:
                 order[place] = order[place - gap]
                 place -= gap
             order[place] = moving
-    return order
+    return costs[order[0]], costs[order[len(order) // 2]], costs[order[-1]]
 
 
-@vectorized
+@vectorized_in_place
 def cholesky(matrix: FloatArray, factor: FloatArray) -> bool:
     """Fill the lower triangle of `factor`, or return False if `matrix` is too near singular."""
-    for i in range(len(factor)):
-        for j in range(i + 1):
+    # By columns, as the entries of one do not wait for each other.
+    for j in range(len(factor)):
+        inverse = 0.0
+        for i in range(j, len(factor)):
             rest = matrix[i, j]
             for k in range(j):
                 rest -= factor[i, k] * factor[j, k]
-            if j < i:
-                factor[i, j] = rest / factor[j, j]
-            elif rest > 1e-15 * matrix[i, i]:
-                factor[i, i] = math.sqrt(rest)
-            else:
-                return False
+            if i == j:
+                if not rest > 1e-15 * matrix[j, j]:
+                    return False
+                inverse = 1 / math.sqrt(rest)
+            factor[i, j] = rest * inverse
     return True

@@ -4,7 +4,7 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.search import Stop
-from gradless.jit import compiled
+from gradless.jit import in_place
 from gradless.optimizers.gaussian.distribution import (
     FIRST_SIGMA,
     LEAST_STD,
@@ -28,17 +28,18 @@ def new_watch(dimension: int, population: int) -> FloatArray:
     return np.array([patience, 0, np.nan, 0, np.inf, np.inf, 0, 0, np.inf])
 
 
-@compiled
+@in_place
 def judge(table: FloatArray, watch: FloatArray, best: float, median: float) -> int:
     """Confine the updated Gaussian, note this generation's costs, and say whether to stop."""
-    if not best < np.inf:
+    blind = not best < np.inf
+    if blind:
         # Every point failed: try ever nearer and ever farther, in turn.
         watch[_BLIND] += 1
         for i in range(table.shape[1]):
             table[SIGMA, i] *= 2.0 ** (-watch[_BLIND] if watch[_BLIND] % 2 else watch[_BLIND])
-        confine(table)
-        return FAILED if watch[_BLIND] >= 24 else GOING
     confine(table)
+    if blind:
+        return FAILED if watch[_BLIND] >= 24 else GOING
     watch[_BLIND] = 0
     # Behind an earlier run, changes far smaller than the gap to it do not matter.
     negligible = (best - watch[RIVAL]) / 100 if best > watch[RIVAL] else 0.0

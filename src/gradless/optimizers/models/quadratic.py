@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
-from gradless.arrays import FloatArray
-from gradless.jit import vectorized
+from gradless.arrays import FloatArray, IntArray
+from gradless.jit import vectorized_in_place
+from gradless.optimizers.gaussian.blas import multiply
 from gradless.optimizers.gaussian.sort_and_factor import cholesky, ranking
 
 
@@ -17,7 +18,7 @@ def term_counts(dimension: int) -> tuple[int, int, int]:
     return dimension + 1, 2 * dimension + 1, (dimension + 1) * (dimension + 2) // 2
 
 
-@vectorized
+@vectorized_in_place
 def fill_terms(z: FloatArray, terms: FloatArray) -> None:
     """Fill a row of `terms` for each term. `z` has a row a variable and a column a point."""
     d, count = z.shape
@@ -34,19 +35,18 @@ def fill_terms(z: FloatArray, terms: FloatArray) -> None:
             row += 1
 
 
-@vectorized
-def fill_hessian(coefficients: FloatArray, hessian: FloatArray) -> None:
-    """Fill in the model's second derivatives."""
+@vectorized_in_place
+def fill_hessian(coefficients: FloatArray, extra: float, hessian: FloatArray) -> None:
+    """Fill in the model's second derivatives, with `extra` added to the diagonal."""
     d = len(hessian)
     row = 1 + d
     for gap in range(d):
         for i in range(d - gap):
             value = coefficients[row] if row < len(coefficients) else 0.0
-            hessian[i, i + gap] = hessian[i + gap, i] = value if gap else 2 * value
+            hessian[i, i + gap] = hessian[i + gap, i] = value if gap else 2 * value + extra
             row += 1
 
 
-@vectorized
 def fit(rows: FloatArray, frame: FloatArray, size: int, used: int) -> tuple[FloatArray, FloatArray]:
     """Fit `size` terms to the best `used` rows of a point and its cost, the best weighted most.
 
@@ -54,89 +54,93 @@ def fit(rows: FloatArray, frame: FloatArray, size: int, used: int) -> tuple[Floa
     """
     if used < 2:
         return np.empty(0), np.empty(0)
-    costs, terms = np.empty(len(rows)), _terms(rows, frame, size)
-    for k in range(len(rows)):
-        costs[k] = rows[k, -1]
-    # The last row holds the costs, so that one product gives both sides of the normal equations.
-    order, weighted = ranking(costs), np.empty((size + 1, used))
+    terms, normal = _terms(rows, frame, size), np.empty((size + 1, size + 1))
+    costs = rows[:, -1].copy()
+    _fill_normal(terms, costs, ranking(costs), np.empty((size + 1, used)), normal)
+    matrix, coefficients = normal[:size], normal[size, :size].copy()
+    if not cholesky(matrix, matrix):
+        return np.empty(0), np.empty(0)
+    _substitute(matrix, coefficients)
+    return coefficients, _combine(coefficients, terms)
+
+
+def predict(coefficients: FloatArray, frame: FloatArray, points: FloatArray) -> FloatArray:
+    return _combine(coefficients, _terms(points, frame, len(coefficients)))
+
+
+def minimum(coefficients: FloatArray, frame: FloatArray) -> FloatArray:
+    """Return the model's minimum, adding curvature until there is one, or else NaN."""
+    d = frame.shape[1]
+    hessian, z, extra = np.empty((d, d)), -coefficients[1 : 1 + d], 0.0
+    for _ in range(12):
+        fill_hessian(coefficients, extra, hessian)
+        if cholesky(hessian, hessian):
+            _substitute(hessian, z)
+            _substitute_forward(frame[1:], z)
+            return frame[0] + z
+        extra = 4 * extra or math.hypot(*z.tolist()) / math.sqrt(d) / 4
+    return np.full(d, np.nan)
+
+
+def _terms(points: FloatArray, frame: FloatArray, size: int) -> FloatArray:
+    count, d = len(points), frame.shape[1]
+    z, terms = np.empty((d, count)), np.empty((size, count))
+    _whiten(points, frame, np.empty((count, d)), z)
+    fill_terms(z, terms)
+    return terms
+
+
+def _combine(coefficients: FloatArray, terms: FloatArray) -> FloatArray:
+    values = np.empty(terms.shape[1])
+    _fill_values(coefficients, terms, values)
+    return values
+
+
+@vectorized_in_place
+def _whiten(points: FloatArray, frame: FloatArray, offsets: FloatArray, z: FloatArray) -> None:
+    for k in range(len(offsets)):
+        for i in range(len(z)):
+            offsets[k, i] = points[k, i] - frame[0, i]
+    multiply(frame[1:], offsets.T, 0.0, z)
+
+
+@vectorized_in_place
+def _fill_values(coefficients: FloatArray, terms: FloatArray, values: FloatArray) -> None:
+    multiply(coefficients[None], terms, 0.0, values[None])
+
+
+@vectorized_in_place
+def _fill_normal(
+    terms: FloatArray, costs: FloatArray, order: IntArray, weighted: FloatArray, normal: FloatArray
+) -> None:
+    """Write the normal equations for as many points as `weighted` has columns."""
+    # The last row holds the costs, so that one product gives both sides.
+    size, used = len(terms), weighted.shape[1]
     for rank in range(used):
         k, weight = order[rank], 20 - 19 * rank / (used - 1)
         for term in range(size):
             weighted[term, rank] = weight * terms[term, k]
         weighted[size, rank] = weight * (costs[k] - costs[order[0]])
-    normal, coefficients = np.dot(weighted, weighted.T), np.empty(size)
+    multiply(weighted, weighted.T, 0.0, normal)
     for i in range(size):
-        coefficients[i] = normal[size, i]
         normal[i, i] = normal[i, i] * (1 + 1e-12) + 1e-300
-    if not _solve_in_place(normal[:size], coefficients):
-        return np.empty(0), np.empty(0)
-    return coefficients, _combine(coefficients, terms)
 
 
-@vectorized
-def predict(coefficients: FloatArray, frame: FloatArray, points: FloatArray) -> FloatArray:
-    return _combine(coefficients, _terms(points, frame, len(coefficients)))
-
-
-@vectorized
-def minimum(coefficients: FloatArray, frame: FloatArray) -> FloatArray:
-    """Return the model's minimum, adding curvature until there is one, or else NaN."""
-    d = frame.shape[1]
-    hessian, z, offset = np.empty((d, d)), np.empty(d), np.empty(d)
-    slope = extra = 0.0
-    for i in range(d):
-        slope += coefficients[1 + i] ** 2
-    solved = False
-    for _ in range(12):
-        fill_hessian(coefficients, hessian)
-        for i in range(d):
-            hessian[i, i] += extra
-            z[i] = -coefficients[1 + i]
-        solved = _solve_in_place(hessian, z)
-        if solved:
-            break
-        extra = max(4 * extra, math.sqrt(slope / d) / 4)
-    for i in range(d):
+@vectorized_in_place
+def _substitute(lower: FloatArray, vector: FloatArray) -> None:
+    """Solve `lower @ lower.T @ x = vector`, over `vector`."""
+    _substitute_forward(lower, vector)
+    for i in range(len(vector) - 1, -1, -1):
+        vector[i] /= lower[i, i]
         for k in range(i):
-            z[i] -= frame[1 + i, k] * offset[k]
-        offset[i] = z[i] / frame[1 + i, i]
-        z[i] = frame[0, i] + offset[i] if solved else np.nan
-    return z
+            vector[k] -= lower[i, k] * vector[i]
 
 
-@vectorized
-def _terms(points: FloatArray, frame: FloatArray, size: int) -> FloatArray:
-    count, d = len(points), frame.shape[1]
-    offsets, terms = np.empty((count, d)), np.empty((size, count))
-    for k in range(count):
-        for i in range(d):
-            offsets[k, i] = points[k, i] - frame[0, i]
-    fill_terms(np.dot(frame[1:], offsets.T), terms)
-    return terms
-
-
-@vectorized
-def _combine(coefficients: FloatArray, terms: FloatArray) -> FloatArray:
-    values = np.zeros(terms.shape[1])
-    for term in range(len(terms)):
-        for k in range(len(values)):
-            values[k] += coefficients[term] * terms[term, k]
-    return values
-
-
-@vectorized
-def _solve_in_place(matrix: FloatArray, vector: FloatArray) -> bool:
-    """Solve a symmetric system over both arguments, unless it is not positive definite."""
-    if not cholesky(matrix, matrix):
-        return False
-    size = len(vector)
-    for i in range(size):
+@vectorized_in_place
+def _substitute_forward(lower: FloatArray, vector: FloatArray) -> None:
+    """Solve `lower @ x = vector`, over `vector`."""
+    for i in range(len(vector)):
         rest = vector[i]
         for k in range(i):
-            rest -= matrix[i, k] * vector[k]
-        vector[i] = rest / matrix[i, i]
-    for i in range(size - 1, -1, -1):
-        vector[i] /= matrix[i, i]
-        for k in range(i):
-            vector[k] -= matrix[i, k] * vector[i]
-    return True
+            rest -= lower[i, k] * vector[k]
+        vector[i] = rest / lower[i, i]

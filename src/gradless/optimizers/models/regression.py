@@ -71,8 +71,7 @@ def regress(z: FloatArray, values: FloatArray, weights: FloatArray, groups: IntA
         estimates @ np.linalg.solve(free[np.ix_(lopsided, lopsided)], estimates) / (d * misfit)
     )
     hessian = np.empty((d, d))
-    fill_hessian(coefficients[:size], hessian)
-    hessian += np.eye(d) * 2 * coefficients[0] / d
+    fill_hessian(coefficients[:size], 2 * coefficients[0] / d, hessian)
     doubt = np.sqrt(misfit * (inverse.diagonal()[kinds == 2].mean() * d + 4 * inverse[0, 0] / d**2))
     return Fit(
         unit * coefficients[1 : d + 1],

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from gradless.arrays import FloatArray
+from gradless.arrays import FloatArray, IntArray
 from gradless.core.search import Procedure, Steps
-from gradless.jit import vectorized
+from gradless.jit import in_place
 from gradless.optimizers.gaussian.cmaes import CMAES
 from gradless.optimizers.gaussian.distribution import whitening
 from gradless.optimizers.gaussian.sort_and_factor import ranking
@@ -105,25 +105,29 @@ class Surrogate(Procedure):
         return _kendall(self._archive, fitted, checked)
 
 
-@vectorized
 def _extended(archive: FloatArray, points: FloatArray, costs: FloatArray) -> FloatArray:
-    count, d = len(archive), points.shape[1]
-    rows = np.empty((count + len(points), d + 1))
-    for k in range(count):
-        for i in range(d + 1):
-            rows[k, i] = archive[k, i]
+    rows = np.empty((len(archive) + len(points), archive.shape[1]))
+    rows[: len(archive)] = archive
+    return rows[: _append(rows, len(archive), points, costs, ranking(costs))]
+
+
+@in_place
+def _append(
+    rows: FloatArray, count: int, points: FloatArray, costs: FloatArray, order: IntArray
+) -> int:
+    """Put the points that did not fail after the first `count` rows, and return the new count."""
     # The worst go in first, and so are the first to be forgotten.
-    order = ranking(costs)
-    for rank in range(len(order) - 1, -1, -1):
-        if abs(costs[order[rank]]) < 1e150:
-            for i in range(d):
-                rows[count, i] = points[order[rank], i]
-            rows[count, d] = costs[order[rank]]
+    for rank in range(len(order)):
+        k = order[-1 - rank]
+        if abs(costs[k]) < 1e150:
+            for i in range(points.shape[1]):
+                rows[count, i] = points[k, i]
+            rows[count, -1] = costs[k]
             count += 1
-    return rows[:count]
+    return count
 
 
-@vectorized
+@in_place
 def _kendall(archive: FloatArray, fitted: FloatArray, checked: int) -> float:
     """Return Kendall's τ-b between the last `checked` costs and their fitted values."""
     agreement = untied_costs = untied_fits = 0.0
