@@ -1,12 +1,15 @@
 """The one way in which hot loops are compiled."""
 
 import contextlib
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from gradless import clock
@@ -62,7 +65,32 @@ def _compile(function: Function, **options: object) -> Function:
     # With nowhere to write, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
+        if options.get("_nrt") is False:
+            dispatcher._cache = _QuickCache(function)
     return cast(Function, dispatcher)
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads code without importing all that Numba can compile, which takes a quarter of a second.
+
+    Code that uses Numba's dictionaries or threads needs those imports. `in_place` code does not.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return super().load_overload(signature, _LoadingContext(context))
+
+
+class _LoadingContext:
+    """Numba's target context, but `refresh` only starts the runtime."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def refresh(self) -> None:
+        rtsys.initialize(self._context)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
@@ -84,8 +112,25 @@ class _Notice(event.Listener):  # type: ignore[misc]
             clock.set_back(self._starts.pop())
 
 
+class _CollectorPause(event.Listener):  # type: ignore[misc]
+    """Stops garbage collection while our code compiles, which makes objects by the million."""
+
+    def __init__(self) -> None:
+        self._was_enabled: list[bool] = []
+
+    def on_start(self, started: Any) -> None:
+        if _is_ours(started):
+            self._was_enabled.append(gc.isenabled())
+            gc.disable()
+
+    def on_end(self, ended: Any) -> None:
+        if _is_ours(ended) and self._was_enabled.pop():
+            gc.enable()
+
+
 def _is_ours(compilation: Any) -> bool:
     return str(compilation.data["dispatcher"].py_func.__module__).startswith("gradless")
 
 
 event.register("numba:compile", _Notice())
+event.register("numba:compile", _CollectorPause())
