@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import rel_entr, xlogy
 
+from gradless.adam import Adam
 from gradless.arrays import FloatArray
 from gradless.mdp.learning.estimator import Advantages
 
@@ -20,7 +21,7 @@ class Reinforce:
 
     def __init__(self, units: FloatArray) -> None:
         self._units = units
-        self._momentum, self._power, self._steps = np.zeros_like(units), np.zeros_like(units), 0
+        self._adam = Adam(units.shape, momentum=0.8, memory=0.95, floor=_TINY)
 
     def step(
         self, parameters: FloatArray, batch: Advantages, size: float, bonus: float
@@ -28,14 +29,10 @@ class Reinforce:
         """Return new parameters. `bonus` rewards entropy, in units of a typical advantage."""
         chances = batch.situations.probabilities(parameters)
         weights = batch.gains + batch.losses + _entropy_weights(batch, chances, bonus)
-        return parameters + size * self._adam(batch.gradient(chances, weights))
+        return parameters + size * self._ascent(batch.gradient(chances, weights))
 
-    def _adam(self, gradient: FloatArray) -> FloatArray:
-        self._steps += 1
-        self._momentum += (gradient - self._momentum) * 0.2
-        self._power += (gradient**2 - self._power) * 0.05
-        spread = np.sqrt(self._power / (1 - 0.95**self._steps)) + _TINY
-        return self._momentum / (1 - 0.8**self._steps) / spread / self._units
+    def _ascent(self, gradient: FloatArray) -> FloatArray:
+        return self._adam.direction(gradient) / self._units
 
 
 class PPO(Reinforce):
@@ -54,7 +51,7 @@ class PPO(Reinforce):
             gains = batch.gains * (ratios < 1 + self._CLIP)
             losses = batch.losses * (ratios > 1 - self._CLIP)
             weights = ratios * (gains + losses) + _entropy_weights(batch, chances, bonus)
-            parameters = parameters + size * self._adam(batch.gradient(chances, weights))
+            parameters = parameters + size * self._ascent(batch.gradient(chances, weights))
         return parameters
 
 

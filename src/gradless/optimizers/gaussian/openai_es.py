@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gradless.adam import Adam
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.checks import positive_number
 from gradless.core.cost_weights import by_rank
@@ -57,8 +58,7 @@ class OpenAIES(GaussianSearch):
             learning_rate = min(0.4, math.sqrt(coverage) / 2)
         self._rate = positive_number("learning_rate", learning_rate)
         self._annealing = Annealing(self.gaussian, shrink, 12 + int(8 / coverage))
-        self._first, self._second = np.zeros((2, self.dimension))
-        self._generation = 0
+        self._adam = Adam((self.dimension,), _MOMENTUM, _MEMORY, floor=1e-8)
 
     def _default_population(self) -> int:
         return 2 * super()._default_population()
@@ -77,14 +77,6 @@ class OpenAIES(GaussianSearch):
         ranks = by_rank(np.linspace(-0.5, 0.5, len(costs)), costs, order)
         pairs = self._directions
         gradient = (ranks[:pairs] - ranks[pairs:]) @ self._draws[NOISE, :pairs]
-        self._generation += 1
-        self._first += (gradient - self._first) * _averaging(_MOMENTUM, self._generation)
-        self._second += (gradient**2 - self._second) * _averaging(_MEMORY, self._generation)
-        step = self._rate * self._first / (np.sqrt(self._second) + 1e-8)
+        step = self._rate * self._adam.direction(gradient)
         self.gaussian.mean[:] -= self.gaussian.sigma * step
         self._annealing.note(gradient)
-
-
-def _averaging(decay: float, count: int) -> float:
-    """Return the weight of the newest value in an exponential average with Adam's correction."""
-    return (1 - decay) / (1 - decay**count)
