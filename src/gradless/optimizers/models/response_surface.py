@@ -12,7 +12,68 @@ from gradless.optimizers.models.regression import Fit, regress
 from gradless.sampling.noise import orthogonalize
 from gradless.sampling.streams import fresh_streams
 
+# Sampling. A round has mirrored pairs of points, and repeats that measure the noise.
+# More pairs give a better fit, and fewer give more steps. A share of the evaluations so far keeps
+# the number of fits in a long run low.
+_PAIRS_PER_VARIABLE, _EXTRA_PAIRS, _PAIRS_PER_EVALUATION = 1.5, 4, 0.015
+# In units of √d deviations. Far pairs have more signal, and near ones tell a slope from a cubic.
+_RADII = (1.1, 0.4)
+# A factor on each radius, so that the fit sees more than two distances.
+_JITTER = (0.85, 1.15)
+# Repeats pin down the noise, but say nothing of the slope.
+_LEAST_REPEATS, _PAIRS_PER_REPEAT = 3, 4
+
+# Fitting. More data average out the noise, but take longer, and far points are less quadratic.
 _MOST_REMEMBERED = 30_000
+# Points have full weight out to this mean square deviation, and then fade by this power of it.
+_FULL_WEIGHT_WITHIN, _FADING_POWER = 1.5, 4
+_LEAST_WEIGHT = 0.01
+
+# Stepping. In units of √d deviations: a longer step travels faster, but beyond the data.
+_LONGEST_STEP = 1.5
+# The least curvature, in standard errors. More is safer in noise, and slower on a flat floor.
+_LEAST_CURVATURE = 0.3
+
+# Retreating. A rise is in standard errors above the trusted centre. Strict limits catch a bad step
+# sooner, and undo more good ones by chance.
+_TRUSTED_RISE, _MISTAKEN_RISE = 1, 5
+# As shares of a round: more than a few failures end growth, and more than many undo the step.
+_FEW_FAILURES, _MANY_FAILURES = 0.05, 0.5
+# The factor on the ellipsoid after a mistake. A smaller one is safer, but loses more signal.
+_RETREAT = 0.6
+
+# Shaping. Counting some slope as curvature stops a steep, straight axis from stretching.
+_SLOPE_AS_CURVATURE = 0.1
+# At 0.5, one round would even out the curvatures. The limit on the logarithm of a stretch gives
+# up some of that speed, so that one noisy fit does little harm.
+_STRETCH_POWER, _MOST_LOG_STRETCH = 0.5, 0.7
+
+# Sizing. The size settles where the misfit is this multiple of the noise, or the cubic terms reach
+# this F statistic. Higher values buy signal with bias.
+_MISFIT_OVER_NOISE, _CUBIC_EVIDENCE = 2.3, 1.4
+# How much the cubic terms count beside the misfit, and the least statistic that is believed.
+_CUBIC_WEIGHT, _LEAST_CUBIC = 0.25, 0.01
+# The share of the old noise estimate that is kept: steadier, but later to see a change.
+_NOISE_MEMORY = 0.4
+# A cap on a round's noise over its misfit, so that one outlier does not inflate the ellipsoid.
+_MOST_NOISE_SHARE = 3
+# The share of the error in size that a round corrects, and limits on the logarithm of the change.
+# Larger values find the size sooner, and then wander more.
+_GROWTH_RATE, _LOG_GROWTH_RANGE = 0.5, (-0.7, 0.5)
+_MOST_GROWTH = 2
+# Growth with no misfit to steer by, and the most that long steps alone can cause.
+_EXACT_FIT_GROWTH, _MOST_TRAVEL_GROWTH = 1.3, 1.2
+
+# Confining. A wider deviation, as a share of the range, would have too many points clipped.
+_MOST_OF_RANGE = 0.25
+# A narrower deviation would seldom change an integer.
+_LEAST_INTEGER_STD = 0.5
+# The shortest axis over the longest. A thinner ellipsoid fits narrower valleys, with fewer digits.
+_THINNEST = 1e-7
+# The step sizes beyond which float64 can resolve nothing more.
+_SMALLEST, _LARGEST = 1e-14, 1e14
+# A larger cost counts as a failure, as its square might overflow.
+_LARGEST_COST = 1e150
 
 
 class ResponseSurface(Procedure):
@@ -49,17 +110,17 @@ class ResponseSurface(Procedure):
         return float(np.mean(np.linalg.norm(self._root, axis=1) / self._box.sigma))
 
     def _run(self) -> Steps[str]:
-        while 1e-14 < self.step_size < 1e14:
+        while _SMALLEST < self.step_size < _LARGEST:
             self._confine()
             failed, rise = yield from self._sample()
             with np.errstate(all="ignore"):
-                if failed > 0.5 or rise > 5:
+                if failed > _MANY_FAILURES or rise > _MISTAKEN_RISE:
                     # The last step was a mistake, so the model was trusted too far.
-                    self.centre, self._root = self._trusted, 0.6 * self._root
+                    self.centre, self._root = self._trusted, _RETREAT * self._root
                     continue
-                if rise < 1:
+                if rise < _TRUSTED_RISE:
                     self._trusted, self._trusted_costs = self.centre, self._centre_costs
-                self._update(most_growth=2 if failed < 0.05 else 1 - failed)
+                self._update(_MOST_GROWTH if failed < _FEW_FAILURES else 1 - failed)
         return Stop.CONVERGED
 
     def _confine(self) -> None:
@@ -68,9 +129,10 @@ class ResponseSurface(Procedure):
         axes, lengths, _ = np.linalg.svd(self._root / box.sigma[:, None])
         # The longest axes are cut, and the others left as they are.
         ranges = np.linalg.norm(axes * (box.sigma / (box.high - box.low))[:, None], axis=0)
-        lengths = np.maximum(lengths / np.maximum(1, lengths * ranges / 0.25), 1e-7 * lengths[0])
-        root = box.sigma[:, None] * axes * lengths
-        self._root = root * np.maximum(1, 0.5 * box.integer / np.linalg.norm(root, axis=1))[:, None]
+        cut = lengths / np.maximum(1, lengths * ranges / _MOST_OF_RANGE)
+        root = box.sigma[:, None] * axes * np.maximum(cut, _THINNEST * lengths[0])
+        widening = np.maximum(1, _LEAST_INTEGER_STD * box.integer / np.linalg.norm(root, axis=1))
+        self._root = root * widening[:, None]
 
     def _sample(self) -> Steps[tuple[float, float]]:
         """Evaluate mirrored pairs at two distances, and measure the noise.
@@ -79,11 +141,15 @@ class ResponseSurface(Procedure):
         the trusted one.
         """
         d, rng = self._box.dimension, self._rng
-        pairs = max(int(1.5 * d + 4), int(self.evaluations * 0.015), self._width)
+        pairs = max(
+            int(_PAIRS_PER_VARIABLE * d + _EXTRA_PAIRS),
+            int(self.evaluations * _PAIRS_PER_EVALUATION),
+            self._width,
+        )
         noise = orthogonalize(rng.standard_normal((pairs, d)))
-        radii = np.resize([1.1, 0.4], pairs) * rng.uniform(0.85, 1.15, pairs) * math.sqrt(d)
+        radii = np.resize(_RADII, pairs) * rng.uniform(*_JITTER, pairs) * math.sqrt(d)
         offsets = (noise * (radii / np.linalg.norm(noise, axis=1))[:, None]) @ self._root.T
-        repeats = max(3, pairs // 4 + 1)
+        repeats = max(_LEAST_REPEATS, pairs // _PAIRS_PER_REPEAT + 1)
         if self._paired:
             # Each pair shares its random numbers with the centre. Some pairs run twice, and the
             # second time the trusted centre joins them.
@@ -98,11 +164,10 @@ class ResponseSurface(Procedure):
             groups = np.zeros(len(offsets), np.int64)
         points = self._box.clip(self.centre + offsets)
         values = yield points
-        works = np.abs(values) < 1e150
+        works = np.abs(values) < _LARGEST_COST
         values = np.where(works, values, np.nan)
-        self._data = np.concatenate([self._data, np.column_stack([points, values, groups])[works]])[
-            -_MOST_REMEMBERED:
-        ]
+        rows = np.column_stack([points, values, groups])[works]
+        self._data = np.concatenate([self._data, rows])[-_MOST_REMEMBERED:]
 
         self._centre_costs = values[-repeats:]
         if self._paired:
@@ -118,8 +183,8 @@ class ResponseSurface(Procedure):
 
     def _nearby(self) -> tuple[FloatArray, FloatArray, FloatArray, IntArray]:
         z = np.linalg.solve(self._root, (self._data[:, :-2] - self.centre).T).T
-        weights = np.minimum(1, 1.5 / (z * z).mean(axis=1)) ** 4
-        near = weights > 0.01
+        weights = np.minimum(1, _FULL_WEIGHT_WITHIN / (z * z).mean(axis=1)) ** _FADING_POWER
+        near = weights > _LEAST_WEIGHT
         groups = np.unique(self._data[near, -1], return_inverse=True)[1]
         return z[near], self._data[near, -2], weights[near], groups
 
@@ -133,10 +198,10 @@ class ResponseSurface(Procedure):
             return
         slopes = np.abs(fit.gradient @ axes)
         # No step leaves the sampled region by much, and none trusts a curvature that may be noise.
-        least = np.maximum(0.3 * fit.doubt, 1e-300)
-        curvatures = np.abs(curvatures)
-        damped = np.maximum(np.maximum(curvatures, least), slopes / (1.5 * math.sqrt(d)))
-        damped += max(0, np.linalg.norm(slopes / damped) / (1.5 * math.sqrt(d)) - 1) * damped.min()
+        least = np.maximum(_LEAST_CURVATURE * fit.doubt, 1e-300)
+        curvatures, longest = np.abs(curvatures), _LONGEST_STEP * math.sqrt(d)
+        damped = np.maximum(np.maximum(curvatures, least), slopes / longest)
+        damped += max(0, np.linalg.norm(slopes / damped) / longest - 1) * damped.min()
         root = self._root @ (axes / np.sqrt(damped))
         gradient = np.linalg.solve(self._root.T, fit.gradient).astype(float)
         step, _ = model_step(
@@ -147,22 +212,25 @@ class ResponseSurface(Procedure):
         self.centre = self.centre + step
         stride = np.linalg.norm(np.linalg.solve(self._root, step)) / math.sqrt(d)
 
-        logs = np.log(np.maximum(curvatures, least) + 0.1 * slopes)
-        stretch = np.exp(np.clip(0.5 * (logs.mean() - logs), -0.7, 0.7))
+        logs = np.log(np.maximum(curvatures, least) + _SLOPE_AS_CURVATURE * slopes)
+        log_stretch = _STRETCH_POWER * (logs.mean() - logs)
+        stretch = np.exp(np.clip(log_stretch, -_MOST_LOG_STRETCH, _MOST_LOG_STRETCH))
         self._root = self._root @ (axes * stretch) * min(self._growth(fit, stride), most_growth)
 
     def _growth(self, fit: Fit, stride: float) -> float:
         if not fit.misfit:
-            return 1.3
+            return _EXACT_FIT_GROWTH
         # Pooled as a share of the misfit, as both may be falling fast.
         squares, count = self._scatter
-        self._noise_squares = 0.4 * self._noise_squares + min(squares / fit.misfit, 3 * count)
-        self._noise_count = 0.4 * self._noise_count + count
+        squares = min(squares / fit.misfit, _MOST_NOISE_SHARE * count)
+        self._noise_squares = _NOISE_MEMORY * self._noise_squares + squares
+        self._noise_count = _NOISE_MEMORY * self._noise_count + count
         share = max(self._noise_squares, 1e-9) / max(self._noise_count, 1)
-        excess = max(-math.log(share * 2.3), 0.25 * math.log(max(0.01, fit.cubic) / 1.4))
-        growth = math.exp(np.clip(-0.5 * excess, -0.7, 0.5))
+        lopsided = _CUBIC_WEIGHT * math.log(max(_LEAST_CUBIC, fit.cubic) / _CUBIC_EVIDENCE)
+        excess = max(-math.log(share * _MISFIT_OVER_NOISE), lopsided)
+        growth = math.exp(np.clip(-_GROWTH_RATE * excess, *_LOG_GROWTH_RANGE))
         # While the centre is still travelling, the region stays as large as its steps.
-        return max(growth, min(1 * stride, 1.2))
+        return max(growth, min(stride, _MOST_TRAVEL_GROWTH))
 
 
 def _t_statistic(new: FloatArray, old: FloatArray) -> float:
