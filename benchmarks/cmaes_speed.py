@@ -37,7 +37,7 @@ def ask_tell_microseconds(search, generations):
 
 def ask_tell():
     rows = []
-    for d in (2, 5, 10, 20, 40, 100, 200):
+    for d in (2, 5, 10, 13, 20, 40, 100, 200):
         x0, generations = np.full(d, -1.0), 100 if d < 10 else 300
         size = gl.CMAES(x0).population
         ours, theirs = harness.race(
