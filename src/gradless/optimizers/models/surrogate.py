@@ -138,4 +138,4 @@ def _kendall(archive: FloatArray, fitted: FloatArray, checked: int) -> float:
             agreement += a * b
             untied_costs += a * a
             untied_fits += b * b
-    return agreement / math.sqrt(max(1, untied_costs * untied_fits))
+    return agreement / math.sqrt(max(1.0, untied_costs * untied_fits))
