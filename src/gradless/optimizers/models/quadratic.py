@@ -57,7 +57,7 @@ def fit(rows: FloatArray, frame: FloatArray, size: int, used: int) -> tuple[Floa
     terms, normal = _terms(rows, frame, size), np.empty((size + 1, size + 1))
     costs = rows[:, -1].copy()
     _fill_normal(terms, costs, ranking(costs), np.empty((size + 1, used)), normal)
-    matrix, coefficients = normal[:size], normal[size, :size].copy()
+    matrix, coefficients = normal[:size], normal[size, :size]
     if not cholesky(matrix, matrix):
         return np.empty(0), np.empty(0)
     _substitute(matrix, coefficients)
@@ -91,8 +91,8 @@ def _terms(points: FloatArray, frame: FloatArray, size: int) -> FloatArray:
 
 
 def _combine(coefficients: FloatArray, terms: FloatArray) -> FloatArray:
-    values = np.empty(terms.shape[1])
-    _fill_values(coefficients, terms, values)
+    values = np.zeros(terms.shape[1])
+    _add_terms(coefficients, terms, values)
     return values
 
 
@@ -105,8 +105,10 @@ def _whiten(points: FloatArray, frame: FloatArray, offsets: FloatArray, z: Float
 
 
 @vectorized_in_place
-def _fill_values(coefficients: FloatArray, terms: FloatArray, values: FloatArray) -> None:
-    multiply(coefficients[None], terms, 0.0, values[None])
+def _add_terms(coefficients: FloatArray, terms: FloatArray, values: FloatArray) -> None:
+    for term in range(len(terms)):
+        for k in range(len(values)):
+            values[k] += coefficients[term] * terms[term, k]
 
 
 @vectorized_in_place
