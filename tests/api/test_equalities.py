@@ -95,6 +95,7 @@ def test_an_equality_beside_an_integer():
     assert result.fun == pytest.approx(min(n + 300 / n**2 for n in range(1, 31)), rel=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::scipy.optimize.OptimizeWarning")
 @pytest.mark.parametrize("method", ["auto", *METHODS])
 def test_no_method_evaluates_a_point_that_breaks_a_linear_constraint(method):
     matrix, low, high = np.array([[1, 1, 1], [1, -2, 0]]), [1, -np.inf], [1, -0.5]

@@ -24,6 +24,11 @@ def panel(p):
     }
 
 
+def with_floats(frame):
+    numbers = [name for name in frame if name.startswith(("gap", "ribs", "mass", "stress"))]
+    return frame.assign(**{name: frame[name].map(float) for name in numbers})
+
+
 def read(text, folder, **how):
     (folder / "old.csv").write_text(text, **{"encoding": "utf-8"} | how)
     return gl.Study(space=SPACE, known=folder / "old.csv").result().history
@@ -54,7 +59,7 @@ def test_a_log_a_csv_a_frame_and_a_table_give_the_same_run(tmp_path):
     (tmp_path / "old.csv").write_text(shown)
     frames = (
         pd.DataFrame(table),
-        pd.read_csv(tmp_path / "old.csv", float_precision="round_trip").assign(note="=ok"),
+        pd.read_csv(tmp_path / "old.csv", dtype=str).pipe(with_floats).assign(note="=ok"),
     )
     first, *others = (
         run(seed=1, known=each).history.table()

@@ -57,7 +57,10 @@ def test_workers_and_batches_give_the_same_run():
             "note": "mesh 2"
         }
 
-    plain, copy = design(beam, method="cmaes"), types.FunctionType(beam.__code__, {"np": np})
+    plain, copy = (
+        design(beam, method="cmaes"),
+        types.FunctionType(beam.__code__, {"np": np, "__name__": "__main__"}),
+    )
     for other in (
         design(copy, method="cmaes", workers=2),
         design(columns, method="cmaes", batch=True),

@@ -106,10 +106,13 @@ def select(
         "step": step,
     }
     # Built now, so that wrong options are refused before any worker starts.
-    cap = Selector(len(domain.items), budget=budget, **options).budget
+    first = Selector(len(domain.items), budget=budget, maximize=maximize, **options)
+    cap, unused = first.budget, {budget: first}
 
     def search(archive: Archive, seed: int, width: int, state: Any) -> SelectionSearch:
-        return SelectionSearch(archive, domain.items, options | {"maximize": maximize}, seed)
+        return SelectionSearch(
+            archive, domain.items, options | {"maximize": maximize}, seed, unused
+        )
 
     def describe() -> tuple[dict[str, Any], dict[str, Any]]:
         goal = "maximize" if maximize else "minimize"

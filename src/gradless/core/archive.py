@@ -27,8 +27,6 @@ class Archive:
         All the rows; those that are not earlier results; of those, the finished, and the failed.
     pending : dict
         The trials that wait for an outcome, by their first number.
-    best : Incumbent
-        The best row, and of equals the first, whatever the order in which outcomes came.
     trusts_known : bool
         Whether an earlier result may be the best.
     """
@@ -41,68 +39,71 @@ class Archive:
         self.failed: dict[int, Failed] = {}
         self.known: list[range] = []
         self.trusts_known = True
-        self.best = Incumbent(space.points(space.start[None])[0], self.outputs)
+        self._best = Incumbent(space.points(space.start[None])[0], self.outputs)
+        self._ranked, self._outside = 0, list[int]()
         self._points, self._values, self._width = bytearray(), bytearray(), outputs.width
         self._extras: dict[str, list[Any]] = {}
         self._measured = not outputs.limits
 
     def open(self, trials: Trials) -> None:
         """Take the next trials, as pending."""
-        self.pending[trials.first] = trials
-        self.asked += len(trials.points)
-        self._append(trials.points)
+        self.pending[trials.first], points = trials, trials.points
+        self.size += len(points)
+        self.asked += len(points)
+        if len(self._points) < MOST_POINT_BYTES:
+            self._points = _extended(self._points, points.tobytes())
 
     def close(self, trials: Trials, outcomes: Outcomes) -> None:
-        """Take the outcomes of trials that `waiting` has."""
-        block = self.pending.pop(trials.first, None)
-        if block is not trials:
-            block = block or self.pending.pop(max(k for k in self.pending if k < trials.first))
-            for first, end in ((block.first, trials.first), (trials.end, block.end)):
-                if first < end:
-                    self.pending[first] = block.between(first, end)
-        self.nfev += len(trials.points)
-        self.failures += len(outcomes.failed)
-        self._fill(trials.first, outcomes)
-        self.best.offer(trials.points, self.outputs.costs(outcomes.values), trials.first)
+        """Take the outcomes of trials that are pending."""
+        (first, points, _), (values, extras, failed) = trials, outcomes
+        if (block := self.pending.pop(first, None)) is not trials:
+            block = block or self.pending.pop(max(key for key in self.pending if key < first))
+            for start, end in ((block.first, first), (trials.end, block.end)):
+                if start < end:
+                    self.pending[start] = block.between(start, end)
+        self.nfev += len(values)
+        if 8 * self._width * first == len(self._values) and self._width == self.outputs.width:
+            self._values = _extended(self._values, values.tobytes())
+        else:
+            self.values[first : first + len(values)] = values
+        if failed:
+            self.failures += len(failed)
+            self.failed |= {first + row: why for row, why in failed.items()}
+        for name in extras:
+            column = self._extras.setdefault(name, [])
+            column += [ABSENT] * (first - len(column))
+            column[first : first + len(values)] = extras[name]
+        if len(self._points) >= MOST_POINT_BYTES:  # This is the last sight of these points.
+            self._best.offer(points, self.outputs.costs(values), first)
 
     def add(self, points: FloatArray, outcomes: Outcomes) -> None:
         """Take earlier results. One that the space does not allow is never the best."""
-        first, costs = self.size, self.outputs.costs(outcomes.values).copy()
-        self._append(points)
-        self._fill(first, outcomes)
+        first, counts = self.size, (self.asked, self.nfev, self.failures)
+        self.open(trials := Trials(first, points, ()))
+        self.close(trials, outcomes)
+        self.asked, self.nfev, self.failures = counts
         self.known.append(range(first, self.size))
-        costs[~(self.space.allows(points) & self.trusts_known)] = np.nan
-        self.best.offer(points, costs, first)
+        self._outside += (first + np.flatnonzero(~self.space.allows(points))).tolist()
+
+    @property
+    def best(self) -> Incumbent:
+        """The best row, and of equals the first, whatever the order in which outcomes came."""
+        first = self._ranked
+        if first < self.size and len(points := self.points[first:]):
+            costs = self.outputs.costs(self.values[first : first + len(points)])
+            if self.known and first < self.known[-1].stop:
+                costs = costs.copy()
+                costs[~self.is_eligible()[first : first + len(points)]] = np.nan
+            self._best.offer(points, costs, first)
+            self._ranked = min(self.pending, default=self.size)
+        return self._best
+
+    def rank_again(self) -> None:
+        self._best, self._ranked = Incumbent(self._best.point, self.outputs), 0
 
     def waiting(self, number: int) -> Trials | None:
         """Return the pending trials among which this one is."""
         return next((t for t in self.pending.values() if t.first <= number < t.end), None)
-
-    def _append(self, points: FloatArray) -> None:
-        self.size += len(points)
-        if len(self._points) < MOST_POINT_BYTES:
-            self._points = _written(self._points, len(self._points), points)
-
-    def _fill(self, first: int, outcomes: Outcomes) -> None:
-        values, extras, failed = outcomes
-        start = 8 * self.outputs.width * first
-        if start > len(self._values) or self._width != self.outputs.width:
-            self._rows_up_to(first)
-        self._values = _written(self._values, start, values)
-        if failed:
-            self.failed |= {first + row: why for row, why in failed.items()}
-        for name, entries in extras.items():
-            column = self._extras.setdefault(name, [])
-            column += [ABSENT] * (first - len(column))
-            column[first : first + len(entries)] = entries
-
-    def _rows_up_to(self, end: int) -> bytearray:
-        """Return the values, with NaN for any rows before `end` that they lack."""
-        if self._width != self.outputs.width:  # Shapes are fixed by the first row that works.
-            self._values, self._width = bytearray(), self.outputs.width
-        lacking = max(0, end - len(self._values) // (8 * self._width))
-        self._values = _written(self._values, len(self._values), self.outputs.blank(lacking))
-        return self._values
 
     @property
     def points(self) -> FloatArray:
@@ -112,7 +113,11 @@ class Archive:
     @property
     def values(self) -> FloatArray:
         """The values of each row, NaN while it is pending."""
-        values = np.frombuffer(self._rows_up_to(self.size))
+        if self._width != self.outputs.width:  # Shapes are fixed by the first row that works.
+            self._values, self._width = bytearray(), self.outputs.width
+        if lacking := self.size - len(self._values) // (8 * self._width):
+            self._values = _extended(self._values, self.outputs.blank(lacking).tobytes())
+        values = np.frombuffer(self._values)
         return values.reshape(-1, self._width) if self.outputs.limits else values
 
     def is_known(self) -> BoolArray:
@@ -129,13 +134,8 @@ class Archive:
 
     def is_eligible(self) -> BoolArray:
         """Say which rows have a value, and could be the answer if they were good enough."""
-        eligible, points = (
-            np.isfinite(self.values.reshape(self.size, self._width)[:, 0]),
-            self.points,
-        )
-        for rows in self.known:
-            place = slice(rows.start, min(rows.stop, len(points)))
-            eligible[place] &= self.space.allows(points[place]) & self.trusts_known
+        eligible = np.isfinite(self.values.reshape(self.size, self._width)[:, 0])
+        eligible[self._outside if self.trusts_known else self.is_known()] = False
         return eligible
 
     def state(self) -> dict[str, Any]:
@@ -161,12 +161,6 @@ class Archive:
             self.outputs.measure(self.values[rows], np.linalg.norm(steps - steps[0], axis=1))
             if self.outputs.has_equality:
                 self.rank_again()
-
-    def rank_again(self) -> None:
-        self.best, points = Incumbent(self.best.point, self.outputs), self.points
-        costs = self.outputs.costs(self.values).copy()
-        costs[~self.is_eligible()] = np.nan
-        self.best.offer(points, costs[: len(points)], 0)
 
     def outputs_of(self, rows: Any) -> dict[str, Any]:
         """Return the outputs of these rows of one point: the mean of numbers, and else the last."""
@@ -214,11 +208,9 @@ class Archive:
         )
 
 
-def _written(buffer: bytearray, start: int, rows: FloatArray) -> bytearray:
-    """Return `buffer` with `rows` from `start`. While a history views it, only a copy can grow."""
-    data = rows.tobytes()
+def _extended(buffer: bytearray, data: bytes) -> bytearray:
     try:
-        buffer[start : start + len(data)] = data
-    except BufferError:
-        return _written(bytearray(buffer), start, rows)
+        buffer += data
+    except BufferError:  # While a history views it, only a copy can grow.
+        return buffer + data
     return buffer

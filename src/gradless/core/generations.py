@@ -58,9 +58,10 @@ class Generations(Generic[Answer]):
     unless the generator has set `streams`.
     """
 
-    # What is still to be handed out of the present generation.
+    # What is still to be handed out of the present generation, and the size of it all.
     _points: FloatArray
     _streams: list[int]
+    _size: int
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
@@ -75,7 +76,8 @@ class Generations(Generic[Answer]):
     def _begin_again(self) -> None:
         """Drop the generator, and start another at the next `ask`. What is out is not awaited."""
         self._steps: Steps[str] | None = None
-        self._out: list[range] = []
+        self._out: list[tuple[int, int]] = []
+        self._left: int = 0
         self._awaited = 0
         self.stop_reason = self.streams = None
 
@@ -98,23 +100,24 @@ class Generations(Generic[Answer]):
         if self._steps is None and self.stop_reason is None:
             self._steps = self._run()
             self._advance(None)
-        if self.stop_reason is not None or not len(points := self._points):
+        if self.stop_reason is not None or not self._left:
             return None
-        streams, first = self._streams, self.archive.size
-        self._points, self._streams = points[most:], streams[most:]
-        if most < len(points):
-            points, streams = points[:most], streams[:most]
-        self._out.append(range(first, first + len(points)))
+        first, points, streams = self.archive.size, self._points, self._streams
+        if (count := self._left) > most:
+            self._points, self._streams = points[most:], streams[most:]
+            count, points, streams = most, points[:most], streams[:most]
+        self._left -= count
+        self._out.append((first, first + count))
         return Trials(first, points, streams)
 
     def tell(self, trials: Trials, values: FloatArray) -> None:
-        if not self._out or trials.first < self._out[0].start:
+        if not self._out or trials.first < self._out[0][0]:
             return  # An earlier generator asked for these.
         self._awaited -= len(values)
         if not self._awaited:
-            if len(self._out) > 1 or len(values) < len(self._out[0]):
+            if len(values) < self._size:
                 rows = self.archive.values
-                values = np.concatenate([rows[out.start : out.stop] for out in self._out])
+                values = np.concatenate([rows[first:end] for first, end in self._out])
             self._advance(self.archive.outputs.costs(values))
 
     def _advance(self, costs: Any) -> None:
@@ -124,9 +127,9 @@ class Generations(Generic[Answer]):
         except StopIteration as ended:
             self.stop_reason = ended.value
             return
-        count = self._awaited = len(self._points)
+        count = self._size = self._left = self._awaited = len(self._points)
         self._streams = (
-            [self._stream] * count if self.streams is None else list(map(int, self.streams[:count]))
+            [self._stream] * count if self.streams is None else list(self.streams[:count])
         )
         self._stream += 1
 

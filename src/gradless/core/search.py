@@ -88,8 +88,11 @@ class Incumbent:
         If they are numbered, from `first`, a tie goes to the lower number.
         """
         if values.ndim == 1:
-            index, violation = lowest(values), 0.0
-            cost = values.item(index)
+            violation, cost = 0.0, values.item(index := int(values.argmin()))
+            if cost > self.cost:
+                return False
+            if cost != cost:
+                cost = values.item(index := lowest(values))
         else:
             violations = self._outputs.violations(values) if self._outputs else excess(values)
             violations[~(values[:, 0] < np.inf)] = np.nan
@@ -163,7 +166,7 @@ class Procedure(Method):
     why it stopped. It can hand over to any other method with `yield from self._follow(it)`.
     """
 
-    # Whether to copy points and costs, which a user's loop may go on to change.
+    # Whether to check the costs, and to copy them and the points, which a user's loop may change.
     _faces_user = True
 
     def __init__(self, start: FloatArray, outputs: Outputs | None = None) -> None:
@@ -199,16 +202,18 @@ class Procedure(Method):
 
     def ask(self) -> FloatArray:
         """Return the points to evaluate next, one a row. Their number varies."""
-        points = self._waiting()
+        points = self._waiting() if self._points is None else self._points
         self._asked = len(points)
         return points.copy() if self._faces_user else points
 
     def tell(self, costs: ArrayLike) -> None:
         """Take their costs, in order. NaN and +inf rank last."""
-        values = read_costs(costs, self._asked, constrained=True)
+        values: Any = (
+            read_costs(costs, self._asked, constrained=True) if self._faces_user else costs
+        )
         self._asked = 0
         self.evaluations += len(values)
-        self.best.offer(self._waiting(), values)
+        self.best.offer(self._points, values)  # type: ignore[arg-type]
         if self.stop_reason is None:
             try:
                 self._points = self._steps.send(values.copy() if self._faces_user else values)

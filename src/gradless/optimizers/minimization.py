@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Minimization(Generations[Result], Replicating):
         )
         problem.noisy |= self._estimate is not None
         self._problem, self._method, self._watching = problem, method, watch
-        self._rng, self._paired = generator(problem.seed + 1 + 16 * archive.asked), problem.paired
+        self._paired, self._own_seed = problem.paired, problem.seed + 1 + 16 * archive.asked
         # Finalists differ by little, so only paired comparisons may overrule the search lightly.
         self._doubt = 1.0 if problem.paired else 2.0
         self._step_sizes: list[list[float]] = list(state.get("step_sizes") or [])
@@ -67,6 +68,10 @@ class Minimization(Generations[Result], Replicating):
         self._plan = Plan()
         if state.get("ended") in list(Stop):
             self.stop_reason = state["ended"]
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:  # type: ignore[override]
+        return generator(self._own_seed)
 
     def plan(self, plan: Plan) -> None:
         ended, new_target = self.stop_reason, plan.target != self._plan.target
@@ -98,7 +103,7 @@ class Minimization(Generations[Result], Replicating):
         if outputs.limits and costs is not None:
             archive.measure()
             # Rows that failed before any shape was known were narrower than all from now on.
-            was_blind, self._blind = self._blind, archive.best.cost == math.inf
+            was_blind, self._blind = self._blind, archive.failures == archive.nfev
             self._outdated |= was_blind > self._blind and outputs.width != 1 + len(outputs.limits)
         if self._outdated:
             self._begin_again()
@@ -176,7 +181,7 @@ class Minimization(Generations[Result], Replicating):
         """Return why the search ended, or None as soon as noise shows."""
         search, archive, recall, reason = self._search, self.archive, Recall(self.archive), None
         assert search is not None
-        if archive.asked and archive.best.cost <= self._target and not archive.best.violation:
+        if archive.asked and self._has_reached_target():
             return Limit.TARGET
         while not (reason := reason or search.stop_reason):
             coordinates = search.ask()
@@ -189,18 +194,20 @@ class Minimization(Generations[Result], Replicating):
             else:
                 costs = yield points
             search.tell(costs)
-            best = archive.best
-            reason = (
-                Limit.TARGET
-                if best.cost <= self._target and not best.violation
-                else search.stop_reason
-            )
+            # The search's own best is at hand, and spares ranking the archive each generation.
+            reached = (
+                search.best or archive.best
+            ).cost <= self._target and self._has_reached_target()
+            reason = Limit.TARGET if reached else search.stop_reason
             if (reason or archive.asked >= watch.due) and self._checks_noise():
-                other = self._problem.incumbent(best.point)
-                other = other if other.offer(points[-1:], costs[-1:]) else best
+                other = self._problem.incumbent(points[-1])
+                other = other if other.offer(points[-1:], costs[-1:]) else archive.best
                 if (yield from watch.check(other, self._plan.budget)):
                     return None
         return reason
+
+    def _has_reached_target(self) -> bool:
+        return self.archive.best.cost <= self._target and not self.archive.best.violation
 
     @property
     def _budget(self) -> int:
@@ -242,7 +249,7 @@ class Minimization(Generations[Result], Replicating):
             seen = estimate_of(point, np.concatenate(recent), archive.outputs)
             self._estimate, recent = dataclasses.replace(seen, stderr=math.nan, count=0), []
             trail.append(self._estimate)
-            if archive.best.cost <= self._target and next_test < archive.asked < end - _TEST:
+            if next_test < archive.asked < end - _TEST and archive.best.cost <= self._target:
                 next_test = 1.3 * archive.asked + 2 * _TEST
                 if (yield from self._reaches_target(point)):
                     return Limit.TARGET

@@ -1,6 +1,6 @@
 """From a method's name or class to the search that solves a problem."""
 
-from pkgutil import resolve_name
+from importlib import import_module
 
 from gradless.core.checks import one_of
 from gradless.core.search import Method, Search
@@ -36,4 +36,4 @@ def build(method: str | Builder, problem: Problem) -> Method:
         )
     if one_of("method", method, ["auto", *METHODS]) == "auto":
         return portfolio(problem)
-    return RestartLoop(resolve_name(f"gradless:{METHODS[method]}"), problem)
+    return RestartLoop(getattr(import_module("gradless"), METHODS[method]), problem)

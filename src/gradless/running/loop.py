@@ -124,7 +124,8 @@ def _drive(
                 study.record(trials, outcomes, chunk)
                 if chunk.failures and archive.nfev >= failures.HOPELESS:
                     failures.raise_if_all_raised(archive, study.first_failure)
-                bar.tick()
+                if bar.wanted:
+                    bar.tick()
             if review and archive.nfev > before and review(search):
                 return search.stop_reason or Limit.CALLBACK
     return reason

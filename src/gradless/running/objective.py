@@ -66,7 +66,9 @@ class Chunk(NamedTuple):
         elif outputs.limits:
             values = outputs.blank(count)
         # For a short chunk, this is a quicker way than NumPy's to see that all is well.
-        if values.size < 40 and math.isfinite(sum(values.ravel().tolist())):
+        if math.isfinite(
+            sum(values.tolist()) if count < 40 and values.ndim == 1 else np.abs(values).max()
+        ):
             return Outcomes(values, extras, {})
         failed = np.flatnonzero(~np.isfinite(values.reshape(count, -1)).all(axis=1)).tolist()
         values[failed] = np.nan
@@ -161,8 +163,11 @@ class Objective:
             outputs = {"fun": returned if plain else plain_numbers(returned, len(points))}
         for index, name in enumerate(self._names):
             x = self.domain.batch(points) if self.batch else self.domain.arguments(points)[0]
-            value = outputs[name] = _kept(self._call(1 + index, x, stream))
-            if not isinstance(value, float) and np.asarray(value).dtype == bool:
+            value = outputs[name] = self._call(1 + index, x, stream)
+            if isinstance(value, float):
+                continue
+            outputs[name] = _kept(value)
+            if np.asarray(value).dtype == bool:
                 raise TypeError(
                     f"The constraint {name} returned {value!r:.40}. It must return a number, which "
                     "is kept at or below zero: for x[0] >= 1, write 1 - x[0]."

@@ -1,7 +1,6 @@
 """A progress bar, on a terminal or in a notebook."""
 
 import html
-import math
 import sys
 from collections.abc import Callable
 from time import monotonic
@@ -25,7 +24,7 @@ class ProgressBar:
         self._always = bool(wanted)
         if wanted is None:
             wanted = self._notebook or (sys.stderr is not None and sys.stderr.isatty())
-        self._due = monotonic() + _REFRESH_SECONDS if wanted else math.inf
+        self.wanted, self._due = wanted, monotonic() + _REFRESH_SECONDS
 
     def tick(self) -> None:
         if monotonic() >= self._due:

@@ -21,13 +21,21 @@ _LIMITS: dict[str, str] = {
 
 
 class SelectionSearch(Generations[Selection]):
-    """Runs a `Selector` with these `options`, and a new one on the same data for a new budget."""
+    """Runs a `Selector` with these `options`, and a new one on the same data for a new budget.
+
+    `unused` may hold one that has been built already, by its budget.
+    """
 
     def __init__(
-        self, archive: Archive, designs: Sequence[Any], options: dict[str, Any], seed: int
+        self,
+        archive: Archive,
+        designs: Sequence[Any],
+        options: dict[str, Any],
+        seed: int,
+        unused: dict[Any, Selector],
     ) -> None:
         super().__init__(archive)
-        self._designs, self._options, self._seed = designs, options, seed
+        self._designs, self._options, self._seed, self._unused = designs, options, seed, unused
         self._took_over = archive.size > 0
         self._selector: Any = None
 
@@ -35,16 +43,18 @@ class SelectionSearch(Generations[Selection]):
         super().plan(plan)
         # Kim and Nelson's procedure plans alike for any budget, and must not be broken off.
         if self._selector is None or self._selector.method != "kn":
-            self._selector = selector_of(
-                self.archive, len(self._designs), self._options, plan.budget
-            )
+            self._build()
             self._begin_again()
 
+    def _build(self) -> None:
+        archive, budget = self.archive, self._plan.budget
+        self._selector = self._unused.pop(budget, None)
+        if self._selector is None or self._selector.method == "kn" or archive.nfev:
+            self._selector = selector_of(archive, len(self._designs), self._options, budget)
+
     def _run(self) -> Steps[str]:
-        if self._selector.spent < self.archive.nfev:
-            self._selector = selector_of(
-                self.archive, len(self._designs), self._options, self._plan.budget
-            )
+        if self._selector.spent < self.archive.nfev:  # A round of the last plan has since come in.
+            self._build()
         selector = self._selector
         while selector.stop_reason is None:
             designs = selector.ask()
@@ -59,11 +69,8 @@ class SelectionSearch(Generations[Selection]):
         search, archive = self._selector, self.archive
         if search.spent < archive.nfev:  # A round was cut short.
             _catch_up(search, archive)
-            status = (
-                search.stop_reason
-                if search.stop_reason == Stop.CONVERGED and status == Limit.BUDGET
-                else status
-            )
+            if search.stop_reason == Stop.CONVERGED and status == Limit.BUDGET:
+                status = Stop.CONVERGED
         found_out = findings(search, self._designs, chosen := search.chosen)
         found_out["guaranteed"] &= not self._took_over
         found = len(chosen) == search.top

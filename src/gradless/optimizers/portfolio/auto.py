@@ -57,7 +57,7 @@ class Auto(RestartLoop):
         yield from self._descend(local)
         if local.stop_reason == Stop.FAILED and problem.budget is None:
             return Stop.FAILED
-        # On the thin set that an equality leaves, sampling costs a hundred times the descent.
+        # On the thin set that an equality leaves, sampling costs far more than the descent.
         if problem.has_equality and problem.budget is None and local.found_optimum:
             return Stop.CONVERGED
         if problem.smooth and box.bounded.all() and self.best.cost < math.inf:

@@ -1,5 +1,7 @@
 """Two searches that make another's evaluations go further."""
 
+import math
+
 import numpy as np
 
 from gradless.arrays import FloatArray
@@ -42,6 +44,8 @@ class NoRepeats(Procedure):
         super().__init__(main.recommendation, problem.outputs)
         self._current = self._main = main
         self._problem, self._rng = problem, generator(problem.seed + 3)
+        box = problem.space.whole_box
+        self._many_to_one = math.prod(map(int, box.high - box.low + 1)) > problem.space.size
 
     def _run(self) -> Steps[str]:
         space = self._problem.space
@@ -61,11 +65,13 @@ class NoRepeats(Procedure):
                     return Stop.STALLED
             if new:
                 known.update(zip(new, (yield np.array(new)), strict=True))
-            self._main.tell([known[key] for key in keys])
+            self._main.tell(np.array([known[key] for key in keys]))
         return self._main.stop_reason or Stop.EXHAUSTED
 
     def _keys(self, coordinates: FloatArray) -> list[tuple[float, ...]]:
         """On a log scale, many coordinates stand for one point."""
         space = self._problem.space
-        points = space.points(self._problem.allowed(coordinates))
-        return list(map(tuple, space.coordinates(points).tolist()))
+        coordinates = self._problem.allowed(coordinates)
+        if self._many_to_one:
+            coordinates = space.coordinates(space.points(coordinates))
+        return list(map(tuple, coordinates.tolist()))

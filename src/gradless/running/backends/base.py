@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 
@@ -18,13 +18,6 @@ MOST_CHUNK_ROWS = 4096
 _SMALL = 256
 
 
-class Task(NamedTuple):
-    """Trials that wait for a worker, or that one holds."""
-
-    trials: Trials
-    suspect: bool = False  # It was held by a worker that died.
-
-
 class Backend:
     """A queue of trials. `width` is how many a search should count on being evaluated at once."""
 
@@ -32,11 +25,13 @@ class Backend:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
-        self._queue: deque[Task] = deque()
+        self._queue: deque[Trials] = deque()
+        # The trials that were held by a worker that died.
+        self._suspects: set[int] = set()
         self._submitted, self._chunk_size = 0, 1
 
     def submit(self, trials: Trials) -> None:
-        self._queue.append(Task(trials))
+        self._queue.append(trials)
         self._submitted = len(trials.points)
 
     def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
@@ -49,30 +44,33 @@ class Backend:
     def close(self) -> None:
         """End all work at once."""
 
-    def _next_task(self, workers: int) -> Task:
+    def _next_share(self, workers: int) -> Trials:
         """Take one worker's share off the queue. A suspect goes alone."""
-        task = self._queue.popleft()
-        suspect = task.suspect
-        most = math.ceil(self._submitted / workers)
-        if self.objective.indivisible and not suspect:
-            return task
-        if suspect or not self.objective.batch:
-            most = 1 if suspect else min(most, self._chunk_size)
-        return Task(self._requeue_after(task, most), suspect)
-
-    def _finished(self, task: Task, chunk: Chunk) -> tuple[Trials, Chunk]:
-        """Size the next chunks by this one, and queue what it did not get to."""
-        seconds_each = (chunk.clock[-1] - chunk.clock[0]) / chunk.size
-        self._chunk_size = (
-            int(CHUNK_SECONDS / max(seconds_each, CHUNK_SECONDS / MOST_CHUNK_ROWS)) or 1
+        trials, most = self._queue.popleft(), math.ceil(self._submitted / workers)
+        if trials.first in self._suspects:
+            return self._requeue_after(trials, 1)
+        if self.objective.indivisible:
+            return trials
+        return self._requeue_after(
+            trials, most if self.objective.batch else min(most, self._chunk_size)
         )
-        return self._requeue_after(task, chunk.size), chunk
 
-    def _requeue_after(self, task: Task, count: int) -> Trials:
-        trials = task.trials
+    def _suspect(self, trials: Trials) -> None:
+        self._suspects.update(range(trials.first, trials.end))
+        self._queue.appendleft(trials)
+
+    def _finished(self, trials: Trials, chunk: Chunk) -> tuple[Trials, Chunk]:
+        """Size the next chunks by this one, and queue what it did not get to."""
+        seconds = max(
+            (chunk.clock[-1] - chunk.clock[0]) / chunk.size, CHUNK_SECONDS / MOST_CHUNK_ROWS
+        )
+        self._chunk_size = max(1, int(CHUNK_SECONDS / seconds))
+        return self._requeue_after(trials, chunk.size), chunk
+
+    def _requeue_after(self, trials: Trials, count: int) -> Trials:
         if count >= len(trials.points):
             return trials
-        self._queue.appendleft(Task(trials.between(trials.first + count, trials.end), task.suspect))
+        self._queue.appendleft(trials.between(trials.first + count, trials.end))
         return trials.between(trials.first, trials.first + count)
 
 
@@ -80,10 +78,11 @@ class InProcess(Backend):
     def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
         while self._queue and not deadline.passed():
             # Most generations are one chunk, and at a few microseconds a point each call counts.
-            task = self._queue.popleft() if self._submitted <= _SMALL else self._next_task(1)
-            chunk = self.objective.evaluate(task.trials.points, task.trials.streams)
-            whole = chunk.size == self._submitted
-            yield (task.trials, chunk) if whole else self._finished(task, chunk)
+            trials = self._queue.popleft() if self._submitted <= _SMALL else self._next_share(1)
+            chunk = self.objective.evaluate(trials.points, trials.streams)
+            yield (
+                (trials, chunk) if chunk.size == self._submitted else self._finished(trials, chunk)
+            )
 
 
 def open_backend(

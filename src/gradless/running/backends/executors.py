@@ -16,7 +16,7 @@ import cloudpickle
 from gradless.arrays import FloatArray
 from gradless.clock import Deadline
 from gradless.core.trials import Trials
-from gradless.running.backends.base import Backend, Task, packed
+from gradless.running.backends.base import Backend, packed
 from gradless.running.failures import Failure
 from gradless.running.objective import CHUNK_SECONDS, Chunk, Objective
 
@@ -54,7 +54,7 @@ class OnExecutor(Backend):
         if self._dask:
             # Sent once, as a task: Dask makes that again for a new worker, unlike scattered data.
             self._payload = executor.submit(bytes, self._payload, **self._options)
-        self._running: dict[Any, Task] = {}
+        self._running: dict[Any, Trials] = {}
         self._done: SimpleQueue[Any] = SimpleQueue()
         self._capacity, self._recount = 1, 0.0
         self.width = self.capacity()
@@ -74,7 +74,7 @@ class OnExecutor(Backend):
         while self._running or (self._queue and not deadline.passed()):
             capacity = self.capacity()
             while self._queue and len(self._running) < capacity and not deadline.passed():
-                self._send(self._next_task(capacity))
+                self._send(self._next_share(capacity))
             try:
                 future = self._done.get(timeout=_RECOUNT_SECONDS)
             except Empty:
@@ -88,14 +88,14 @@ class OnExecutor(Backend):
             self._running.popitem()[0].cancel()
         self._payload = None
 
-    def _send(self, task: Task) -> None:
+    def _send(self, task: Trials) -> None:
         # Dask, even behind `Client.get_executor`, would merge tasks that look the same.
-        arguments = self._key, self._payload, *task.trials[1:], next(self._serial)
+        arguments = self._key, self._payload, *task[1:], next(self._serial)
         future = self._executor.submit(_evaluate, *arguments, **self._options)
         self._running[future] = task
         future.add_done_callback(self._done.put)
 
-    def _outcome(self, future: Any, task: Task) -> tuple[Trials, Chunk] | None:
+    def _outcome(self, future: Any, task: Trials) -> tuple[Trials, Chunk] | None:
         try:
             chunk: Chunk = future.result()
         except CancelledError as error:
@@ -104,9 +104,9 @@ class OnExecutor(Backend):
             # Dask has by then run the task on several workers. Other errors are not the point's.
             if type(error).__name__ != "KilledWorker":
                 raise
-            count = len(task.trials.points)
+            count = len(task.points)
             if count > 1 and not self.objective.indivisible:
-                self._queue.appendleft(task._replace(suspect=True))
+                self._suspect(task)
                 return None
             failure = Failure("crash", "Each Dask worker that took this point died.")
             chunk = Chunk.failed(count, failure, CHUNK_SECONDS)

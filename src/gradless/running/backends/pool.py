@@ -12,7 +12,7 @@ from loky.backend.context import get_context
 
 from gradless.clock import Deadline
 from gradless.core.trials import Trials
-from gradless.running.backends.base import Backend, Task, packed
+from gradless.running.backends.base import Backend, packed
 from gradless.running.backends.worker import kill_family, serve
 from gradless.running.failures import Failure
 from gradless.running.objective import Chunk, Objective
@@ -40,7 +40,7 @@ class _Worker:
         self.process.start()
         far_end.close()
         self.briefed = self.ready = False
-        self.task: Task | None = None
+        self.task: Trials | None = None
         self.started = math.inf
 
     def end(self) -> None:
@@ -84,8 +84,8 @@ class WorkerPool(Backend):
                     worker.briefed = True
                     worker.connection.send_bytes(self._payload)
                 elif self._queue and worker.ready and not worker.task:
-                    worker.task = task = self._next_task(self.width)
-                    worker.connection.send((task.trials.points, task.trials.streams))
+                    worker.task = task = self._next_share(self.width)
+                    worker.connection.send((task.points, task.streams))
                     worker.started = monotonic()
 
     def _with_news(self) -> list[tuple[_Worker, bool]]:
@@ -120,7 +120,7 @@ class WorkerPool(Backend):
         return task and self._finished(task, answer)
 
     def _replace(
-        self, worker: _Worker, task: Task | None, elapsed: float, hung: bool
+        self, worker: _Worker, task: Trials | None, elapsed: float, hung: bool
     ) -> tuple[Trials, Chunk] | None:
         """Start a new worker, and either fail what the old one held or queue it again."""
         self._workers.remove(worker)
@@ -133,12 +133,12 @@ class WorkerPool(Backend):
             return None
         if hung:
             failure = Failure("timeout", f"The evaluation ran past timeout={self._timeout:g} s.")
-        elif task.suspect:
+        elif task.first in self._suspects:
             failure = Failure("crash", f"{death}, twice at this point.")
         else:
-            self._queue.appendleft(task._replace(suspect=True))
+            self._suspect(task)
             return None
-        return task.trials, Chunk.failed(len(task.trials.points), failure, elapsed)
+        return task, Chunk.failed(len(task.points), failure, elapsed)
 
 
 def _thread_limits(threads: int) -> dict[str, str]:

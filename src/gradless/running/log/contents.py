@@ -112,8 +112,9 @@ class Contents:
         return Trials(first, self._points[rows], self._streams[rows].tolist())
 
     def holds(self, trials: Trials) -> bool:
-        _, points, streams = self.trials(trials.first, trials.end)
-        return points.tobytes() == trials.points.tobytes() and streams == list(trials.streams)
+        rows = slice(trials.first - self._offset, trials.end - self._offset)
+        same = self._points[rows].tobytes() == trials.points.tobytes()
+        return same and self._streams[rows].tolist() == trials.streams
 
     def outcomes(self, first: int, end: int, archive: Archive) -> Outcomes:
         numbers, rows = range(first, end), slice(first - self._offset, end - self._offset)

@@ -82,7 +82,8 @@ def _definitions(source: str) -> dict[tuple[int, str], list[Any]]:
     with contextlib.suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.FunctionDef):
-                found[(node.decorator_list or [node])[0].lineno, node.name] = [node]
+                line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+                found[line, node.name] = [node]
             elif isinstance(node, ast.Lambda):
                 found.setdefault((node.lineno, "<lambda>"), []).append(node)
     return found

@@ -176,7 +176,9 @@ def _merged(news: list[Any]) -> tuple[list[Row], list[Row]]:
         if kind == "ask" and after[:3] == ("tell", first, end):
             continue
         if kind == "ask":
-            numbered = zip(range(first, end), rows.streams, _blobs(rows.points), strict=True)
+            numbered = zip(
+                range(first, end), map(int, rows.streams), _blobs(rows.points), strict=True
+            )
             rows = [(*each, None, None, 0, "pending", None, None, None) for each in numbered]
         if kind == "tell" and events and events[-1][0] == kind and events[-1][2] == first:
             first = events.pop()[1]
@@ -198,7 +200,7 @@ def _rows(trials: Trials, outcomes: Outcomes, durations: Any, traces: dict[int, 
         statuses[row], errors[row], limited[row] = status, _storable(error), None
     numbers = (
         range(trials.first, trials.end),
-        trials.streams,
+        np.asarray(trials.streams).tolist(),
         _blobs(trials.points),
         values.tolist(),
     )
