@@ -16,6 +16,7 @@ import gradless as gl
 
 KILLS = 50
 BUDGET = 1500
+BY_HAND = "`Study`, told out of order"
 
 
 def slowed(value, folder):
@@ -28,9 +29,23 @@ def slowed(value, folder):
     return value
 
 
+def by_hand(f, options):
+    """Tell the pending trials in a new order each time, with an array output and an equality."""
+    limits = {"levels": (None, 1.5), "radius": (4, 4)}
+    options = {key: options[key] for key in ("budget", "seed", "log")}
+    study = gl.Study(
+        bounds=[(-4, 5)] * 4, objective="cost", constraints=limits, workers=4, **options
+    )
+    while study.ask(4) or study.pending:
+        trial = np.random.default_rng().choice(study.pending)
+        x = trial.x
+        study.tell(trial.id, {"cost": f(x), "levels": x, "radius": x @ x, "id": trial.id})
+    return study.result()
+
+
 def run(kind, folder, workers):
     options = {"budget": BUDGET, "seed": 0, "workers": workers, "progress": False}
-    options["log"] = folder and Path(folder, "run.db")
+    options |= {"log": folder and Path(folder, "run.db"), "recheck": False}
     if kind == "`select`":
         return gl.select(
             lambda i, rng: slowed(i / 20 + rng.normal(size=9)[i], folder), 9, **options
@@ -39,6 +54,8 @@ def run(kind, folder, workers):
     def rugged(x):
         return slowed(float((x**2 - 3 * np.cos(4 * x)).sum()), folder)
 
+    if kind == BY_HAND:
+        return by_hand(rugged, options)
     f = rugged if kind == "`auto`" else lambda x, rng: rugged(x) + rng.normal(x[0] / 10)
     return gl.minimize(f, [3, -2, 1, 2], bounds=[(-4, 5)] * 4, **options)
 
@@ -84,7 +101,8 @@ def trial(kind, context, rng):
             process.join()
             kills += process.exitcode == -signal.SIGKILL
             left += survivors(family)
-            now = gl.load(log).history.durations
+            history = gl.load(log).history
+            now = history.outputs.get("id", history.durations)
             lost += np.count_nonzero(~np.isin(stored, now))
             most_repeated = max(most_repeated, calls.stat().st_size - len(now) - repeated)
             stored, repeated = now, calls.stat().st_size - len(now)
@@ -95,12 +113,15 @@ def trial(kind, context, rng):
 
 if __name__ == "__main__":
     harness.setting()
-    kinds = "`auto`", "`auto`, noisy", "`select`"
+    kinds = "`auto`", "`auto`, noisy", "`select`", BY_HAND
     for kind in kinds:
         run(kind, None, 1)
     # Forked from a process that has loaded the compiled code, each run starts at once.
     context, rng = multiprocessing.get_context("fork"), np.random.default_rng(0)
     header = ["run", "kills", "evaluations by then", "lost", "most repeated after one kill"]
     header += ["processes left", "equals the unbroken run"]
-    method = f"`kill -9` at random moments of a run of {BUDGET:,} evaluations of 10 ms."
+    method = (
+        f"`kill -9` at random moments of a run of {BUDGET:,} evaluations of 10 ms, with "
+        "`recheck=False` so that every repeat counts."
+    )
     harness.table("Kills", method, header, [trial(kind, context, rng) for kind in kinds])

@@ -10,6 +10,9 @@ _MARGIN = 1e-10
 # Penalties are this many times the multipliers. At 1 the merit is flat across a constraint, and
 # much more makes steps creep along a curved one.
 _PENALTY = 1.5
+# Off an equality the cost may fall without limit, faster than any penalty rises. So a step may end
+# only this many times as far off as it began, or as this share of the sizes would take it.
+_FUNNEL, _LEAST_FUNNEL = 2, 0.1
 
 
 class Slopes:
@@ -24,7 +27,8 @@ class Slopes:
     ) -> None:
         self.gradients, self._told = gradients, told
         normals = gradients[:, 1:]
-        self._margins = _MARGIN * np.abs(normals.T) @ sizes
+        spans = np.abs(normals.T) @ sizes
+        self._margins = _MARGIN * spans
         self._margins[told:] = 0
         self._one = self._other = np.empty(0, int)
         if len(levels) > 1:
@@ -37,6 +41,11 @@ class Slopes:
             self._margins[one] = middle - levels[one]
             self._margins[other] = -self._ratios * middle - levels[other]
         self.levels = levels + self._margins
+        self._ceilings: FloatArray | float = np.inf
+        if self.has_equality:
+            spans = spans[:told]
+            reach = (levels[:told] / spans).max(initial=_LEAST_FUNNEL, where=spans > 0)
+            self._ceilings = np.where(spans > 0, _FUNNEL * reach * spans, np.inf)
 
     @property
     def has_equality(self) -> bool:
@@ -51,6 +60,8 @@ class Slopes:
         return new
 
     def merit(self, values: FloatArray, penalties: FloatArray) -> float:
+        if self.has_equality and (values[1:] > self._ceilings).any():
+            return np.inf
         excess = np.maximum(values[1:] + self._margins[: self._told], 0)
         return float(values[0] + penalties[: self._told] @ excess)
 

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,7 @@ class _Table:
         return list(self.unread[name])
 
     def _take(self, name: str, *others: str) -> Any:
-        alike = [key for key in self.unread if key.casefold() == name.casefold()]
+        alike = [key for key in self.unread if _plainly(key) == _plainly(name)]
         for key in (name, f"{name}_", *alike[: len(alike) == 1], *others):
             if self._sheet and key in self._sheet.repeated:
                 raise ValueError(f"{self._source} has two columns named {key!r}. Delete one.")
@@ -142,7 +143,7 @@ def _logged(path: Path) -> dict[str, Any]:
 
 
 def _plainly(value: Any) -> Any:
-    text = "" if value is None else str(value).strip().casefold()
+    text = "" if value is None else unicodedata.normalize("NFKC", str(value)).strip().casefold()
     try:
         return "" if math.isnan(number := float(text.replace(",", "."))) else number
     except ValueError:
