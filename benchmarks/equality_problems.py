@@ -56,6 +56,7 @@ TUNED = {
     7: Problem(
         lambda a, b: (log(1 + a * a) - b, [(1 + a * a) ** 2 + b * b - 4], []), [2, 2], -sqrt(3)
     ),
+    8: Problem(lambda a, b: (-1, [a * a + b * b - 25, a * b - 9], []), [2, 1], -1),
     14: Problem(
         lambda a, b: ((a - 2) ** 2 + (b - 1) ** 2, [a - 2 * b + 1], [1 - a * a / 4 - b * b]),
         [2, 2],
@@ -255,7 +256,6 @@ def power_flow(limit):
 
 
 HELD_OUT = {
-    8: Problem(lambda a, b: (-1, [a * a + b * b - 25, a * b - 9], []), [2, 1], -1),
     50: Problem(
         lambda *x: (np.sum(np.diff(x) ** [2, 2, 4, 2]), np.correlate(x, [1, 2, 3]) - 6, []),
         [35, -31, 11, 5, -5],

@@ -44,15 +44,47 @@ def test_an_equality_with_zero_holds_in_any_units(unit, start, budget):
     assert result.x == pytest.approx([0.6, 0.8], abs=3e-3)
 
 
-def test_rounded_outputs_do_not_end_the_run_early():
+@pytest.mark.parametrize("printed", ["{:.8e}".format, "{:g}".format, "{:.4f}".format, np.float32])
+def test_rounded_outputs_cost_few_more_evaluations(printed):
     def f(x):
-        return {name: float(f"{value:.7g}") for name, value in hock_schittkowski_71(x).items()}
+        return {name: float(printed(value)) for name, value in hock_schittkowski_71(x).items()}
 
     limits = {"product": (25, None), "squares": (40, 40)}
     result = gl.minimize(
-        f, [1, 5, 5, 1], bounds=[(1, 5)] * 4, objective="cost", constraints=limits, seed=0
+        f,
+        [1, 5, 5, 1],
+        bounds=[(1, 5)] * 4,
+        objective="cost",
+        constraints=limits,
+        budget=120,
+        seed=0,
     )
-    assert result.fun == pytest.approx(17.0140173, rel=1e-3)
+    assert result.success
+    assert result.fun == pytest.approx(17.0140173, rel=1e-4)
+
+
+def test_an_equality_with_zero_is_sized_at_the_answer(tmp_path):
+    """A box of 2 mm³, sought among boxes of up to a cubic metre."""
+    result = gl.minimize(
+        lambda x: {"area": 2 * x @ np.roll(x, 1), "gap": x.prod() - 2e-9},
+        bounds=[(1e-4, 1)] * 3,
+        objective="area",
+        constraints={"gap": (0, 0)},
+        seed=0,
+        log=tmp_path / "run.db",
+    )
+    assert (
+        result.fun
+        == gl.load(tmp_path / "run.db").fun
+        == pytest.approx(6 * 2e-9 ** (2 / 3), rel=1e-4)
+    )
+
+
+def test_equalities_are_solved_when_the_cost_is_constant():
+    both = NonlinearConstraint(lambda x: [x @ x, x.prod()], [25, 12], [25, 12])
+    assert gl.minimize(lambda x: 0, [2, 1], constraints=both, budget=50).x == pytest.approx(
+        [4, 3], rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("scale", [1, 1 / 5000])

@@ -89,6 +89,14 @@ def test_results_of_another_function_only_give_the_start(tmp_path):
         assert "did not repeat" in result.message
 
 
+def test_a_known_point_that_now_fails_is_not_the_answer():
+    known = {"x0": [1.0], "fun": [0.0]}
+    result = gl.minimize(
+        lambda x: np.nan if x[0] < 2 else x[0], bounds=[(0, 9)], known=known, seed=0
+    )
+    assert result.fun == pytest.approx(2)
+
+
 def test_the_users_start_is_still_evaluated_first():
     result = gl.minimize(rosen, [2, 2], known={"x0": [0], "x1": [0], "fun": [1]}, budget=9)
     assert result.history.x[1].tolist() == [2, 2]
@@ -104,11 +112,13 @@ def test_no_known_point_of_a_finite_space_is_paid_for_again(rng):
     assert (result.status, result.nfev, result.fun) == ("exhausted", 10, costs.min())
 
 
-def test_a_resume_takes_them_once_and_refuses_others(tmp_path):
+def test_a_resume_takes_only_new_rows_and_refuses_changed_ones(tmp_path):
     run = functools.partial(gl.minimize, rosen, bounds=[(-2, 2)] * 2, log=tmp_path / "run.db")
     known = {"x0": [0], "x1": [0], "fun": [1]}
     assert [len(run(budget=n, known=known).history) for n in (10, 20)] == [11, 21]
-    with pytest.raises(gl.LogError, match="other earlier results"):
+    grown = run(budget=20, known={"x0": [0, 1], "x1": [0, 1], "fun": [1, 0]})
+    assert (len(grown.history), grown.fun) == (22, 0)
+    with pytest.raises(gl.LogError, match="no longer the first rows"):
         run(known=known | {"fun": [2]})
 
 
@@ -134,6 +144,7 @@ def test_a_spreadsheets_file_reads_as_a_clean_one(text, tmp_path):
     [
         (CLEAN.replace("ribs", "rib"), "no column 'ribs'. Its columns are: gap, rib,"),
         (CLEAN.replace("fun", "cost"), "no column 'fun'"),
+        (CLEAN.replace("6061", '"6061'), "quote that is not closed"),
         ("", "no column 'gap'"),
         (CLEAN.replace("1250.5", "1250,5"), "line 2 has 5 cells"),
         (CLEAN.replace("1250.5", "12 mm"), "line 2: gap = '12 mm' is not a number"),

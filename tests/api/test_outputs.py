@@ -166,6 +166,7 @@ def test_under_noise_the_outputs_are_means_at_the_answer():
             "its limits",
         ),
         (lambda x: 1.0, {"constraints": [lambda x: x[0] >= 1]}, r"write 1 - x\[0\]"),
+        (lambda x: 1.0, {"objective": "a", "constraints": [{"g0": (0, 1)}, sum]}, "Rename"),
         (lambda x: 1.0, {"constraints": "x0 > 1"}, "Give a function"),
     ],
 )
@@ -185,6 +186,18 @@ def test_a_masked_value_is_a_failure_and_failures_have_one_count():
     assert result.fun >= 1
     assert result.failures == ((result.history.x[:, 0] < 0) | (result.history.x[:, 1] > 1)).sum()
     assert f"{result.failures} of 300" in str(caught[0].message)
+
+
+def test_an_extra_is_kept_as_it_was_and_displaces_no_column():
+    buffer = np.empty(2)
+
+    def f(x):
+        buffer[:] = x
+        return {"cost": x @ x, "fun": -1, "seen": {"at": [buffer]}}
+
+    result = gl.minimize(f, [1, 2], objective="cost", method="cmaes", budget=30, seed=0)
+    assert np.array_equal(result.outputs["seen"]["at"][0], result.x)
+    assert np.array_equal(result.history.table()["fun"], result.history.fun)
 
 
 def test_an_infeasible_run_names_the_limit():

@@ -80,6 +80,17 @@ def test_processes_share_a_study_without_losing_or_repeating_a_trial(tmp_path):
     )
 
 
+def test_a_look_with_an_older_budget_does_not_end_the_study(tmp_path):
+    opened = functools.partial(gl.Study, bounds=BOUNDS, log=tmp_path / "lab.db")
+    study = opened(budget=1)
+    study.tell(study.ask()[0].id, 1.0)
+    study = opened(budget=9)
+    opened(budget=1).result()
+    assert not study.finished
+    assert not opened(budget=1).ask()
+    assert study.ask()
+
+
 def test_the_first_ask_sets_the_size_of_the_rounds():
     assert len(gl.Study(bounds=BOUNDS, budget=30).ask(3)) == 3
 

@@ -126,6 +126,15 @@ def test_noise_is_no_change_but_a_shift_beyond_it_is(noise, run, tmp_path):
     assert refused[1] >= (5 if noise == "flaky" else 8)
 
 
+@pytest.mark.parametrize("noise", [1e-7, 1e-2])
+def test_a_moved_optimum_is_refused_under_noise(noise, run, rng):
+    def around(centre):
+        return lambda x, draw=rng.normal: np.sum((x - centre) ** 2) + noise * draw()
+
+    run(around(0.3))
+    assert_refused(run, around(-0.5))
+
+
 def test_a_change_far_below_the_noise_shows_when_the_streams_repeat(run):
     def shifted(shift):
         return lambda x, rng: x @ x + rng.normal() + shift

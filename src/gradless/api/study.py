@@ -1,6 +1,7 @@
 """`Study`: a search whose evaluations the caller runs."""
 
 import contextlib
+import math
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -102,9 +103,9 @@ class Study:
         self._path = None if log is None else opening.resolved(log)
         if self._path is None:
             self._study = BaseStudy(setup, self._objective.seed, self._width or 1)
-            self._study.begin()
+            self._study.begin(setup.known)
             return
-        with opening.for_run(self._path, setup, True, _PATIENCE_SECONDS) as (writer, stored):
+        with opening.for_run(self._path, setup, True, _PATIENCE_SECONDS) as (writer, stored, known):
             self._objective.reseed(writer.facts.setdefault("seed", self._objective.seed))
             # With these, the command line can reopen the study from its log alone.
             given = {"x0": x0, "sigma": sigma}
@@ -112,7 +113,9 @@ class Study:
             self._width = writer.facts["width"] = writer.facts.get("width") or self._width
             self._study = restored(setup, stored, writer)[0]
             self._study.attach(writer)
-            self._study.begin()
+            # To look at a study changes nothing, so a smaller budget waits for an `ask`.
+            if known or (setup.plan.budget or math.inf) >= (self._study.plan.budget or 0):
+                self._study.begin(known)
             self._commit(writer)
 
     def ask(self, n: int = 1) -> list[Trial]:
@@ -123,6 +126,7 @@ class Study:
         """
         n = whole_number("n", n)
         with self._up_to_date() as study:
+            study.begin()
             if self._width is None and not study.archive.asked:
                 self._width = max(1, min(n, study.limit // _LEAST_ROUNDS))
                 study.widen(self._width)

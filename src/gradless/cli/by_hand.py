@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -88,12 +89,12 @@ def _read_values(texts: list[str]) -> Any:
 def _read_value(text: str) -> Any:
     from gradless.running.programs.output import parse_number
 
-    if (number := parse_number(text.strip())) is not None:
-        return number
     try:
         return json.loads(text)
     except ValueError:
-        return text
+        number = parse_number(text.strip())
+    # With a leading zero, as in lot=007, it is a label.
+    return text if number is None or re.match(r"0\d", text) else number
 
 
 @contextlib.contextmanager

@@ -6,10 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gradless.cli.errors import fail
+from gradless.cli.show import log_of
 
 
 def report(
-    log: Annotated[Path, Argument(help="The log of a live or finished run.")],
+    log: Annotated[Path, Argument(help="The log of a live or finished run, or its study.")],
     output: Annotated[
         Path | None,
         Option("--output", "-o", help="The file to write. By default the log's name with .html."),
@@ -23,7 +24,7 @@ def report(
     try:
         for module in ("matplotlib", "jinja2"):
             import_extra(module, "plot")
-        result = load(log)
+        result = load(log := log_of(log))
         output = (output or log.with_suffix(".html")).expanduser()
         if output.is_file() and is_database(output):
             fail(f"{output} is a database, which the report would destroy. Give -o another name.")

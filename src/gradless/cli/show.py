@@ -21,7 +21,7 @@ def show(
     if as_json and as_csv:
         fail("Give --json or --csv, not both.")
     try:
-        result = load(log.with_suffix(".db") if log.suffix == ".toml" else log)
+        result = load(log_of(log))
     except (OSError, ValueError) as error:
         fail(str(error))
     if as_csv:
@@ -29,3 +29,7 @@ def show(
         printing.write_csv(result, sys.stdout)
     else:
         print(printing.as_json(result) if as_json else printing.as_text(result))
+
+
+def log_of(path: Path) -> Path:
+    return path.with_suffix(".db") if path.suffix == ".toml" else path

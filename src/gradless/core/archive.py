@@ -14,6 +14,8 @@ from gradless.core.space import Space
 from gradless.core.trials import NOT_FINITE, Failed, Outcomes, Trials
 
 MOST_POINT_BYTES = 2**31
+# A variable near zero counts as this share of its first step in size.
+_LEAST_SCALE = 1e-3
 
 
 class Archive:
@@ -43,7 +45,7 @@ class Archive:
         self._ranked, self._outside = 0, list[int]()
         self._points, self._values, self._width = bytearray(), bytearray(), outputs.width
         self._extras: dict[str, list[Any]] = {}
-        self._measured = not outputs.limits
+        self._measured, self._sized = not outputs.limits, 0
 
     def open(self, trials: Trials) -> None:
         """Take the next trials, as pending."""
@@ -141,7 +143,15 @@ class Archive:
     def state(self) -> dict[str, Any]:
         """Return what a reader of the rows must be told."""
         shapes = {name: list(shape) for name, shape in (self.outputs.shapes or {}).items()}
-        return {"shapes": shapes, "trusts_known": self.trusts_known}
+        tolerance = self.outputs.tolerance.tolist() if self.outputs.has_equality else None
+        return {"shapes": shapes, "tolerance": tolerance, "trusts_known": self.trusts_known}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take the `state` of an archive that had these rows."""
+        self.trusts_known = state.get("trusts_known", True)
+        if state.get("tolerance") and self.outputs.shapes:
+            self.outputs.tolerance, self.outputs.has_equality = np.array(state["tolerance"]), True
+            self._measured = True
 
     def first_cause(self) -> str:
         """Return why the first evaluation failed that did more than return NaN."""
@@ -149,17 +159,31 @@ class Archive:
         return next((why for why in causes if why.status != "nan"), NOT_FINITE).error
 
     def measure(self) -> None:
-        """Size the tolerances of equalities from the first rows, until there have been enough."""
-        if self._measured:
+        """Size the tolerances of equalities: from the first rows, and then around each new best."""
+        if self._measured and not self.outputs.has_zero_equality:
             return
-        box = self.space.whole_box
+        box, points = self.space.whole_box, self.points
         enough = 2 * box.dimension + 4
-        rows = np.flatnonzero(self.is_eligible()[: len(self.points)])[:enough]
-        if len(rows) > 1:
-            self._measured = len(rows) == enough or len(self.outputs.tolerance) < 2
-            steps = self.space.coordinates(self.points[rows]) / box.sigma
-            self.outputs.measure(self.values[rows], np.linalg.norm(steps - steps[0], axis=1))
-            if self.outputs.has_equality:
+        if not self._measured:
+            rows = np.flatnonzero(self.is_eligible()[: len(points)])[:enough]
+            self._measured = len(rows) == enough or (
+                len(rows) > 1 and self.outputs.tolerance.size < 2
+            )
+            steps = self.space.coordinates(points[rows]) / box.sigma
+            self.outputs.measure(self.values[rows], np.linalg.norm(steps - steps[:1], axis=1))
+            self.rank_again()
+        best = self.best
+        if self.outputs.has_zero_equality and self._sized - enough < best.number < len(points):
+            # The rows before and after it in time are those that a search put near it.
+            number, self._sized = int(best.number), self.size
+            rows = np.append(
+                number, np.arange(max(0, number - enough), min(len(points), number + enough))
+            )
+            scales = np.maximum(
+                np.abs(best.point), _LEAST_SCALE * self.space.first_steps(best.point)
+            )
+            distances = (np.abs(points[rows] - best.point) / (scales + (scales == 0))).max(axis=1)
+            if self.outputs.tighten(self.values[rows], np.where(distances > 0, distances, np.nan)):
                 self.rank_again()
 
     def outputs_of(self, rows: Any) -> dict[str, Any]:

@@ -47,6 +47,7 @@ class Constraints:
     @classmethod
     def read(cls, given: Any, objective: str | None) -> Self:
         limits: Limits = {}
+        named: Limits = {}
         functions: dict[str, Callable[..., Any]] = {}
         rows = []
         for each in given if isinstance(given, Sequence) else [] if given is None else [given]:
@@ -61,7 +62,7 @@ class Constraints:
                         f"constraints limits the outputs {list(each)}, so f must return a dict. "
                         "Say which of its entries to optimize, as in objective='mass'."
                     )
-                limits |= {key: read_ends(f"constraints[{key!r}]", each[key]) for key in each}
+                named |= {key: read_ends(f"constraints[{key!r}]", each[key]) for key in each}
             else:
                 # Slow to import, but the user has done so if this is one of SciPy's.
                 from scipy.optimize import LinearConstraint, NonlinearConstraint
@@ -80,12 +81,9 @@ class Constraints:
                         f"constraints holds {each!r}. Give a function g, to keep g(x) <= 0; limits "
                         "on outputs, as in {'stress': (None, 250)}; or SciPy's constraint objects."
                     )
-        # The functions come first, as they do when a log is read.
-        return cls(
-            {name: limits[name] for name in functions} | limits,
-            functions,
-            _joined(rows) if rows else None,
-        )
+        for name in functions.keys() & {objective, *named}:
+            raise ValueError(f"{name!r} is the name of a constraint function. Rename that output.")
+        return cls(limits | named, functions, _joined(rows) if rows else None)
 
 
 def read_ends(label: str, pair: Any) -> tuple[FloatArray, FloatArray]:

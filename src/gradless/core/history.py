@@ -70,8 +70,7 @@ class History:
         The cells of an array output are arrays. Constraint functions are `g0`, `g1` and so on.
         Earlier results add `known`, and a log adds `status`, `error` and `duration`.
         """
-        outputs = {name: _column(entries) for name, entries in self.outputs.items()}
-        results = list(({"fun": self.fun} | outputs).items())
+        results = [("fun", self.fun), *((k, _column(each)) for k, each in self.outputs.items())]
         if self.known.any():
             results.append(("known", self.known))
         if self.durations is not None:

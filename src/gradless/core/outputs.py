@@ -48,7 +48,7 @@ class Outputs:
         self.objective, self.limits, self.maximize = objective, limits or {}, maximize
         self.name, self.sign = objective or "fun", -1.0 if maximize else 1.0
         self.shapes: dict[str, tuple[int, ...]] | None = None
-        self.width, self.has_equality = 1, False
+        self.width, self.has_equality, self.has_zero_equality = 1, False, False
         self._places: dict[str, tuple[tuple[int, ...], slice]] = {}
         if limits:
             self._lay_out({name: low.shape for name, (low, _) in limits.items()})
@@ -71,6 +71,7 @@ class Outputs:
         self._sources, self._signs = np.append(0, 1 + entries), np.append(self.sign, 1 - 2 * sides)
         self._ends, self.equal = np.append(0, ends[entries, sides]), (low == high)[entries]
         self.has_equality = bool(self.equal.any())
+        self.has_zero_equality = bool((self.equal & (self._ends[1:] == 0)).any())
         self.tolerance = self._tolerance(np.ones(len(entries)))
 
     def blank(self, count: int) -> FloatArray:
@@ -180,13 +181,23 @@ class Outputs:
             self.tolerance[pairs] = np.maximum(self.tolerance, _ROUNDING * sizes)[pairs]
             self.has_equality = bool(self.tolerance.any())
 
+    def tighten(self, values: FloatArray, distances: FloatArray) -> bool:
+        """Size equalities again from values at these relative distances from the first of them.
+
+        An output can be far smaller at the answer than at the start. Returns whether any was.
+        """
+        levels = self.costs(values)[:, 1:]
+        with np.errstate(all="ignore"):
+            sizes = np.fmax.reduce(np.abs(levels - levels[0]) / distances[:, None], initial=0)
+        tighter = self._tolerance(sizes) < np.where(sizes > 0, self.tolerance / 2, 0)
+        tighter &= self.equal
+        self.tolerance = np.where(tighter, self._tolerance(sizes), self.tolerance)
+        return bool(tighter.any())
+
     def _tolerance(self, sizes: FloatArray) -> FloatArray:
         estimated = np.maximum(EQUALITY_TOLERANCE * np.minimum(sizes, 1), _LEAST_TOLERANCE * sizes)
         ends = np.abs(self._ends[1:])
-        return (
-            np.where(ends > _ROUNDING * estimated, EQUALITY_TOLERANCE * ends, estimated)
-            * self.equal
-        )
+        return np.where(ends > 0, EQUALITY_TOLERANCE * ends, estimated) * self.equal
 
 
 def as_columns(rows: list[dict[str, Any]]) -> Columns:

@@ -173,9 +173,11 @@ class Minimization(Generations[Result], Replicating):
             yield start
         best = archive.best
         is_known = best.cost < math.inf and archive.is_known()[int(best.number)]
-        if is_known and self._checks_noise() and (yield from watch.check(best, self._plan.budget)):
-            archive.trusts_known, watch.due = False, 0
-            archive.rank_again()
+        if is_known and self._watching:
+            failures = archive.failures
+            if (yield from watch.check(best, self._plan.budget)) or archive.failures > failures:
+                archive.trusts_known, watch.due = False, 0
+                archive.rank_again()
 
     def _without_noise(self, watch: NoiseWatch) -> Steps[str | None]:
         """Return why the search ended, or None as soon as noise shows."""

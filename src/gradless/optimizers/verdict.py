@@ -53,8 +53,8 @@ def verdict(status: str, archive: Archive, estimate: Estimate | None, plan: Plan
         status, success, message = _with_an_answer(status, archive, estimate, plan)
     if not (archive.trusts_known or estimate):
         message += (
-            " The best earlier result did not repeat to six digits, so those results only gave "
-            "the start, and the answer is among the new ones."
+            " The best earlier result did not repeat to six digits, so the answer is among the "
+            "new ones."
         )
     return {"status": str(status), "success": success, "message": message}
 

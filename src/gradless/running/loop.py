@@ -42,13 +42,13 @@ def run(
     """Carry out a study to its end, from where any log has brought it."""
     deadline = Deadline(math.inf if max_time is None else positive_number("max_time", max_time))
     with contextlib.ExitStack() as stack:
-        writer = stored = None
+        writer, stored, known = None, None, setup.known
         if log is not None:
             # A plain run does not pay for SQLite.
             from gradless.running.log import opening, replay
             from gradless.running.log.recheck import check_values
 
-            writer, stored = stack.enter_context(opening.for_run(log, setup, accept_edits))
+            writer, stored, known = stack.enter_context(opening.for_run(log, setup, accept_edits))
             objective.reseed(writer.facts.setdefault("seed", objective.seed))
             if folders := objective.folders:
                 folders.open(stored.evaluated.tolist() if stored else [])
@@ -65,7 +65,7 @@ def run(
         else:
             study = BaseStudy(setup, objective.seed, backend.width)
         study.attach(writer)
-        study.begin()
+        study.begin(known)
         if writer:
             writer.commit()
             stack.callback(writer.commit)

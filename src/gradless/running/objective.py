@@ -220,7 +220,9 @@ def _kept(value: Any) -> Any:
     """Return a copy of what a simulator may fill again at its next call."""
     if isinstance(value, np.ndarray):
         return value.copy() if type(value) is np.ndarray else as_numbers(value)
-    return value.copy() if isinstance(value, list | dict) else value
+    if type(value) in (list, tuple):
+        return type(value)(map(_kept, value))
+    return {key: _kept(each) for key, each in value.items()} if type(value) is dict else value
 
 
 def _takes_rng(function: Callable[..., Any]) -> bool:

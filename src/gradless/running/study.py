@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from gradless.running.log.writer import LogWriter
 
 Answer = TypeVar("Answer")
+# The points of earlier results, and their outcomes.
+Known = tuple[FloatArray, Outcomes]
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,6 @@ class Setup(Generic[Answer]):
         The most evaluations if the plan has no budget.
     describe : callable
         Returns, for the log, the problem as plain data and the user's functions by name.
-    known : tuple or None
-        The points and outcomes of earlier results.
     """
 
     space: Space
@@ -47,7 +47,7 @@ class Setup(Generic[Answer]):
     plan: Plan = field(default_factory=Plan)
     cap: int = sys.maxsize
     describe: Callable[[], tuple[dict[str, Any], dict[str, Any]]] = lambda: ({}, {})
-    known: tuple[FloatArray, Outcomes] | None = None
+    known: Known | None = None
 
 
 class BaseStudy(Generic[Answer]):
@@ -79,14 +79,14 @@ class BaseStudy(Generic[Answer]):
         if log:
             log.state = lambda: self.search.state() | self.archive.state()
 
-    def begin(self) -> None:
+    def begin(self, known: Known | None = None) -> None:
         """Go on from where any replay ended, by this call's plan."""
         setup = self._setup
         plan = setup.plan._replace(budget=setup.plan.budget or self.plan.budget)
         if plan != self.plan or self._hurried or not self.limit:
             self.replan(plan)
-        if setup.known and not self.archive.size:
-            self.add(*setup.known)
+        if known:
+            self.add(*known)
 
     def widen(self, width: int) -> None:
         """Plan for this many trials at once. None may have been asked for yet."""

@@ -18,6 +18,7 @@ from gradless.optimizers.descent.coasting import guess_after
 from gradless.optimizers.descent.differences import differences
 from gradless.optimizers.descent.line_search import line_search
 from gradless.optimizers.descent.model_step import model_step
+from gradless.optimizers.descent.rounding import Rounding
 from gradless.optimizers.descent.slopes import Slopes
 from gradless.sampling.streams import Seed, generator
 
@@ -47,6 +48,10 @@ _RUNAWAY = 1e25
 _BALANCED_STEP, _BALANCED = 1e-5, 1e-5
 # Or, where the constraints do not bind, a step this short with this share of the first gradient.
 _FLAT_STEP, _FLAT = 1e-3, 1e-8
+# At the end, up to this many steps mend the constraints.
+_MENDS = 4
+# Before a promise that rounding hides is believed, the model's root is made this much bolder.
+_EMBOLDENING = 10
 # Steps on guessed slopes: the most in a row, the least promise for one as a share of the last
 # measured step's gain, and the share of its promise that earns another.
 _COASTS, _WORTH_COASTING, _COASTED_WELL = 2, 0.03, 0.3
@@ -116,7 +121,8 @@ class Descent(Procedure):
         self._point, self._values = box.start, np.array([np.nan])
         self._slopes = Slopes(np.zeros((box.dimension, 1)), np.empty(0), 0, box.sigma)
         self._doubt, self._penalties = 0, np.empty(0)
-        self.iterations = 0
+        self._rounding = Rounding()
+        self.iterations, self.cost_is_flat = 0, False
         # The share of recent steps that fell far short of what the model promised.
         self.roughness = 0.0
         # What the last few steps gained, the latest counting most.
@@ -139,31 +145,45 @@ class Descent(Procedure):
         if not (yield from self._find_footing()):
             return Stop.FAILED
         yield from self._start_model()
-        box = self._box
+        box, emboldened = self._box, False
         while True:
             before, values, slopes = self._point, self._values, self._slopes
             aim, multipliers = self._step_by(slopes, self.root)
             self._penalties = slopes.penalties(self._penalties, multipliers)
             promise = slopes.descent(aim, self._penalties)
+            blur = self._rounding.blur(self._penalties)
+            if slopes.has_equality and abs(promise) < blur:
+                if not self._doubt:  # Forward differences this wide are biased.
+                    self._doubt = 1
+                    yield from self._measure(along_model=False)
+                    continue
+                if emboldened:
+                    return (yield from self._mend())
+                self.root, emboldened = self.root * _EMBOLDENING, True
+                continue
             settled = abs(promise) <= _SETTLED_GAIN * abs(values[0]) or self._is_within(
                 aim, _SETTLED_STEP
             )
             length = 0.0
-            if promise < -_EPSILON * abs(values[0]) and np.isfinite(aim).all():
+            if promise < -max(blur, _EPSILON * abs(values[0])) and np.isfinite(aim).all():
                 length = yield from self._advance(aim, promise, bool(multipliers.any()))
             if slopes.has_equality and self._is_stationary(aim, multipliers):
-                return Stop.CONVERGED
+                return (yield from self._mend())
             if slopes.has_equality and length == 1:
                 yield from self._coast(before, values, multipliers)
             step = self._point - before
             if not (np.abs(self._point) < _RUNAWAY * (np.abs(box.start) + box.sigma)).all():
                 return Stop.DIVERGED
             gain = self._merit(values) - self._merit(self._values)
+            if emboldened and gain <= blur:
+                return (yield from self._mend())
+            emboldened = False
             self.recent_gain = gain + (self.recent_gain * _GAIN_MEMORY if self.iterations else 0)
             tiny = gain < _TINY_GAIN * abs(values[0]) or self._is_within(step, _TINY_STEP)
             if not length or tiny:
                 if self._doubt + 1 == len(_DOUBTS) or (self._doubt and settled):
-                    return Stop.CONVERGED if settled else Stop.STALLED
+                    reason = Stop.CONVERGED if settled else Stop.STALLED
+                    return (yield from self._mend(reason)) if slopes.has_equality else reason
                 self._doubt += 1
             yield from self._measure(along_model=self.learns and self._doubt < 2)
             if length and not tiny:
@@ -203,18 +223,21 @@ class Descent(Procedure):
 
     def _start_model(self) -> Steps[None]:
         """Measure the first gradient, and take the same curvature in every scaled variable."""
-        yield from self._measure(along_model=False)
+        yield from self._measure(along_model=False, first=True)
         sizes, gradient = self._box.sigma, self._slopes.gradients[:, 0]
-        self._first_slope = max(math.hypot(*gradient * sizes), 1e-280)
+        self.cost_is_flat = not gradient.any()
+        # With no slope to go by, any scale of the cost serves to reach the constraints.
+        least = abs(self._values[0]) or 1 if self.cost_is_flat and len(self._values) > 1 else 1e-280
+        self._first_slope = max(math.hypot(*gradient * sizes), least)
         bold = self.learns and len(self._values) == 1 and not self._slopes.has_equality
         self.root = np.diag(sizes * np.sqrt((_BOLDNESS if bold else 1) / self._first_slope))
         self._penalties = np.zeros(len(self._slopes.levels))
 
-    def _measure(self, along_model: bool) -> Steps[None]:
+    def _measure(self, along_model: bool, first: bool = False) -> Steps[None]:
         """Find the slopes at the current point."""
         given = self._given_gradient()
         if given is None or len(self._values) > 1:
-            gradients = yield from self._differences(along_model)
+            gradients = yield from self._gradients(along_model, first and not self._noisy)
             if given is not None:
                 gradients[:, 0] = given
         else:
@@ -228,7 +251,26 @@ class Descent(Procedure):
             gradients, levels = np.hstack([gradients, normals]), np.append(levels, own)
         return Slopes(gradients, levels, len(self._values) - 1, sizes)
 
-    def _differences(self, along_model: bool) -> Steps[FloatArray]:
+    def _gradients(self, along_model: bool, first: bool) -> Steps[FloatArray]:
+        """Take differences. The first time, take wider ones if the outputs prove to be rounded."""
+        rounding = self._rounding
+        gradients, changes = yield from self._differences(along_model)
+        if first or rounding.error:
+            rounding.note(changes, self._output_sizes(gradients))
+        if first:
+            rounding.suspect(changes)
+        if first and rounding.error:
+            wider, changes = yield from self._differences(along_model)
+            rounding.note(changes, self._output_sizes(wider))
+            return wider if rounding.error else gradients
+        return gradients
+
+    def _output_sizes(self, gradients: FloatArray) -> FloatArray:
+        spans = probes.scales(self._point, self._sizes()) @ np.abs(gradients)
+        return np.maximum(spans, np.abs(self._values))
+
+    def _differences(self, along_model: bool) -> Steps[tuple[FloatArray, FloatArray]]:
+        """Return the gradients, and the changes in the values that they come from."""
         box, point, region = self._box, self._point, self._region
         # The second side is free if it fits in the same number of rounds.
         free = math.ceil(2 * box.dimension / self._width) == math.ceil(box.dimension / self._width)
@@ -241,15 +283,18 @@ class Descent(Procedure):
                 point, self._values, steps, central, box.low, box.high, bool(region)
             )
             with contextlib.suppress(np.linalg.LinAlgError):
-                return np.nan_to_num(found.gradients(box.sigma), posinf=0, neginf=0)
-        return np.zeros((box.dimension, len(self._values)))
+                return np.nan_to_num(found.gradients(box.sigma), posinf=0, neginf=0), found.changes
+        return np.zeros((box.dimension, len(self._values))), np.empty((0, len(self._values)))
 
     def _probes(self, central: bool, along_model: bool) -> FloatArray:
         box, point, sizes = self._box, self._point, self._sizes()
-        error, widest = _EPSILON * _DOUBTS[self._doubt], (box.high - box.low) / 4
+        error, widest = (
+            max(_EPSILON * _DOUBTS[self._doubt], self._rounding.error),
+            (box.high - box.low) / 4,
+        )
         if self._noisy:
             return np.diag(np.minimum(box.sigma / 2 / (1 + self.iterations) ** (1 / 3), widest))
-        if along_model:
+        if along_model and not self._rounding.error:
             model = self._values[0], self._slopes.gradients[:, 0], self.root
             if (steps := probes.along_model(box, point, sizes, *model, error, central)) is not None:
                 return steps
@@ -342,12 +387,28 @@ class Descent(Procedure):
             if change > _COASTED_WELL * promise:
                 return
 
+    def _mend(self, reason: str = Stop.CONVERGED) -> Steps[str]:
+        """End with Newton steps on the constraints alone, which a rounded cost cannot stop."""
+        slopes, none = self._slopes, np.zeros(len(self._point))
+        slopes.gradients[:, 0] = 0
+        for _ in range(_MENDS):
+            if slopes.holds(self._values):
+                break
+            step = self._step_by(slopes, self.root, slopes.levels_behind(none, self._values))[0]
+            found = (yield (point := self._allowed(self._point + step[None]))).ravel()
+            if not np.isfinite(found).all():
+                break
+            self._point, self._values = point[0], found
+        return reason
+
     def _is_stationary(self, aim: FloatArray, multipliers: FloatArray) -> bool:
         """Say whether the slopes meet the conditions for an optimum, as well as equalities hold."""
         box, sizes, gradients = self._box, self._sizes(), self._slopes.gradients
         free = (box.low < self._point) & (self._point < box.high)
         left = np.abs(gradients @ np.append(1, multipliers) * sizes)[free].max(initial=0)
         # A slope of exactly zero is more likely a rounded output than an optimum.
+        if self._rounding.error and not self._doubt:
+            return False
         if not (self.iterations and (slope := np.abs(gradients[:, 0] * sizes).max())):
             return False
         balanced = left < _BALANCED * slope and self._is_within(aim, _BALANCED_STEP)

@@ -19,6 +19,8 @@ _SHARE_OF_STEP = 1e-3
 _SHORTEST, _LONGEST = 1e-9, {False: 1e-5, True: 1e-2}
 # A variable's size is at least this share of its value, and its value this share of its size.
 _LEAST_SIZE, _LEAST_VALUE = 1e-3, 10
+# A round step on a linear function would change it as if its output were rounded.
+_UNROUND = math.pi / 3
 # A probe that the region cuts to less than this share of its length finds no new direction.
 _LEAST_LEFT = 1e-3
 # A region's levels are free of noise, so this share of a variable's size suits them.
@@ -52,8 +54,11 @@ def along_model(
 
 def along_axes(point: FloatArray, sizes: FloatArray, error: float, central: bool) -> FloatArray:
     """Return the textbook step for each variable."""
-    scales = np.maximum(_at_least_value(sizes, point) / _LEAST_VALUE, np.abs(point))
-    return scales * error ** (1 / 3 if central else 1 / 2)
+    return _UNROUND * scales(point, sizes) * error ** (1 / 3 if central else 1 / 2)
+
+
+def scales(point: FloatArray, sizes: FloatArray) -> FloatArray:
+    return np.maximum(_at_least_value(sizes, point) / _LEAST_VALUE, np.abs(point))
 
 
 def _at_least_value(sizes: FloatArray, point: FloatArray) -> FloatArray:

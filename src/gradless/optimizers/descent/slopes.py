@@ -7,6 +7,8 @@ from gradless.core.constraints import mirrors
 
 # Steps aim this share of the variables' sizes inside each inequality, so that they end feasible.
 _MARGIN = 1e-10
+# An equality is met when this share of the sizes would reach it.
+_LEEWAY = 1e-9
 # Penalties are this many times the multipliers. At 1 the merit is flat across a constraint, and
 # much more makes steps creep along a curved one.
 _PENALTY = 1.5
@@ -28,7 +30,7 @@ class Slopes:
         self.gradients, self._told = gradients, told
         normals = gradients[:, 1:]
         spans = np.abs(normals.T) @ sizes
-        self._margins = _MARGIN * spans
+        self._margins, self._leeway = _MARGIN * spans, np.zeros(len(spans))
         self._margins[told:] = 0
         self._one = self._other = np.empty(0, int)
         if len(levels) > 1:
@@ -40,6 +42,8 @@ class Slopes:
             middle = (levels[one] - levels[other] / self._ratios) / 2
             self._margins[one] = middle - levels[one]
             self._margins[other] = -self._ratios * middle - levels[other]
+            both = np.append(one, other)
+            self._leeway[both] = _LEEWAY * spans[both] - self._margins[both]
         self.levels = levels + self._margins
         self._ceilings: FloatArray | float = np.inf
         if self.has_equality:
@@ -70,6 +74,10 @@ class Slopes:
         changes = step @ self.gradients
         repaired = np.maximum(self.levels + changes[1:], 0) - np.maximum(self.levels, 0)
         return float(changes[0] + penalties @ repaired)
+
+    def holds(self, values: FloatArray) -> bool:
+        """Say whether each inequality holds, and each equality as nearly as is worth a step."""
+        return bool((values[1:] <= self._leeway[: self._told]).all())
 
     def levels_behind(self, step: FloatArray, values: FloatArray) -> FloatArray:
         """Return the levels from which the slopes would lead to `values` at the end of `step`."""

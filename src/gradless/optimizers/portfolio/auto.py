@@ -23,6 +23,8 @@ from gradless.optimizers.problem import Problem
 
 _MOST_FOR_MATRICES = 500
 _MOST_FOR_SURROGATE = 60
+# For each variable.
+_SAMPLES_ON_EQUALITY = 300
 
 
 def portfolio(problem: Problem) -> Method:
@@ -68,11 +70,17 @@ class Auto(RestartLoop):
             yield from self._attempt(
                 self._launch(start=self.best.point, root=root), limit=100 * box.dimension
             )
-        yield from self._attempt(self._launch(start=problem.start, shrink=0.6))
+        yield from self._attempt(self._launch(start=problem.start, shrink=0.6), self._patience)
         if problem.budget is None:
             yield from self._finish()
         ran_off = np.abs(self.best.point[: box.dimension]) > 1e25 * (np.abs(box.start) + box.sigma)
         return Stop.DIVERGED if ran_off.any() else Stop.CONVERGED
+
+    @property
+    def _patience(self) -> float:
+        """The most evaluations for a sampling run, which on an equality may never settle."""
+        unsettled = self._problem.outputs.has_equality
+        return _SAMPLES_ON_EQUALITY * len(self._problem.start) if unsettled else math.inf
 
     def _scan(self) -> Steps[str]:
         patience = 100 if self._problem.budget else 30
@@ -81,13 +89,13 @@ class Auto(RestartLoop):
     def _finish(self) -> Steps[None]:
         """Earlier phases may have been cut short, so go on until neither method gains."""
         before = self._problem.incumbent(self.best.point)
-        while self.best.beats(before, margin=1e-9):
+        while self.best.beats(before, margin=self._margin(1e-9)):
             yield from self._follow(local := self._local(self.best))
             before = copy.copy(self.best)
             if local.stop_reason == Stop.CONVERGED or not self._problem.space.box.dimension:
                 return
             yield from self._follow(
-                self._launch(start=self.best.point, shrink=0.01, rival=math.inf)
+                self._launch(start=self.best.point, shrink=0.01, rival=math.inf), self._patience
             )
 
     def _descend(self, local: Local) -> Steps[None]:

@@ -80,8 +80,13 @@ class Local(Procedure):
     @property
     def found_optimum(self) -> bool:
         """Whether BFGS alone had every variable, moved, and converged at a feasible point."""
-        alone = len(self._real) == len(self.best.point) and self.bfgs and self.bfgs.iterations
-        return bool(alone) and self.stop_reason == Stop.CONVERGED and not self.best.violation
+        moved = self.bfgs and self.bfgs.iterations and not self.bfgs.cost_is_flat
+        return (
+            bool(moved)
+            and len(self._real) == len(self.best.point)
+            and self.stop_reason == Stop.CONVERGED
+            and not self.best.violation
+        )
 
     def learned_root(self) -> FloatArray | None:
         """Return a square root of the covariance that BFGS suggests, over the real variables."""

@@ -20,6 +20,7 @@ from gradless.sampling.streams import Seed, generator, resolve_seed
 Regime = Callable[[], Steps[Any]]
 
 _GROWTH, _MOST_GROWTH = 3, 729
+_WITHIN_TOLERANCE = 1e-5
 
 
 class RestartLoop(Procedure):
@@ -143,8 +144,12 @@ class RestartLoop(Procedure):
         best = search.best or self.best
         self._latest = best.violation, best.cost
 
+    def _margin(self, least: float) -> float:
+        """Return the share of the cost that is a gain. An equality's tolerance gives some."""
+        return _WITHIN_TOLERANCE if self._problem.outputs.has_equality else least
+
     def _polish(self) -> Steps[None]:
-        if self.best.beats(self._polished, margin=1e-12):
+        if self.best.beats(self._polished, margin=self._margin(1e-12)):
             yield from self._descend(self._local(self.best))
             self._polished = copy.copy(self.best)
 

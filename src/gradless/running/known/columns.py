@@ -22,7 +22,7 @@ from gradless.running.log.file import is_database
 from gradless.running.objective import Chunk
 
 # What a history's table adds to the outputs, and the unnamed column of a DataFrame's index.
-_BOOKKEEPING = {"fun", "known", "status", "error", "duration", ""}
+_BOOKKEEPING, _OF_A_LOG = {"fun", "known", ""}, {"status", "error", "duration"}
 
 
 def read_known(known: Any, space: Space, outputs: Outputs) -> tuple[FloatArray, Outcomes] | None:
@@ -34,7 +34,8 @@ def read_known(known: Any, space: Space, outputs: Outputs) -> tuple[FloatArray, 
     if not (count := len(points[0])):
         return None
     if outputs.objective:
-        returned |= {name: table.extra(name) for name in table.unread if name not in _BOOKKEEPING}
+        ours = _BOOKKEEPING | (_OF_A_LOG if table.unread.keys() >= _OF_A_LOG else set())
+        returned |= {name: table.extra(name) for name in table.unread if name not in ours}
     chunk = Chunk(count, returned, (0, 0), {})
     outcomes = chunk.outcomes(outputs)
     for row, failure in chunk.failures.items():

@@ -46,6 +46,12 @@ class Sheet:
             for line, row in rows.items()
         }
         delimiter, top = max(fits, key=fits.__getitem__, default=(",", 0))
+        try:
+            _rows(text, delimiter, strict=True)
+        except csv.Error as error:
+            raise ValueError(
+                f"{path} has a quote that is not closed where its cell ends ({error})."
+            ) from None
         header = readings[delimiter].get(top, [])
         rows = {
             line: row for line, row in readings[delimiter].items() if line > top and row != header
@@ -101,9 +107,12 @@ def _readings(cell: str) -> dict[str, float]:
     return readings
 
 
-def _rows(text: str, delimiter: str) -> dict[int, list[str]]:
+def _rows(text: str, delimiter: str, strict: bool = False) -> dict[int, list[str]]:
     """Return the rows that are not empty, by their lines."""
-    reader, rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), {}
+    reader, rows = (
+        csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict),
+        {},
+    )
     for row in reader:
         # A leading quote keeps a spreadsheet from taking text for a formula.
         if any(cells := [re.sub(r"^'(?=[-=+@])", "", cell.strip()) for cell in row]):

@@ -142,7 +142,7 @@ class Contents:
         """Return the archive as it was before the event of this number, with no search involved."""
         archive, states = Archive(space, outputs), self._states(before)
         archive.outputs.fix_shapes(self.facts.get("shapes"))
-        archive.trusts_known = self.facts.get("trusts_known", True)
+        archive.restore(self.facts)
         edges = np.flatnonzero(np.diff(states, prepend=-1, append=-1)).tolist()
         for first, end in itertools.pairwise(edges):
             trials = self.trials(first, end)
@@ -152,7 +152,6 @@ class Contents:
                 archive.open(trials)
             if states[first] == _FINISHED:
                 archive.close(trials, self.outcomes(first, end, archive))
-        archive.measure()
         return archive
 
     def _states(self, before: float) -> Any:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from gradless.core.trials import Outcomes
 from gradless.running.log.contents import Contents, read_log
 from gradless.running.log.file import LogError, PathLike
 from gradless.running.log.fingerprint import digest, fingerprint
 from gradless.running.log.lock import writer_lock
 from gradless.running.log.writer import LogWriter
-from gradless.running.study import Setup
+from gradless.running.study import Known, Setup
 
 # Outlasts a glance by `is_live`.
 _PATIENCE_SECONDS = 0.3
@@ -28,16 +29,18 @@ def resolved(path: PathLike) -> Path:
 @contextlib.contextmanager
 def for_run(
     log: PathLike, setup: Setup[Any], accept_edits: bool, patience: float = _PATIENCE_SECONDS
-) -> Iterator[tuple[LogWriter, Contents | None]]:
-    """Yield the one writer, and what earlier calls left. Nothing changes before a commit."""
+) -> Iterator[tuple[LogWriter, Contents | None, Known | None]]:
+    """Yield the one writer, what earlier calls left, and the known rows that are new to the log.
+
+    Nothing changes before a commit.
+    """
     path, (problem, code) = resolved(log), setup.describe()
     digests = fingerprint(code)
-    known = setup.known and digest(setup.known[0].tobytes(), setup.known[1].values.tobytes())
     with writer_lock(path, patience), contextlib.ExitStack() as stack:
         stored = read_log(path)
         writer = stack.enter_context(contextlib.closing(LogWriter(path, stored)))
         if stored:
-            _check_problem(path, stored.facts, problem, setup.seed, known)
+            _check_problem(path, stored.facts, problem, setup.seed)
             before = stored.facts.get("fingerprint", {})
             edited = [name for name in digests if before.get(name) not in (None, digests[name])]
             refused = edited and not accept_edits
@@ -51,13 +54,12 @@ def for_run(
                     "may no longer hold, so give this run another log. If the edit leaves them as "
                     "they were, pass accept_edits=True."
                 )
-        if not stored:
-            writer.facts |= {"problem": problem, "known": known}
+        writer.facts.setdefault("problem", problem)
         writer.facts["fingerprint"] = writer.facts.get("fingerprint", {}) | digests
-        yield writer, stored
+        yield writer, stored, setup.known and _unseen(setup.known, writer)
 
 
-def _check_problem(path: Path, facts: Any, problem: Any, seed: int | None, known: Any) -> None:
+def _check_problem(path: Path, facts: Any, problem: Any, seed: int | None) -> None:
     theirs = facts["problem"] | {"seed": facts["seed"]}
     ours = problem | {"seed": facts["seed"] if seed is None else seed}
     for key in ours | theirs:
@@ -68,11 +70,23 @@ def _check_problem(path: Path, facts: Any, problem: Any, seed: int | None, known
                 f"{path} is the log of another problem: its {where} is {old!r:.200}, not "
                 f"{new!r:.200}. Undo the change to resume, or give this run another log{hint}."
             )
-    if known and known != facts.get("known"):
+
+
+def _unseen(known: Known, writer: LogWriter) -> Known | None:
+    """The rows may have grown since the log took them, but not have changed."""
+    points, (values, extras, failed) = known
+    taken, theirs = writer.facts.get("known") or (0, digest())
+    if theirs != digest(points[:taken].tobytes(), values[:taken].tobytes()):
         raise LogError(
-            f"{path} was begun with other earlier results than known now gives. It holds those, "
-            "so leave known out to resume, or give this run another log."
+            f"{writer.path} holds {taken:,} earlier results, which are no longer the first rows of "
+            "known. Undo the change or leave known out to resume, or give this run another log."
         )
+    writer.facts["known"] = [len(points), digest(points.tobytes(), values.tobytes())]
+    extras = {name: column[taken:] for name, column in extras.items()}
+    failed = {row - taken: why for row, why in failed.items() if row >= taken}
+    return (
+        (points[taken:], Outcomes(values[taken:], extras, failed)) if len(points) > taken else None
+    )
 
 
 def _first_difference(where: str, old: Any, new: Any) -> tuple[str, Any, Any]:

@@ -14,13 +14,15 @@ from gradless.running.study import Setup
 
 # The shares of a value, and of the terms that it may be the difference of, that are rounding.
 _ROUNDING, _CANCELLING = 1e-9, 1e-13
-# Under noise, a new value should lie within the range of this many stored ones around its point,
-# widened on each side by this share. A few values give only a rough range, and so add much more.
-_NEIGHBOURS, _WIDENING, _ROUGHNESS = 30, 0.5, 300
+# Under noise, a new value should lie near the range of the stored ones at its point, and of this
+# many around it. A range is widened so that chance leaves it about once in this many times.
+_NEIGHBOURS, _ODDS = 30, 1e4
+# Values of at most this many digits can be equal by chance, so they are tried this many times.
+_COARSE_DIGITS, _COARSE_TRIES = 4, 6
 
 
 def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backend) -> None:
-    """Evaluate the best stored point and the farthest from it, and refuse if they have changed."""
+    """Evaluate two stored points again, and refuse if they have changed by more than the noise."""
     archive, facts = stored.archive(setup.space, setup.outputs), stored.facts
     numbers = np.flatnonzero((archive.is_eligible() & ~archive.is_known())[: len(archive.points)])
     if not len(numbers):
@@ -28,8 +30,8 @@ def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backe
     points, values = archive.points[numbers], archive.values[numbers].reshape(len(numbers), -1)
     spans = np.maximum(np.ptp(points, axis=0), np.finfo(float).tiny)
 
-    def by_distance(point: Any) -> list[int]:
-        return np.square((points - point) / spans).sum(axis=1).argsort(kind="stable").tolist()
+    def distances(row: int) -> FloatArray:
+        return np.square((points - points[row]) / spans).sum(axis=1)
 
     def evaluated(row: int) -> tuple[FloatArray, str]:
         backend.submit(stored.trials(numbers[row], numbers[row] + 1))
@@ -50,23 +52,39 @@ def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backe
     noisy = facts.get("estimate") or facts["problem"].get("noisy", True)
     # The same stream gives the same value, but not to one row of what was a batch.
     repeats = not backend.objective.indivisible and (backend.objective.takes_rng or not noisy)
-    near = by_distance(points[np.abs(numbers - archive.best.number).argmin()])
-    chosen, doubts = list(dict.fromkeys([near[0], near[-1]])), []
+    # Under noise, the last evaluation of a finished run is one of many at its answer.
+    first = len(numbers) - 1 if noisy else int(np.abs(numbers - archive.best.number).argmin())
+    chosen = list(dict.fromkeys([first, int(distances(first).argmax())]))
     terms = np.minimum(np.abs(values[0]), np.abs(values[chosen]).max(axis=0))
     for row in chosen:
-        rounding = _ROUNDING * np.abs(values[row]) + _CANCELLING * terms
-        new, error = evaluated(row)
-        if (np.abs(new - values[row]) <= rounding).all():
-            continue
-        # Only a second evaluation tells a change from noise or a failure that had not yet shown.
-        if (repeats and not error) or (error and not archive.failures):
-            again = evaluated(row)[0]
-            if np.isclose(again, new, rtol=0, atol=rounding, equal_nan=True).all():
-                refuse(row, new, error)
-        around = values[by_distance(points[row])[:_NEIGHBOURS]]
-        margin = np.ptp(around, axis=0) * (_WIDENING + _ROUGHNESS / len(around) ** 3) + rounding
-        if not ((around.min(axis=0) - margin <= new) & (new <= around.max(axis=0) + margin)).all():
-            doubts.append((row, new, error))
-    # Any one noisy value may be a rare draw.
-    if len(doubts) > 1:
-        refuse(*doubts[0])
+        old, away = values[row], distances(row)
+        rounding = _ROUNDING * np.abs(old) + _CANCELLING * terms
+        groups = values[away == 0], values[away.argsort(kind="stable")[:_NEIGHBOURS]]
+        found: list[FloatArray] = []
+        # One odd value may be a rare draw, or noise or a failure that had not yet shown.
+        while len(found) < (_COARSE_TRIES if found and _is_coarse(found[0]) else 2):
+            new, error = evaluated(row)
+            found.append(new)
+            explained = all(_is_near(new, group, rounding) for group in groups)
+            if (np.abs(new - old) <= rounding).all() or (error and archive.failures):
+                break
+            if explained and not (repeats and _may_agree(found, old, rounding)):
+                break
+        else:
+            refuse(row, new, error)
+
+
+def _is_near(new: FloatArray, stored: FloatArray, rounding: FloatArray) -> bool:
+    if len(stored) == 1:
+        return bool(np.isfinite(new).all())
+    margin = np.ptp(stored, axis=0) * (_ODDS ** (1 / (len(stored) - 1)) - 0.5) + rounding
+    return bool(((stored.min(axis=0) - margin <= new) & (new <= stored.max(axis=0) + margin)).all())
+
+
+def _may_agree(found: list[FloatArray], old: FloatArray, rounding: FloatArray) -> bool:
+    """Say whether the new values are, so far, much nearer to each other than to the old."""
+    return bool((np.abs(found[0] - old) > rounding + _ODDS * np.ptp(found, axis=0)).any())
+
+
+def _is_coarse(values: FloatArray) -> bool:
+    return float(f"{values[0]:.{_COARSE_DIGITS}g}") == values[0]
