@@ -139,3 +139,39 @@ def test_a_larger_budget_carries_on_and_minimize_can_finish_it(tmp_path):
     finished = gl.minimize(rosen, budget=100, log=tmp_path / "lab.db", **problem)
     assert_same(finished, gl.minimize(rosen, budget=100, **problem))
     assert_same(study.result(), finished)
+
+
+def test_it_finishes_when_what_is_known_meets_the_target(tmp_path):
+    known = {"x0": [0.5], "fun": [0]}
+    options = {"known": known, "target": 1, "noisy": False, "log": tmp_path / "lab.db"}
+    study = gl.Study(bounds=[(0, 1)], **options)
+    assert not study.ask()
+    assert study.finished
+    assert gl.Study(bounds=[(0, 1)], **options).result().status == "target"
+
+
+def test_it_writes_into_no_log_but_its_own(tmp_path):
+    old = gl.Study(bounds=BOUNDS, log=(log := tmp_path / "lab.db"))
+    trial = old.ask()[0]
+    log.unlink()
+    gl.Study(bounds=[(100, 200)], log=log).ask()
+    with pytest.raises(gl.LogError, match="replaced"):
+        old.tell(trial.id, 1.0)
+
+
+def test_a_result_is_the_users_to_change():
+    study = gl.Study(bounds=BOUNDS)
+    study.tell(study.ask()[0].id, 1.0)
+    study.result().history.fun[:] = -9
+    assert study.result().history.fun.tolist() == [1]
+
+
+def test_an_added_result_may_be_the_first_to_show_an_outputs_shape():
+    problem = {"objective": "mass", "constraints": {"stress": (None, 1)}, "noisy": True}
+    study = gl.Study(bounds=BOUNDS, method="one_plus_one", budget=60, **problem)
+    while not study.finished:
+        for trial in study.ask():
+            study.tell(trial.id, None)
+            if trial.id == 3:
+                study.add(trial.x / 2, {"mass": 1, "stress": [0.5, 0.2]})
+    assert study.result().failures == 60

@@ -406,3 +406,33 @@ def test_a_run_goes_past_a_target_that_is_lifted(log, recwarn):
     assert run(target=1, log=log).nfev < 300
     assert_same(run(log=log), run())
     assert not recwarn.list
+
+
+def test_a_stricter_target_is_not_met_by_the_old_one(log):
+    run = functools.partial(gl.minimize, sphere, [4, -3], method="cmaes", seed=0, log=log)
+    spent = run(target=0.1).nfev
+    assert not run(target=1e-6, budget=spent).success
+    assert run(target=1e-6, budget=5000).fun <= 1e-6
+
+
+def test_pending_trials_of_uneven_lots_resume_in_one_process(log):
+    problem = {"x0": [4, -3], "method": "cmaes", "budget": 20, "seed": 0, "noisy": False}
+    study = gl.Study(log=log, **problem)
+    study.tell(0, sphere(study.ask()[0].x))
+    for trial in study.ask(6)[3:5]:
+        study.tell(trial.id, sphere(trial.x))
+    resumed = gl.minimize(lambda x: time.sleep(0.011) or sphere(x), log=log, **problem)
+    assert_same(resumed, gl.minimize(sphere, **problem))
+
+
+def test_a_typo_does_not_wipe_results_that_were_added(log):
+    gl.Study([0, 0], log=log).add([1, 2], 1.0)
+    with pytest.raises(AttributeError):
+        gl.minimize(lambda x: x.summ(), [0, 0], log=log)
+    assert gl.minimize(sphere, [0, 0], budget=60, log=log).history.known.sum() == 1
+
+
+def test_an_extra_with_rows_of_several_lengths_can_be_read(log):
+    ragged = np.array([[1], [2, 3]], object)
+    gl.minimize(lambda x: {"a": 1, "b": ragged}, [0], objective="a", budget=1, log=log)
+    assert gl.load(log).outputs["b"].tolist() == [[1], [2, 3]]

@@ -1,5 +1,7 @@
 import functools
 import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -92,3 +94,24 @@ def test_other_designs_are_refused_and_the_log_can_be_shown(simulate, tmp_path):
     assert f"Best design: {result.best}" in text
     assert f'"index": {result.index}' in as_json
     assert as_csv.splitlines()[1].startswith('"(0, 10)",0,')
+
+
+def test_a_lower_budget_counts_what_an_interrupted_round_had_finished(tmp_path):
+    stall = [True]
+
+    def simulate(design, rng):
+        if design == 0 and stall:
+            time.sleep(0.5)
+            raise KeyboardInterrupt
+        time.sleep(0.012)
+        return 10 * design + rng.random()
+
+    log = tmp_path / "run.db"
+    run = functools.partial(gl.select, simulate, 4, method="equal", first_stage=3, log=log)
+    with ThreadPoolExecutor(4) as pool, pytest.raises(KeyboardInterrupt):
+        run(budget=40, executor=pool)
+    stall.clear()
+    with ThreadPoolExecutor(4) as pool:
+        result = run(budget=12, executor=pool, recheck=False)
+    assert result.best == 0
+    assert np.array_equal(result.counts, gl.load(log).counts)

@@ -209,10 +209,8 @@ def set_up(
         problem = {"kind": "minimize"} | describe_problem(space, outputs)
         choices = [kind.options for kind in (variables or {}).values() if isinstance(kind, Choice)]
         code = {"the objective": f, "the gradient": gradient, "the choices": sum(choices, ())}
-        code |= f.digested() if isinstance(f, Simulator) else {}
-        return problem | encode(settings) | {
-            "gradient": gradient is not None
-        }, code | limits.functions
+        code |= limits.functions | (f.digested() if isinstance(f, Simulator) else {})
+        return problem | encode(settings | {"gradient": gradient is not None}), code
 
     cap, given = CAP_PER_VARIABLE * len(space.start), None if seed is None else function.seed
     return Setup(space, outputs, search, given, plan, cap, describe, known), function

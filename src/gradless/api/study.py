@@ -1,9 +1,11 @@
 """`Study`: a search whose evaluations the caller runs."""
 
 import contextlib
+import itertools
 import math
 import sys
 import threading
+import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradless.api.minimize import Function, set_up
-from gradless.arrays import FloatArray
 from gradless.core.box import Bounds
 from gradless.core.checks import whole_number
 from gradless.core.outputs import as_columns
@@ -61,7 +62,7 @@ class Study:
         as the first `ask` wants.
     x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy, gradient
         As for `minimize`.
-    target, seed, maximize
+    target, seed, accept_edits, maximize
         Likewise.
 
     Examples
@@ -92,21 +93,26 @@ class Study:
         seed: Any = None,
         workers: int | None = None,
         log: PathLike | None = None,
+        accept_edits: bool = False,
         maximize: bool = False,
     ) -> None:
         setup, self._objective = set_up(
             _told, x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy,
             gradient, False, target, seed, maximize,
         )  # fmt: skip
-        self._setup, self._mutex, self._next_event = setup, threading.Lock(), 0
+        self._setup, self._mutex = setup, threading.Lock()
+        # The number of the last event that this object has seen, if it is in step with the log.
+        self._seen: int | None = None
         self._width = None if workers is None else whole_number("workers", workers)
         self._path = None if log is None else opening.resolved(log)
         if self._path is None:
             self._study = BaseStudy(setup, self._objective.seed, self._width or 1)
             self._study.begin(setup.known)
             return
-        with opening.for_run(self._path, setup, True, _PATIENCE_SECONDS) as (writer, stored, known):
+        opened = opening.for_run(self._path, setup, accept_edits, _PATIENCE_SECONDS)
+        with opened as (writer, stored, known):
             self._objective.reseed(writer.facts.setdefault("seed", self._objective.seed))
+            self._name = writer.facts.setdefault("name", uuid.uuid4().hex)
             # With these, the command line can reopen the study from its log alone.
             given = {"x0": x0, "sigma": sigma}
             writer.facts.setdefault("call", encode({k: _plain(v) for k, v in given.items()}))
@@ -130,7 +136,7 @@ class Study:
             if self._width is None and not study.archive.asked:
                 self._width = max(1, min(n, study.limit // _LEAST_ROUNDS))
                 study.widen(self._width)
-            return self._listed(study.draw(n))
+            return self._listed(trials) if (trials := study.draw(n)) else []
 
     def tell(self, id: int, value: Any) -> None:
         """Take what `f` would have returned for a pending trial.
@@ -142,31 +148,24 @@ class Study:
         with self._up_to_date() as study:
             archive = study.archive
             if not (waiting := archive.waiting(number)):
-                why = (
-                    "already has its result"
-                    if 0 <= number < archive.size
-                    else "was never asked for"
-                )
+                told = 0 <= number < archive.size
+                why = "already has its result" if told else "was never asked for"
                 ids = [i for each in archive.pending.values() for i in range(each.first, each.end)]
                 raise ValueError(f"Trial {id} {why}. The pending trials are: {sorted(ids)!s:.200}.")
             trials = waiting.between(number, number + 1)
-            study.record(trials, *self._read(trials.points, value))
+            study.record(trials, *self._read(trials, value))
 
     def add(self, x: Any, value: Any) -> None:
         """Take a result that was not asked for. Like those of `known`, it costs no budget."""
         points = self._setup.space.point(x)[None]
         with self._up_to_date() as study:
-            study.add(points, self._read(points, value)[0])
+            study.add(points, self._read(Trials(0, points, [0]), value)[0])
 
     @property
     def pending(self) -> list[Trial]:
         """The trials that have been asked for and not told."""
         with self._up_to_date() as study:
-            return [
-                trial
-                for _, each in sorted(study.archive.pending.items())
-                for trial in self._listed(each)
-            ]
+            return self._listed(*sorted(study.archive.pending.values()))
 
     @property
     def finished(self) -> bool:
@@ -177,22 +176,22 @@ class Study:
     def result(self) -> Result:
         """Return the answer so far. Until the study is finished, its status is "running"."""
         with self._up_to_date() as study:
-            return study.answer(study.stop_reason or Limit.RUNNING)
+            result = study.answer(study.stop_reason or Limit.RUNNING)
+            study.archive.detach()
+            return result
 
-    def _listed(self, trials: Trials | None) -> list[Trial]:
-        if trials is None:
-            return []
-        return [
-            Trial(*each)
-            for each in enumerate(self._setup.space.arguments(trials.points), trials.first)
-        ]
+    def _listed(self, *lots: Trials) -> list[Trial]:
+        numbered = (enumerate(self._setup.space.arguments(lot.points), lot.first) for lot in lots)
+        return [Trial(*each) for each in itertools.chain(*numbered)]
 
-    def _read(self, points: FloatArray, value: Any) -> tuple[Outcomes, Chunk]:
+    def _read(self, trial: Trials, value: Any) -> tuple[Outcomes, Chunk]:
         outputs = self._study.archive.outputs
         if isinstance(value, BaseException):
             chunk = Chunk.failed(1, Failure.of(value), 0)
             return chunk.outcomes(outputs), chunk
-        named = self._objective.outputs_of(np.nan if value is None else value, points, 0)
+        named = self._objective.outputs_of(
+            np.nan if value is None else value, trial.points, trial.streams[0]
+        )
         outcomes = (chunk := Chunk(1, as_columns([named]), (0, 0), {})).outcomes(outputs)
         if chunk.failures:
             raise chunk.failures[0].to_raise()
@@ -207,43 +206,41 @@ class Study:
                 return
             stack.enter_context(writer_lock(path, _PATIENCE_SECONDS))
             # Should this call fail half-way, the next starts from the log again.
-            seen, self._next_event = self._next_event, 0
-            if in_step := self._caught_up(path, seen):
-                stored: Any = in_step
-            elif not (stored := read_log(path)):
-                raise LogError(f"{path} has been deleted or moved. Put it back to go on.")
-            writer = stack.enter_context(contextlib.closing(LogWriter(path, stored, seen)))
-            if not in_step:
-                self._study, self._width = (
-                    restored(self._setup, stored, writer)[0],
-                    stored.facts["width"],
-                )
+            seen, self._seen = self._seen, None
+            news = None if seen is None else self._caught_up(path, seen)
+            stored = news or self._read_log(path)
+            writer = stack.enter_context(contextlib.closing(LogWriter(path, stored)))
+            if not news:
+                self._width = stored.facts["width"]
+                self._study = restored(self._setup, stored, writer)[0]
             self._study.attach(writer)
             yield self._study
             self._commit(writer)
 
     def _caught_up(self, path: Path, seen: int) -> Contents | None:
-        """Replay only the events from the number `seen`, if that can be done, and return them."""
+        """Replay only the events after `seen`, if that can be done, and return them."""
         archive = self._study.archive
+        news = self._read_log(path, seen, min(archive.pending, default=archive.size))
         # Before the first trial, another process may have set the width.
-        news = (
-            seen
-            and archive.asked
-            and read_log(path, seen, min(archive.pending, default=archive.size))
-        )
-        with contextlib.suppress(DivergenceError):
-            if news:
-                self._study.attach(None)
-                list(replay(self._study, news, news.events))
+        if archive.asked and news.events:
+            self._study.attach(None)
+            with contextlib.suppress(DivergenceError):
+                list(replay(self._study, news, news.events[1:]))
                 return news
         return None
+
+    def _read_log(self, path: Path, since: int = 0, offset: int = 0) -> Contents:
+        stored = read_log(path, since, offset)
+        if stored is None or stored.facts.get("name") != self._name:
+            raise LogError(f"{path} has been moved or replaced. Put it back to go on.")
+        return stored
 
     def _commit(self, writer: LogWriter) -> None:
         writer.facts["width"] = self._width
         if (reason := self._study.stop_reason) and not writer.facts.get("result"):
             self._study.answer(reason)
         writer.commit()
-        self._next_event = writer.next_event
+        self._seen = writer.next_event - 1
 
 
 def _told(_: Any) -> None:
@@ -251,10 +248,6 @@ def _told(_: Any) -> None:
 
 
 def _plain(start: Start) -> Any:
-    return (
-        start
-        if start is None
-        else dict(start)
-        if isinstance(start, Mapping)
-        else np.asarray(start, float)
-    )
+    if isinstance(start, Mapping):
+        return dict(start)
+    return None if start is None else np.asarray(start, float)

@@ -33,6 +33,9 @@ class Archive:
         Whether an earlier result may be the best.
     """
 
+    _best: Incumbent
+    _ranked: int
+
     def __init__(self, space: Space, outputs: Outputs) -> None:
         # The copy learns shapes and tolerances from this archive's rows.
         self.space, self.outputs = space, copy.copy(outputs)
@@ -41,8 +44,8 @@ class Archive:
         self.failed: dict[int, Failed] = {}
         self.known: list[range] = []
         self.trusts_known = True
-        self._best = Incumbent(space.points(space.start[None])[0], self.outputs)
-        self._ranked, self._outside = 0, list[int]()
+        self._start, self._outside = space.points(space.start[None])[0], list[int]()
+        self.rank_again()
         self._points, self._values, self._width = bytearray(), bytearray(), outputs.width
         self._extras: dict[str, list[Any]] = {}
         self._measured, self._sized = not outputs.limits, 0
@@ -101,7 +104,8 @@ class Archive:
         return self._best
 
     def rank_again(self) -> None:
-        self._best, self._ranked = Incumbent(self._best.point, self.outputs), 0
+        self._best = Incumbent(self._start, self.outputs)
+        self._ranked = 0
 
     def waiting(self, number: int) -> Trials | None:
         """Return the pending trials among which this one is."""
@@ -199,6 +203,10 @@ class Archive:
                 numbers = len(given) > 1 and all(isinstance(each, float | int) for each in given)
                 found[name] = math.fsum(given) / len(given) if numbers else given[-1]
         return found
+
+    def detach(self) -> None:
+        """Go on with copies, so that a history which was handed out is the user's to change."""
+        self._points, self._values = bytearray(self._points), bytearray(self._values)
 
     def history(self, step_sizes: Any, durations: FloatArray | None = None) -> History:
         """Return the finished rows, without a copy if none is pending."""

@@ -81,11 +81,15 @@ class Minimization(Generations[Result], Replicating):
         if self._search is None:
             self._launch()  # Wrong options are refused before any work.
         self._running.budget = self._search_budget()
-        final = ended in (Stop.EXHAUSTED, Stop.DIVERGED) or (
-            ended == Limit.TARGET and not new_target
-        )
-        wanted = plan.budget or ended in (Limit.TARGET, Limit.MAX_TIME)
-        if ended and wanted and not final and self.archive.asked < (plan.budget or math.inf):
+        has_room = self.archive.asked < (plan.budget or math.inf)
+        if ended == Limit.TARGET:
+            if new_target:
+                self._begin_again()
+        elif (
+            ended not in (None, Stop.EXHAUSTED, Stop.DIVERGED)
+            and has_room
+            and (plan.budget or ended == Limit.MAX_TIME)
+        ):
             self._begin_again()
 
     def add(self) -> None:
@@ -103,7 +107,8 @@ class Minimization(Generations[Result], Replicating):
         if outputs.limits and costs is not None:
             archive.measure()
             # Rows that failed before any shape was known were narrower than all from now on.
-            was_blind, self._blind = self._blind, archive.failures == archive.nfev
+            finished = archive.size - archive.asked + archive.nfev
+            was_blind, self._blind = self._blind, len(archive.failed) == finished
             self._outdated |= was_blind > self._blind and outputs.width != 1 + len(outputs.limits)
         if self._outdated:
             self._begin_again()
@@ -115,6 +120,8 @@ class Minimization(Generations[Result], Replicating):
                 self._step_sizes.append([archive.size, size])
 
     def _run(self) -> Steps[str]:
+        if self._settled and self.archive.asked >= self._budget:
+            return Limit.BUDGET
         watch = NoiseWatch(self.archive)
         if self._outdated or self._search is None or self._search.stop_reason:
             self._outdated, self._search = False, None

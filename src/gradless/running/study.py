@@ -115,7 +115,11 @@ class BaseStudy(Generic[Answer]):
     def draw(self, most: int = sys.maxsize) -> Trials | None:
         """Return new trials, as far as the search and the budget allow."""
         most = min(most, self.limit - self.archive.asked)
-        if most <= 0 or (trials := self.search.ask(most)) is None:
+        if most <= 0 or self.search.stop_reason:
+            return None
+        if (trials := self.search.ask(most)) is None:
+            if self.log and self.search.stop_reason:  # Asking showed that nothing was left to do.
+                self.log.event("ask")
             return None
         if self.log:
             self.log.ask(trials)

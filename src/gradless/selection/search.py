@@ -48,14 +48,15 @@ class SelectionSearch(Generations[Selection]):
 
     def _build(self) -> None:
         archive, budget = self.archive, self._plan.budget
-        self._selector = self._unused.pop(budget, None)
-        if self._selector is None or self._selector.method == "kn" or archive.nfev:
-            self._selector = selector_of(archive, len(self._designs), self._options, budget)
+        unused, self._has_gaps = self._unused.pop(budget, None), bool(archive.pending)
+        if unused is None or unused.method == "kn" or archive.nfev:
+            unused = selector_of(archive, len(self._designs), self._options, budget)
+        self._selector = unused
 
     def _run(self) -> Steps[str]:
         if self._selector.spent < self.archive.nfev:  # A round of the last plan has since come in.
             self._build()
-        selector = self._selector
+        selector, self._has_gaps = self._selector, False
         while selector.stop_reason is None:
             designs = selector.ask()
             self.streams = selector.streams
@@ -66,6 +67,8 @@ class SelectionSearch(Generations[Selection]):
         return f"pcs {self._selector.pcs:.3f}"
 
     def result(self, status: str) -> Selection:
+        if self._has_gaps and self._selector.spent < self.archive.nfev:
+            self._build()
         search, archive = self._selector, self.archive
         if search.spent < archive.nfev:  # A round was cut short.
             _catch_up(search, archive)

@@ -31,8 +31,8 @@ class Backend:
         self._submitted, self._chunk_size = 0, 1
 
     def submit(self, trials: Trials) -> None:
+        self._submitted = len(trials.points) + (self._submitted if self._queue else 0)
         self._queue.append(trials)
-        self._submitted = len(trials.points)
 
     def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
         """Yield outcomes in any order until none is due, starting no trial after `deadline`.
@@ -78,11 +78,11 @@ class InProcess(Backend):
     def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
         while self._queue and not deadline.passed():
             # Most generations are one chunk, and at a few microseconds a point each call counts.
-            trials = self._queue.popleft() if self._submitted <= _SMALL else self._next_share(1)
+            small = len(self._queue[0].points) <= _SMALL
+            trials = self._queue.popleft() if small else self._next_share(1)
             chunk = self.objective.evaluate(trials.points, trials.streams)
-            yield (
-                (trials, chunk) if chunk.size == self._submitted else self._finished(trials, chunk)
-            )
+            whole = small and chunk.size == len(trials.points)
+            yield (trials, chunk) if whole else self._finished(trials, chunk)
 
 
 def open_backend(

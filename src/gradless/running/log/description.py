@@ -50,11 +50,18 @@ def _label(value: Any) -> str:
     return name if isinstance(name, str) else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
+def _array(items: Any) -> Any:
+    try:
+        return np.array(items)
+    except ValueError:  # Its rows differ in length.
+        return np.fromiter(items, object, len(items))
+
+
 _DECODERS: dict[str, Any] = {
     "$float": float,
     "$tuple": tuple,
     "$range": lambda ends: range(*ends),
-    "$array": np.array,
+    "$array": _array,
     "$dict": dict,
 }
 

@@ -46,8 +46,10 @@ def for_run(
             refused = edited and not accept_edits
             # A log without a value would only stand in the way of the mended function.
             if (refused or stored.facts.get("hopeless")) and np.isnan(stored.evaluated).all():
-                stored = None
-                writer.start_over()
+                writer.facts["hopeless"] = False
+                if _can_be_made_again(stored, setup):
+                    stored = None
+                    writer.start_over()
             elif refused:
                 raise LogError(
                     f"{path} was written before an edit to: {', '.join(edited[:5])}. Its values "
@@ -57,6 +59,11 @@ def for_run(
         writer.facts.setdefault("problem", problem)
         writer.facts["fingerprint"] = writer.facts.get("fingerprint", {}) | digests
         yield writer, stored, setup.known and _unseen(setup.known, writer)
+
+
+def _can_be_made_again(stored: Contents, setup: Setup[Any]) -> bool:
+    """Not if it was run by hand, or has earlier results that this call lacks."""
+    return "call" not in stored.facts and (setup.known is not None or "known" not in stored.facts)
 
 
 def _check_problem(path: Path, facts: Any, problem: Any, seed: int | None) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.clock import Deadline
+from gradless.core.trials import Failed
 from gradless.running.backends.base import Backend
 from gradless.running.log.contents import Contents
 from gradless.running.log.file import LogError
@@ -33,15 +34,15 @@ def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backe
     def distances(row: int) -> FloatArray:
         return np.square((points - points[row]) / spans).sum(axis=1)
 
-    def evaluated(row: int) -> tuple[FloatArray, str]:
+    def evaluated(row: int) -> tuple[FloatArray, Failed | None]:
         backend.submit(stored.trials(numbers[row], numbers[row] + 1))
         [(_, chunk)] = backend.completed(Deadline())
         found = chunk.outcomes(archive.outputs)
-        return found.values.ravel(), "".join(why.error for why in found.failed.values())
+        return found.values.ravel(), found.failed.get(0)
 
-    def refuse(row: int, new: FloatArray, error: str) -> NoReturn:
+    def refuse(row: int, new: FloatArray, failed: Failed | None) -> NoReturn:
         column = int(np.argmin(np.isclose(new, values[row], rtol=_ROUNDING, atol=0)))
-        now = f"fails ({error:.300})" if error else f"gives {new[column]:.12g}"
+        now = f"fails ({failed.error:.300})" if failed else f"gives {new[column]:.12g}"
         raise LogError(
             f"The objective has changed since {path} was written: at trial {numbers[row]}, "
             f"{archive.outputs.name_of_value(column)} was {values[row, column]:.12g}, and it now "
@@ -63,15 +64,16 @@ def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backe
         found: list[FloatArray] = []
         # One odd value may be a rare draw, or noise or a failure that had not yet shown.
         while len(found) < (_COARSE_TRIES if found and _is_coarse(found[0]) else 2):
-            new, error = evaluated(row)
+            new, failed = evaluated(row)
             found.append(new)
             explained = all(_is_near(new, group, rounding) for group in groups)
-            if (np.abs(new - old) <= rounding).all() or (error and archive.failures):
+            unlucky = failed and (archive.failures or failed.status == "timeout")
+            if unlucky or (np.abs(new - old) <= rounding).all():
                 break
             if explained and not (repeats and _may_agree(found, old, rounding)):
                 break
         else:
-            refuse(row, new, error)
+            refuse(row, new, failed)
 
 
 def _is_near(new: FloatArray, stored: FloatArray, rounding: FloatArray) -> bool:

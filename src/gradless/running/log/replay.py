@@ -81,6 +81,8 @@ def replay(study: BaseStudy[Any], stored: Contents, events: list[Event]) -> Iter
             case "add":
                 study.add(stored.trials(first, end).points, stored.outcomes(first, end, archive))
             case "ask":
+                if not end and study.search.ask(1):
+                    raise DivergenceError
                 while archive.size < end:
                     ask(end)
             case "tell":

@@ -46,10 +46,10 @@ class LogWriter:
         Returns more of them. It can be called from another thread.
     """
 
-    def __init__(self, path: Path, stored: Contents | None, next_event: int = 0) -> None:
+    def __init__(self, path: Path, stored: Contents | None) -> None:
         self.path, self.facts = path, dict(stored.facts) if stored else {}
         self.state: Callable[[], dict[str, Any]] = dict
-        self.next_event = stored.events[-1].number + 1 if stored and stored.events else next_event
+        self.next_event = stored.events[-1].number + 1 if stored else 0
         self._stored = dict(self.facts)
         self._setup: Sequence[str] = FROM_FORMAT_1 * (stored.format == 1) if stored else SCHEMA
         self._database: sqlite3.Connection | None = None
@@ -175,7 +175,7 @@ def _merged(news: list[Any]) -> tuple[list[Row], list[Row]]:
     for (kind, first, end, detail, rows), after in zip(news, [*news[1:], ()], strict=False):
         if kind == "ask" and after[:3] == ("tell", first, end):
             continue
-        if kind == "ask":
+        if kind == "ask" and end:
             numbered = zip(
                 range(first, end), map(int, rows.streams), _blobs(rows.points), strict=True
             )
