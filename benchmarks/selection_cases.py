@@ -1,4 +1,4 @@
-"""Selection problems drawn at random, on which `.pcs` is fitted and, with other seeds, checked."""
+"""Selection problems drawn at random, on which `.pcs` is checked."""
 
 import numpy as np
 

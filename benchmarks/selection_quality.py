@@ -85,6 +85,26 @@ def budgets(apart, paired):
     )
 
 
+def stopping(paired, runs=150):
+    rows = []
+    for name, case, level in (
+        ("10 × N(i, 6²)", normal(TEN, 6), 0.95),
+        ("100 × N(i, 6²)", normal(np.arange(100.0), 6), 0.95),
+        ("1,000 × N(i, 6²)", normal(np.arange(1000.0), 6), 0.95),
+        ("1,000 × N(i, 6²)", normal(np.arange(1000.0), 6), 0.99),
+        ("inventory, paired", paired, 0.95),
+    ):
+        _, _, ocba = case.outcomes(runs, confidence=level, method="ocba")
+        rate, _, auto = case.outcomes(runs, confidence=level)
+        rows.append((name, level, ocba, auto, ocba / auto, rate))
+    table(
+        "Replications when stopping at a confidence",
+        f"Means over {runs} runs. Both rules stop by the same test.",
+        ["Designs", "Confidence", "ocba", "auto", "ocba / auto", "auto is right"],
+        rows,
+    )
+
+
 def confidence(paired):
     events = -np.array([0.1] + [0.02] * 9)
     skewed = Trials(0.3 * TEN, lambda i, _: 0.3 * i - RNG.lognormal(0, 1, len(i)))
@@ -140,7 +160,7 @@ def confidence_on_random_cases(cases=150, runs=60):
     bias, margin = np.mean(errors, axis=1), np.std(errors, axis=1) / np.sqrt(runs)
     table(
         "Reported and true probability on problems drawn at random",
-        f"{runs} runs on each problem, none of which `.pcs` was fitted to. A problem is counted if "
+        f"{runs} runs on each problem. A problem is counted if "
         "it is outside the band by more than one standard error.",
         ["Problems", "Mean `.pcs` less true rate", "Too high by over 0.03", "Too low by over 0.15"],
         [(cases, bias.mean(), int(sum(bias > 0.03 + margin)), int(sum(bias < -0.15 - margin)))],
@@ -151,5 +171,6 @@ if __name__ == "__main__":
     setting("scipy")
     independent, common = inventory(paired=(False, True))
     budgets(independent, common)
+    stopping(common)
     confidence(common)
     confidence_on_random_cases()

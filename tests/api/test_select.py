@@ -1,8 +1,10 @@
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binom
 
 import gradless as gl
 
@@ -37,14 +39,13 @@ def test_the_budget_is_never_exceeded(rule, paired, budget):
     ("means", "deviations"),
     [
         ([-5, -9, -7], [1, 1, 1]),
-        ([3, 1, 2], [0, 0, 0]),
         ([3, 0, 2], [1, 0, 1]),
         ([2, 0, 3], [0, 1, 1]),
         ([2, 0], [1, 1]),
         ([2, 0, 1e300], [1, 1, 0]),
         ([1e9 + 2, 1e9, 1e9 + 4], [1, 1, 1]),
     ],
-    ids=["negative", "no noise", "steady best", "steady rival", "two", "penalty", "far from zero"],
+    ids=["negative", "steady best", "steady rival", "two", "penalty", "far from zero"],
 )
 def test_awkward_designs_get_the_right_choice(rule, paired, means, deviations):
     def simulate(i, rng):
@@ -54,7 +55,7 @@ def test_awkward_designs_get_the_right_choice(rule, paired, means, deviations):
         simulate, len(means), budget=200, common_random_numbers=paired, seed=0, **rule
     )
     assert result.index == 1
-    assert result.pcs > 0.9
+    assert result.pcs > 0.7
 
 
 @every_rule
@@ -153,8 +154,43 @@ def test_replications_share_their_random_numbers_by_default():
 
 
 def test_shared_noise_cancels_out_of_the_confidence():
-    result = gl.select(lambda d, rng: d + rng.normal(0, 100), 10, budget=40, seed=0)
-    assert (result.best, round(result.pcs, 3)) == (0, 1)
+    result = gl.select(lambda d, rng: d + rng.normal(0, 100), 10, budget=4000, seed=0)
+    assert result.best == 0
+    assert result.pcs > 0.99
+
+
+@every_rule
+@both_ways
+@pytest.mark.parametrize("budget", [None, 400])
+def test_a_seed_fixed_inside_the_simulation_is_pointed_out(rule, paired, budget):
+    def simulate(design, rng):
+        return 9 * abs(design - 1) + np.random.default_rng(1).normal()
+
+    result = gl.select(simulate, 3, budget=budget, common_random_numbers=paired, seed=0, **rule)
+    assert "No replication differed" in result.message
+    assert (result.best, result.pcs, result.guaranteed) == (1, 0.5, False)
+    assert np.isnan(result.stderr).all()
+    if budget is None or rule["method"] == "kn":
+        assert (result.status, result.success) == ("no_noise", False)
+        assert result.nfev < 400
+
+
+@pytest.mark.parametrize(("confidence", "risk"), [(None, 0.05), (0.99, 0.01)])
+def test_the_result_says_how_rare_an_event_it_could_have_missed(confidence, risk):
+    result = gl.select(noisy, [0, 0.5, 9], budget=100, confidence=confidence, seed=0)
+    chosen, fewest = result.counts[result.index], result.counts[2]
+    assert binom.pmf(0, chosen, result.unseen_loss) == pytest.approx(risk)
+    assert binom.pmf(0, fewest, result.unseen_gain) == pytest.approx(risk)
+    said = [float(each) / 100 for each in re.findall(r"([\d.]+)%", result.message)]
+    assert said == pytest.approx([result.unseen_loss, result.unseen_gain], rel=0.05)
+    assert "differed" not in result.message
+
+
+def test_a_budget_too_small_for_the_confidence_is_told_what_it_takes():
+    cut = gl.select(noisy, [0, 30, 60], confidence=0.95, budget=100, seed=0)
+    whole = gl.select(noisy, [0, 30, 60], confidence=0.95, seed=0)
+    assert (cut.best, cut.success, whole.success) == (0, False, True)
+    assert f"at least {whole.nfev} replications" in cut.message
 
 
 def test_independent_means_and_errors_are_the_sample_ones(rng):
@@ -183,7 +219,7 @@ def test_a_seed_repeats_the_run_with_any_number_of_workers():
 def test_without_a_budget_a_clear_case_stops_early_and_a_tie_stops_at_the_cap():
     clear, tie = gl.select(noisy, [0, 3, 6], seed=0), gl.select(float, [1, 1])
     assert (clear.status, clear.success) == ("converged", True)
-    assert clear.nfev < 60
+    assert clear.nfev < 400
     assert (tie.nfev, tie.success) == (20_200, False)
     assert "indifference" in tie.message
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import moment
 
 from gradless.selection.tally import Tally
 
@@ -14,6 +15,13 @@ def test_batches_add_up_to_the_statistics_of_all_values(rng):
     np.testing.assert_allclose(tally.means, [each.mean() for each in groups], rtol=1e-14)
     np.testing.assert_allclose(tally.variances, [each.var(ddof=1) for each in groups], rtol=1e-6)
     np.testing.assert_allclose(tally.stderr**2 * tally.counts, tally.variances)
+
+
+@pytest.mark.parametrize("scale", [1.0, -1e140])
+def test_the_skew_is_the_third_moment_over_the_second_at_any_scale(scale, rng):
+    values, tally = rng.exponential(size=200), Tally(1)
+    tally.add(np.zeros(200), scale * values)
+    assert tally.skews[0] == pytest.approx(scale * moment(values, 3) / moment(values, 2))
 
 
 def test_failures_are_counted_apart():

@@ -4,6 +4,11 @@ With common random numbers, each design is regressed on the most replicated one 
 that they share. A slope of 1 gives plain paired differences and a slope of 0 gives independent
 means, so sharing the numbers helps as far as the designs move together, and costs little if they
 do not.
+
+A sample variance is least just when the sample has missed the tail that matters. So a gap's
+variance is taken as it would be if the gap were false, and due to too few draws from that tail.
+That is Bernstein's form: n values with a mean of g, a variance of s² and surprises of size B give a
+squared score of n g² / (s² + ⅔ g B), which stays finite when the values are all equal.
 """
 
 import math
@@ -12,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
-from gradless.jit import compiled
+from gradless.jit import compiled, inlined
 from gradless.selection.allocation import boundary
 from gradless.selection.record import Record
 
@@ -20,16 +25,28 @@ from gradless.selection.record import Record
 _SLOPE_PRIOR = 4.0
 # However alike the variances look, the common one is worth at most these degrees of freedom.
 _MOST_PRIOR_FREEDOM = 30.0
+# Streams that show under this share of the anchor's variance have missed what drives it.
+_TELLING_SHARE = 0.25
+# A skew counts beyond this many of its standard errors, so that normal noise pays nothing for it.
+_SKEW_ERRORS = 2.0
+# The few events seen may have been small ones, so after m of them their size is multiplied by
+# 1 + doubt / m. The doubt grows with the log of the odds claimed, fast enough for lognormal sizes.
+_LEAST_SIZE_DOUBT, _SIZE_DOUBT_RISE = 1.0, 5.0
+# An event that was seen elsewhere is looked for down to this chance. Without a limit, one wild
+# design would keep all the others in doubt.
+_RAREST_BORROWED = 0.01
 
 
 class Comparison(NamedTuple):
-    """Estimates for every design. One that has no value, or is set aside, has an infinite mean.
+    """Estimates for every design. One that has no value, or is left out, has an infinite mean.
 
-    The `leader` is the last of the designs that would be chosen now. The variance of a design's
-    gap to the other side has a part of its `own`, and a part `shared` through the leader.
+    The `leader` is the last of the designs that would be `chosen` now. A design's gap to the other
+    side includes the tolerance. Its variance has a part of its `own`, and a part `shared` through
+    the leader.
     """
 
     leader: int
+    chosen: BoolArray
     means: FloatArray
     stderr: FloatArray
     gaps: FloatArray
@@ -38,18 +55,23 @@ class Comparison(NamedTuple):
     freedom: FloatArray
 
 
-def compare(record: Record, top: int) -> Comparison:
-    leader, table = _compare(
+def compare(
+    record: Record, among: BoolArray, top: int, tolerance: float, confidence: float | None
+) -> Comparison:
+    """Compare the designs `among` all, as warily as the `confidence` to be claimed demands."""
+    leader, chosen, table = _compare(
         *record.rows,
         record.counts,
         record.means,
         record.squares,
-        record.usable,
+        record.skews,
+        among,
         record.paired,
-        record.lumpy,
         top,
+        tolerance,
+        _LEAST_SIZE_DOUBT - _SIZE_DOUBT_RISE * math.log1p(-(confidence or 0.0)),
     )
-    return Comparison(leader, table[0], table[1], table[2], table[3], table[4], table[5])
+    return Comparison(leader, chosen, table[0], table[1], table[2], table[3], table[4], table[5])
 
 
 @compiled
@@ -59,53 +81,54 @@ def _compare(
     counts: IntArray,
     sample_means: FloatArray,
     sample_squares: FloatArray,
-    usable: BoolArray,
+    sample_skews: FloatArray,
+    among: BoolArray,
     paired: bool,
-    lumpy: bool,
     top: int,
-) -> tuple[int, FloatArray]:
+    tolerance: float,
+    size_doubt: float,
+) -> tuple[int, BoolArray, FloatArray]:
     size = len(counts)
     table = np.zeros((6, size))
     means, stderr, gaps, own, shared, freedom = (
         table[0], table[1], table[2], table[3], table[4], table[5]
     )  # fmt: skip
     squares, slopes, leverage = np.zeros(size), np.zeros(size), np.zeros(size)
+    surprises, unexplained, chosen = np.zeros(size), np.zeros(size), np.zeros(size, np.bool_)
     anchor = 0
     for i in range(size):
         means[i] = np.inf
-        if usable[i] and counts[i] > 0:
+        if among[i] and counts[i] > 0:
             means[i], squares[i], freedom[i] = sample_means[i], sample_squares[i], counts[i] - 1
             leverage[i] = 1 / counts[i]
+            surprises[i] = _surprise(sample_skews[i], squares[i], counts[i], size_doubt)
             if means[anchor] == np.inf or (-counts[i], means[i]) < (-counts[anchor], means[anchor]):
                 anchor = i
     common = squares[anchor] / freedom[anchor] if paired and squares[anchor] > 0 else 0.0
+    common_surprise = surprises[anchor]
     if common > 0:
-        _regress(keys, values, counts, anchor, means, squares, freedom, slopes, leverage)
+        _regress(
+            keys, values, counts, anchor, size_doubt,
+            means, squares, freedom, slopes, leverage, surprises, unexplained,
+        )  # fmt: skip
     leader, first_out = boundary(means, top)
     prior, prior_freedom = _typical_variance(squares, freedom)
-    # Among lumpy outcomes a run of equal values proves little. A design as good as the leader
-    # would vary as the leader does, and its next value could differ by the whole gap.
-    lump = sample_squares[leader] / max(counts[leader] - 1, 1) if lumpy else 0.0
     anchor_error = common / max(counts[anchor], 1)
     for i in range(size):
         gaps[i] = means[i] - means[leader]
         if means[i] == np.inf:
             gaps[i], stderr[i] = np.inf, np.nan
             continue
-        if gaps[i] < 0:
-            gaps[i] = means[first_out] - means[i]
+        chosen[i] = gaps[i] < 0 or (gaps[i] == 0 and i <= leader)
+        if i != leader:
+            gaps[i] = tolerance + (means[first_out] - means[i] if chosen[i] else gaps[i])
         stderr[i] = np.sqrt(leverage[i] * squares[i] / freedom[i] + slopes[i] ** 2 * anchor_error)
         if i == anchor and common > 0:
             stderr[i], freedom[i] = np.sqrt(anchor_error), counts[i] - 1
         else:
-            surprise = lump + gaps[i] ** 2 if lumpy else 0.0
-            total = max(squares[i] + prior_freedom * prior, surprise)
-            own[i] = total / (freedom[i] + prior_freedom)
+            own[i] = (squares[i] + prior_freedom * prior) / (freedom[i] + prior_freedom)
             # Shrinking a large variance would hide the outlier that may be all of the gap.
-            own[i] = max(own[i], squares[i] / max(freedom[i], 1)) * leverage[i]
-            if lumpy:
-                # Its streams may have missed all the anchor's events, leaving the slope unknown.
-                own[i] += _SLOPE_PRIOR * common * (leverage[i] - 1 / counts[i])
+            own[i] = max(own[i], squares[i] / max(freedom[i], 1)) * leverage[i] + unexplained[i]
         freedom[i] += prior_freedom
     for i in range(size):
         shared[i] = own[leader] + (slopes[i] - slopes[leader]) ** 2 * anchor_error
@@ -113,7 +136,55 @@ def _compare(
             # Welch and Satterthwaite's degrees of freedom for the gap.
             part = own[i] / (own[i] + shared[i])
             freedom[i] = 1 / (part**2 / freedom[i] + (1 - part) ** 2 / freedom[leader])
-    return leader, table
+    _allow_for_surprises(leader, chosen, gaps, counts, surprises, common_surprise, own, shared)
+    return leader, chosen, table
+
+
+@inlined
+def _surprise(skew: float, squares: float, count: int, size_doubt: float) -> float:
+    """Return the size of event to reckon with after this skew: a loss, or if below 0 a gain."""
+    by_chance = _SKEW_ERRORS * math.sqrt(6 * squares) / count
+    size = abs(skew) - by_chance
+    if size <= 0:
+        return 0.0
+    events = squares / size / size
+    return math.copysign(size * (1 + size_doubt / events), skew)
+
+
+@inlined
+def _allow_for_surprises(
+    leader: int,
+    chosen: BoolArray,
+    gaps: FloatArray,
+    counts: IntArray,
+    surprises: FloatArray,
+    common_surprise: float,
+    own: FloatArray,
+    shared: FloatArray,
+) -> None:
+    """Add to each gap's variance what a gain to the worse side, or a loss to the better, could do.
+
+    Either may meet any surprise that one of the two has shown, or that was shown near the leader.
+    That includes the `common_surprise` in the anchor's own values: an event that has so far struck
+    all designs alike may yet strike one alone.
+    """
+    nearby_gain, nearby_loss = max(-common_surprise, 0.0), max(common_surprise, 0.0)
+    for i in range(len(gaps)):
+        nearby_gain = max(nearby_gain, -surprises[i] - gaps[i])
+        nearby_loss = max(nearby_loss, surprises[i] - gaps[i])
+    for i in range(len(gaps)):
+        if i == leader or gaps[i] == np.inf:
+            continue
+        most = gaps[i] / _RAREST_BORROWED
+        gain = max(-surprises[i], -surprises[leader], min(nearby_gain, most))
+        loss = max(surprises[i], surprises[leader], min(nearby_loss, most))
+        its, leaders = (loss, gain) if chosen[i] else (gain, loss)
+        its, leaders = its / counts[i], leaders / counts[leader]
+        if its + leaders > 0:
+            # The side that is the easier to move takes the more of the gap.
+            part = its / (its + leaders)
+            own[i] += 2 / 3 * part * gaps[i] * its
+            shared[i] += 2 / 3 * (1 - part) * gaps[i] * leaders
 
 
 @compiled
@@ -122,24 +193,37 @@ def _regress(
     values: FloatArray,
     counts: IntArray,
     anchor: int,
+    size_doubt: float,
     means: FloatArray,
     squares: FloatArray,
     freedom: FloatArray,
     slopes: FloatArray,
     leverage: FloatArray,
+    surprises: FloatArray,
+    unexplained: FloatArray,
 ) -> None:
-    """Take out of each mean and sum of squares the luck that shows in the anchor's values."""
-    luck = np.zeros(keys[:, 1].max() + 1)
+    """Take out of each mean and sum of squares the luck that shows in the anchor's values.
+
+    The surprises become those of the differences from the anchor. `unexplained` is the variance
+    of a correction for luck of a kind that the design's own streams did not hold.
+    """
+    luck = np.zeros(len(values))
     for row in range(len(values)):
         if keys[row, 0] == anchor and np.isfinite(values[row]):
             luck[keys[row, 1]] = values[row] - means[anchor]
-    sums = np.zeros((len(counts), 3))
+    sums, scales = np.zeros((len(counts), 4)), np.zeros(len(counts))
+    for i in range(len(counts)):
+        # So scaled, the cubes of the differences cannot overflow.
+        scales[i] = 1 / math.sqrt(squares[i] + squares[anchor])
     for row in range(len(values)):
         if np.isfinite(values[row]):
             i, x = keys[row, 0], luck[keys[row, 1]]
+            y = values[row] - means[i]
             sums[i, 0] += x
             sums[i, 1] += x * x
-            sums[i, 2] += x * (values[row] - means[i])
+            sums[i, 2] += x * y
+            scaled = (y - x) * scales[i]
+            sums[i, 3] += scaled * scaled * scaled
     weight = pooled = 0.0
     for i in range(len(counts)):
         if i != anchor and means[i] < np.inf:
@@ -148,17 +232,26 @@ def _regress(
             # Clipped, so that one wild design cannot set the slope of the others.
             pooled += min(max(sums[i, 2], -2 * sums[i, 1]), 2 * sums[i, 1])
     pooled = min(max(pooled / weight, 0.0), 1.0) if weight > 1e-9 * squares[anchor] else 1.0
-    ridge = _SLOPE_PRIOR * squares[anchor] / freedom[anchor]
+    common = squares[anchor] / freedom[anchor]
+    ridge = _SLOPE_PRIOR * common
     for i in range(len(counts)):
         if i != anchor and means[i] < np.inf:
             offset, xx, xy = sums[i, 0] / counts[i], sums[i, 1], sums[i, 2]
             slopes[i] = slope = (xy + ridge * pooled) / (xx + ridge)
             if counts[i] < counts[anchor] or abs(offset) > 1e-9 * np.sqrt(ridge):
                 means[i] -= slope * offset
+            apart = max(squares[i] - 2 * xy + xx, 0.0)
+            centre, spread = -offset * scales[i], apart * scales[i] * scales[i]
+            cubes = sums[i, 3] - centre * (3 * spread + counts[i] * centre * centre)
+            skew = cubes / spread / scales[i] if spread > 1e-12 else 0.0
+            surprises[i] = _surprise(skew, apart, counts[i], size_doubt)
             squares[i] = max(squares[i] - 2 * slope * xy + slope**2 * xx, 0.0)
+            shown = xx / (max(freedom[i], 1.0) * common)
+            unexplained[i] = max(1 - shown / _TELLING_SHARE, 0.0) * offset**2
             freedom[i] *= 1 - xx / (xx + ridge) / counts[i]
             leverage[i] += offset**2 / (xx + ridge)
     slopes[anchor], squares[anchor], freedom[anchor] = 1.0, 0.0, 0.0
+    surprises[anchor] = 0.0
 
 
 @compiled

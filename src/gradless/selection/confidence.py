@@ -5,122 +5,120 @@ import math
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.jit import compiled
+from gradless.jit import in_place, square
 from gradless.selection.comparison import Comparison, evidence
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _WEIGHTS /= _WEIGHTS.sum()
-# Of `clues`, in the log odds of a right choice. benchmarks/selection_fit.py refits them. The clues
-# overlap, so another sample of problems gives other weights but much the same estimates.
-CLUE_WEIGHTS = np.array([-3.8, 2.76, 0.82, 0.24, 3.0, -1.1])
-_SUREST = 1e-4
-# A typical rival this far behind shows that the designs differ, and further adds nothing.
-_CLEAR_SCORE = 2.5
+# The centre and spread of the prior have settled after this many steps.
+_FITTING_STEPS = 12
 
 
-def posterior(comparison: Comparison, tolerance: float = 0.0) -> float:
-    """Return the chance, under a flat prior, that no design is misplaced by over `tolerance`."""
-    leader, _, _, gaps, own, shared, freedom = comparison
-    return _chance(leader, gaps, own, shared, freedom, tolerance, _NODES, _WEIGHTS)
+def tie_odds(comparison: Comparison) -> FloatArray:
+    """Return for each design the odds that it is on the wrong side of the leader.
 
-
-def chance_correct(comparison: Comparison, top: int, tolerance: float = 0.0) -> float:
-    """Estimate how often a run like this one chooses right.
-
-    A posterior alone flatters a leader that owes its place to luck, as no prior expects designs to
-    be as close as they often are. So the leads over the closest and the typical rival count most.
+    The likeliest way for that to be so is a tie, which makes the values exp(-z²/2) times as likely
+    as the estimates do. Unlike a normal tail, this likelihood ratio does not flatter a lead that
+    luck alone would give, and it can be looked at again and again with little harm.
     """
-    found = clues(comparison, top, tolerance)
-    fitted = (1 + math.tanh(found @ CLUE_WEIGHTS / 2)) / 2
-    # It is no likelier to beat every rival than to beat the closest.
-    return min(fitted, math.erfc(-found[1] / math.sqrt(2)) / 2)
+    leader, _, _, _, gaps, own, shared, freedom = comparison
+    odds = np.zeros(len(gaps))
+    _fill_odds(leader, gaps, own, shared, freedom, odds)
+    return odds
 
 
-def clues(comparison: Comparison, top: int, tolerance: float = 0.0) -> FloatArray:
-    """Return what a run shows of its own chance.
+def tolerable_odds(risk: float, growth: float) -> float:
+    """Return the `tie_odds` to stop at, once the counts are `growth` times the least that may."""
+    # Luck gets a fresh try each time that the counts grow about sevenfold.
+    return risk / (1 + max(math.log(growth), 0.0) / 2)
 
-    That is 1, the normal scores of the closest and the median rival, the posterior's log odds, one
-    over the number of designs, and log(top).
+
+def chance_correct(comparison: Comparison, top: int) -> float:
+    """Return the chance that the choice is right, if the values have shown all that can happen.
+
+    It is the posterior probability, but no more than the odds against the closest rival allow: no
+    smooth prior expects the best designs to be as close as they often are.
     """
-    leader, _, _, gaps, own, shared, freedom = comparison
-    scores = _scores(leader, gaps, own, shared, freedom, tolerance)
-    leads = scores.min(), min(np.median(scores), _CLEAR_SCORE)
+    leader, _, _, _, gaps, own, shared, freedom = comparison
     if top == 1:
-        gaps, own, shared = _shrunk(leader, gaps, own, shared)
-    chance = _chance(leader, gaps, own, shared, freedom, tolerance, _NODES, _WEIGHTS)
-    chance = min(max(chance, _SUREST), 1 - _SUREST)
-    odds = math.log(chance / (1 - chance))
-    return np.array([1.0, *leads, odds, 1 / (len(scores) + 1), math.log(top)])
+        gaps, own, shared = gaps.copy(), own.copy(), shared.copy()
+        _shrink(leader, gaps, own, shared)
+    posterior = _chance(leader, gaps, own, shared, freedom, _NODES, _WEIGHTS.copy())
+    return min(posterior, 1 / (1 + float(tie_odds(comparison).max())))
 
 
-@compiled
-def _shrunk(
-    leader: int, gaps: FloatArray, own: FloatArray, shared: FloatArray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return these estimates under a normal prior that is fitted to them (empirical Bayes).
-
-    Under a flat prior, thousands of barely sampled designs would each seem a threat.
-    """
-    live = np.flatnonzero(gaps < np.inf)
-    # The designs are read as independent measurements, in a unit of one typical error.
-    place, variances = np.searchsorted(live, leader), own[live]
-    variances[place] = (shared[live].sum() - shared[leader]) / (len(live) - 1)
-    typical = variances.mean()
-    unit = math.sqrt(typical)
-    values, variances = gaps[live] / unit, variances / typical
-    spread, centre, error = values.var(), 0.0, 0.0
-    if not (typical > 0 and variances.min() > 1e-12 and spread < 1e100):
-        return gaps, own, shared
-    for _ in range(10):
-        weights = 1 / (variances + spread)
-        centre = (weights * values).sum() / weights.sum()
-        weights *= weights
-        excess = (weights * ((values - centre) ** 2 - variances)).sum() / weights.sum()
-        spread, error = max(excess, 0.0), math.sqrt(2 / weights.sum())
-    trust = (spread + error) / (spread + error + variances)
-    values = trust * (values - centre)
-    gaps, own = gaps.copy(), own.copy()
-    for row, i in enumerate(live):
-        gaps[i], own[i] = unit * (values[row] - values[place]), own[i] * trust[row]
-    return gaps, own, shared * trust[place]
-
-
-@compiled
-def _score(gap: float, variance: float, freedom: float) -> float:
-    return math.copysign(math.sqrt(evidence(gap, variance, freedom)), gap)
-
-
-@compiled
-def _scores(
+@in_place
+def _fill_odds(
     leader: int,
     gaps: FloatArray,
     own: FloatArray,
     shared: FloatArray,
     freedom: FloatArray,
-    tolerance: float,
-) -> FloatArray:
-    rivals = [i for i in range(len(gaps)) if i != leader and gaps[i] < np.inf]
-    return np.array([_score(gaps[i] + tolerance, own[i] + shared[i], freedom[i]) for i in rivals])
+    odds: FloatArray,
+) -> None:
+    for i in range(len(gaps)):
+        if i != leader and gaps[i] < np.inf:
+            odds[i] = math.exp(-evidence(gaps[i], own[i] + shared[i], freedom[i]) / 2)
 
 
-@compiled
+@in_place
+def _shrink(leader: int, gaps: FloatArray, own: FloatArray, shared: FloatArray) -> None:
+    """Change these estimates to those under a normal prior fitted to them (empirical Bayes).
+
+    Under a flat prior, thousands of barely sampled designs would each seem a threat.
+    """
+    # The designs are read as independent measurements, in a unit of one typical error.
+    rivals = leaders = typical = widest = 0.0
+    least = np.inf
+    for i in range(len(gaps)):
+        if i != leader and gaps[i] < np.inf:
+            rivals, leaders, typical = rivals + 1, leaders + shared[i], typical + own[i]
+            least, widest = min(least, own[i]), max(widest, gaps[i])
+    own[leader] = leaders / rivals
+    typical = (typical + own[leader]) / (rivals + 1)
+    unit, spread = math.sqrt(typical), widest * widest / typical
+    if not (min(least, own[leader]) > 1e-12 * typical and spread < 1e100):
+        return
+    centre = error = 0.0
+    for _ in range(_FITTING_STEPS):
+        total = moment = square_total = excess = 0.0
+        for i in range(len(gaps)):
+            if gaps[i] < np.inf:
+                value, variance = gaps[i] / unit, own[i] / typical
+                weight = 1 / (variance + spread)
+                total, moment = total + weight, moment + weight * value
+                square_total += weight * weight
+                excess += weight * weight * (square(value - centre) - variance)
+        centre, spread = moment / total, max(excess / square_total, 0.0)
+        error = math.sqrt(2 / square_total)
+    prior, centre = (spread + error) * typical, centre * unit
+    leaders_trust = prior / (prior + own[leader])
+    for i in range(len(gaps)):
+        if gaps[i] < np.inf:
+            trust = prior / (prior + own[i])
+            gaps[i] = trust * (gaps[i] - centre) + leaders_trust * centre
+            own[i], shared[i] = own[i] * trust, shared[i] * leaders_trust
+
+
+@in_place
 def _chance(
     leader: int,
     gaps: FloatArray,
     own: FloatArray,
     shared: FloatArray,
     freedom: FloatArray,
-    tolerance: float,
     nodes: FloatArray,
-    weights: FloatArray,
+    chances: FloatArray,
 ) -> float:
-    # Given the error that they share, the gaps are taken to be independent.
-    chances = weights.copy()
+    """Integrate over the error that the gaps share, given which they are taken as independent.
+
+    `chances` holds the weights of the `nodes`, and is used up.
+    """
     for i in range(len(gaps)):
         if i == leader or gaps[i] == np.inf:
             continue
         variance = own[i] + shared[i]
-        score = _score(gaps[i] + tolerance, variance, freedom[i])
+        score = math.copysign(math.sqrt(evidence(gaps[i], variance, freedom[i])), gaps[i])
         if score < 6:
             # The cap keeps the integrand smooth enough for the nodes.
             part = min(shared[i] / variance, 0.9) if variance > 0 else 0.0

@@ -23,22 +23,24 @@ class Record(Tally):
     attempts : int array
         The replications of each design, failed or not.
     usable : bool array
-    lumpy : bool
-        Whether a design gave one value twice running, as counts and 0/1 outcomes do.
     """
 
     def __init__(self, size: int, paired: bool) -> None:
         super().__init__(size)
-        self.paired, self.lumpy, self.spent = paired, False, 0
+        self.paired, self.spent = paired, 0
         self.attempts, self.usable = np.zeros(size, np.int64), np.ones(size, bool)
-        self._streaks, self._latest = np.zeros(size, np.int64), np.full(size, np.nan)
-        self._excess = np.zeros(size, np.int64)
+        self._streaks, self._excess = np.zeros(size, np.int64), np.zeros(size, np.int64)
         self._keys, self._values = np.empty((1024, 2), np.int32), np.empty(1024)
 
     @property
     def rows(self) -> tuple[IntArray, FloatArray]:
         """The design and attempt number of every replication, and its value."""
         return self._keys[: self.spent], self._values[: self.spent]  # type: ignore[return-value]
+
+    @property
+    def constant(self) -> bool:
+        """Whether designs were replicated, and yet none has given two different values."""
+        return bool(not np.count_nonzero(self.squares) and self.counts.max() > 1)
 
     def extend(self, designs: IntArray, values: FloatArray) -> None:
         start, self.spent = self.spent, self.spent + len(values)
@@ -47,14 +49,13 @@ class Record(Tally):
             self._values = np.resize(self._values, 2 * self.spent)
         kept = self._values[start : self.spent]
         kept[:] = values
-        self.lumpy |= _follow(
+        _follow(
             designs,
             kept,
             self._keys[start:],
             self.attempts,
             self._excess,
             self._streaks,
-            self._latest,
             self.usable,
         )
         self.add(designs, kept)
@@ -68,17 +69,14 @@ def _follow(
     attempts: IntArray,
     excess: IntArray,
     streaks: IntArray,
-    latest: FloatArray,
     usable: BoolArray,
-) -> bool:
-    """Number the attempts, set failing designs aside, and return whether a value was repeated."""
-    repeated = False
+) -> None:
+    """Number the attempts, and set failing designs aside."""
     for row, i in enumerate(designs):
         keys[row, 0], keys[row, 1] = i, attempts[i]
         attempts[i] += 1
         if np.isfinite(values[row]):
-            repeated |= values[row] == latest[i]
-            streaks[i], latest[i] = 0, values[row]
+            streaks[i] = 0
             excess[i] -= 1
             values[row] = min(max(values[row], -LARGEST_VALUE), LARGEST_VALUE)
         else:
@@ -86,7 +84,6 @@ def _follow(
             excess[i] += 1
             if streaks[i] >= FAILURES_IN_A_ROW or excess[i] >= EXCESS_FAILURES:
                 usable[i] = False
-    return repeated
 
 
 @compiled

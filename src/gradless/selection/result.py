@@ -28,11 +28,15 @@ class Selection:
     means, stderr : arrays
         Each design's estimated mean, in the simulation's own sign, and its standard error. With
         common random numbers, a mean is corrected for the luck of the streams that it saw. Both
-        are NaN for a design that kept failing.
+        are NaN for a design that kept failing, and every error is NaN if no replication differed.
     counts : int array
         Each design's replications, failed ones included.
     pcs : float
         The estimated probability of correct selection, to within any `indifference`.
+    unseen_loss, unseen_gain : float
+        How rare an event the run could have missed, as its chance in one replication: in a chosen
+        design, and in the least replicated of the others. A commoner event would have shown, with
+        probability `confidence` (or 0.95).
     guaranteed : bool
         Whether Kim and Nelson's guarantee holds.
     nfev, failures : int
@@ -57,6 +61,8 @@ class Selection:
     stderr: FloatArray
     counts: IntArray
     pcs: float
+    unseen_loss: float
+    unseen_gain: float
     guaranteed: bool
     nfev: int
     failures: int

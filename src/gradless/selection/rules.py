@@ -9,6 +9,7 @@ from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.jit import compiled
 from gradless.selection.allocation import apportion, ocba_shares
 from gradless.selection.comparison import Comparison, evidence
+from gradless.selection.rarity import search_scores
 from gradless.selection.record import EXCESS_FAILURES, Record
 
 # The weight of log(count) against the squared score. EB-TCI has 2; a little less did better.
@@ -56,7 +57,7 @@ class OCBA(Rule):
         return max(20, beyond // 8, self.record.spent // 100)
 
     def plan(self, comparison: Comparison, n: int) -> IntArray:
-        record, (leader, means, _, _, own, shared, _) = self.record, comparison
+        record, (leader, _, means, _, _, own, shared, _) = self.record, comparison
         return _ocba(
             means, own, shared, record.squares, record.counts, leader, record.paired, self.top, n
         )
@@ -64,6 +65,10 @@ class OCBA(Rule):
 
 class TopTwo(Rule):
     """Replicates the leader and its closest challenger, after EB-TCI (Jourdan et al., 2022)."""
+
+    def __init__(self, record: Record, top: int, horizon: int | None) -> None:
+        super().__init__(record, top, horizon)
+        self._search = search_scores(len(record.counts), top)
 
     def floor(self) -> int:
         # No statistic can tell that a few values were unlucky, or that they missed a rare event.
@@ -82,9 +87,9 @@ class TopTwo(Rule):
         return min(step, spent)
 
     def plan(self, comparison: Comparison, n: int) -> IntArray:
-        leader, _, _, gaps, own, shared, freedom = comparison
-        record = self.record
-        return _top_two(leader, gaps, own, shared, freedom, record.counts, record.paired, n)
+        leader, chosen, _, _, gaps, own, shared, freedom = comparison
+        counts, paired = self.record.counts, self.record.paired
+        return _top_two(leader, chosen, gaps, own, shared, freedom, self._search, counts, paired, n)
 
 
 @compiled
@@ -133,10 +138,12 @@ def _ocba(
 @compiled
 def _top_two(
     leader: int,
+    chosen: BoolArray,
     gaps: FloatArray,
     own: FloatArray,
     shared: FloatArray,
     freedom: FloatArray,
+    search: FloatArray,
     counts: IntArray,
     paired: bool,
     n: int,
@@ -150,24 +157,32 @@ def _top_two(
             shared[i] * counts[leader] / (counts[leader] + more[leader]),
         )
 
-    def safety(i: int) -> float:
-        its_own, its_shared = variances(i)
-        score = evidence(gaps[i], its_own + its_shared, freedom[i] + more[i])
-        # The second term keeps a design from being written off on a few replications.
-        return min(score, 1e3) + _EXPLORATION * math.log(counts[i] + more[i])
+    def searched(i: int) -> float:
+        side = int(chosen[i])
+        return float(search[side, 0] + search[side, 1] * (counts[i] + more[i]))
 
-    queue = [(safety(i), i) for i in range(len(counts)) if i != leader and gaps[i] < np.inf]
+    def safety(i: int) -> tuple[float, int, bool]:
+        """Return how safely a design is placed, and whether an unseen event is the main doubt."""
+        its_own, its_shared = variances(i)
+        score, unseen = evidence(gaps[i], its_own + its_shared, freedom[i] + more[i]), searched(i)
+        # The second term keeps a design from being written off on a few replications.
+        return min(score, unseen) + _EXPLORATION * math.log(counts[i] + more[i]), i, unseen < score
+
+    queue = [safety(i) for i in range(len(counts)) if i != leader and gaps[i] < np.inf]
     heapq.heapify(queue)
     owed = 0.0
     for _ in range(n):
-        i = queue[0][1]
-        # The two split the replications as they split the variance of their gap.
-        its_own, its_shared = variances(i)
-        owed += its_shared / (its_own + its_shared) if its_own + its_shared > 0 else 0.5
-        if owed > 0.5 or (paired and counts[i] + more[i] >= counts[leader] + more[leader]):
+        _, i, unseen = queue[0]
+        if not unseen:
+            # The two split the replications as they split the variance of their gap.
+            its_own, its_shared = variances(i)
+            owed += its_shared / (its_own + its_shared) if its_own + its_shared > 0 else 0.5
+        # The leader keeps up to give a difference its other half, or to show a rare loss.
+        keeps_up = paired or searched(leader) < searched(i)
+        if owed > 0.5 or (keeps_up and counts[i] + more[i] >= counts[leader] + more[leader]):
             more[leader] += 1
             owed = max(owed - 1, -0.5)
         else:
             more[i] += 1
-        heapq.heapreplace(queue, (safety(i), i))
+        heapq.heapreplace(queue, safety(i))
     return more

@@ -11,12 +11,13 @@ from gradless.core.generations import Generations, Plan
 from gradless.core.result import Limit
 from gradless.core.search import Steps, Stop
 from gradless.selection.result import Selection
-from gradless.selection.selector import MOST_BUDGET, Selector
+from gradless.selection.selector import MOST_BUDGET, NO_NOISE, Selector
 
-_LIMITS: dict[str, str] = {
+_ENDINGS: dict[str, str] = {
     Limit.BUDGET: "The budget is spent.",
     Limit.MAX_TIME: "The time ran out.",
     Limit.INTERRUPTED: "The run was interrupted.",
+    NO_NOISE: "No confidence can be given.",
 }
 
 
@@ -72,8 +73,8 @@ class SelectionSearch(Generations[Selection]):
         search, archive = self._selector, self.archive
         if search.spent < archive.nfev:  # A round was cut short.
             _catch_up(search, archive)
-            if search.stop_reason == Stop.CONVERGED and status == Limit.BUDGET:
-                status = Stop.CONVERGED
+            if search.stop_reason in (Stop.CONVERGED, NO_NOISE) and status == Limit.BUDGET:
+                status = search.stop_reason
         found_out = findings(search, self._designs, chosen := search.chosen)
         found_out["guaranteed"] &= not self._took_over
         found = len(chosen) == search.top
@@ -120,6 +121,8 @@ def findings(search: Selector, designs: Sequence[Any], chosen: IntArray) -> dict
         "stderr": search.stderr,
         "counts": search.counts,
         "pcs": search.pcs,
+        "unseen_loss": search.unseen_loss,
+        "unseen_gain": search.unseen_gain,
         "guaranteed": search.guaranteed,
         "designs": designs,
         "method": search.method,
@@ -145,14 +148,38 @@ def _explain(search: Selector, archive: Archive, status: str, took_over: bool) -
         alone = len(search.counts) - search.set_aside == search.top
         message = "There is no other design to choose." if alone else "The confidence was reached."
     else:
-        message = _LIMITS[status]
-        if search.method == "kn":
-            message += " The procedure had not finished, so the guarantee does not hold."
-        elif search.confidence is not None:
-            message += (
-                f" A confidence of {search.confidence:g} was not established. The best designs may "
-                "be tied: give a larger budget, or an indifference."
-            )
+        message = _ENDINGS[status]
+        if search.confidence is not None and status != NO_NOISE:
+            message += _why_unsure(search, search.confidence)
     if search.set_aside:
         message += f" Designs set aside because they kept failing: {search.set_aside:,}."
-    return message
+    return message + _what_was_unseen(search)
+
+
+def _why_unsure(search: Selector, confidence: float) -> str:
+    if search.method == "kn":
+        return " The procedure had not finished, so the guarantee does not hold."
+    for_chosen, for_rivals = search.least_counts
+    least = search.top * for_chosen + (len(search.counts) - search.top) * for_rivals
+    advice = "The best designs may be tied: give a larger budget, or an indifference."
+    if search.spent < least:
+        advice = f"Looking for rare events takes at least {least:,} replications."
+    return f" A confidence of {confidence:g} was not established. {advice}"
+
+
+def _what_was_unseen(search: Selector) -> str:
+    if len(search.counts) - search.set_aside <= search.top or search.recommendation is None:
+        return ""
+    missed = (
+        f" The run could have missed an event with a chance under {_percent(search.unseen_loss)} "
+        f"in the choice, or under {_percent(search.unseen_gain)} in another design."
+    )
+    return missed + search.constant * (
+        " No replication differed from another of the same design. If the simulation has no noise, "
+        "the choice is exact. If it sets its own seed, the choice rests on one draw: take the "
+        "random numbers from a parameter named rng."
+    )
+
+
+def _percent(chance: float) -> str:
+    return f"{100 * chance:.2g}%" if chance < 0.1 else f"{chance:.0%}"

@@ -1,6 +1,5 @@
 """Selection as an ask/tell search."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -11,16 +10,21 @@ from gradless.core.checks import one_of, positive_number, probability, whole_num
 from gradless.core.result import Limit
 from gradless.core.search import Stop, read_costs
 from gradless.selection.comparison import Comparison, compare
-from gradless.selection.confidence import chance_correct, posterior
+from gradless.selection.confidence import chance_correct, tie_odds, tolerable_odds
 from gradless.selection.designs import MOST_DESIGNS
 from gradless.selection.kim_nelson import KimNelson
+from gradless.selection.rarity import least_counts, missable, unseen_doubt
 from gradless.selection.record import Record, in_turns
 from gradless.selection.rules import OCBA, Rule, TopTwo, shortfall
 
 METHODS = ("auto", "equal", "ocba", "ocba_m", "kn")
 MOST_BUDGET = 10**9
 DEFAULT_CONFIDENCE = 0.95
+# The stop reason of a choice that is clear only because no replication differed from another.
+NO_NOISE = "no_noise"
 
+# Equal values may be exact, or may be one draw over and over. The run cannot tell which.
+_PCS_WITHOUT_NOISE = 0.5
 _RULES = {"auto": TopTwo, "equal": Rule, "ocba": OCBA, "ocba_m": OCBA}
 _NOTHING = np.empty(0, np.int64)
 
@@ -149,7 +153,7 @@ class Selector:
         """Take replications of these designs, whether or not they are the ones asked for."""
         self._record.extend(designs, -values if self.maximize else values)
         self._asked = 0
-        for stale in ("_compared", "pcs"):
+        for stale in ("_compared", "_fewest", "pcs"):
             self.__dict__.pop(stale, None)
         self._plan()
 
@@ -160,30 +164,41 @@ class Selector:
         more, short = shortfall(record.counts, record.usable, rule.floor())
         if usable < self.top:
             self.stop_reason = Stop.FAILED
-        elif not short:
-            if usable == self.top or self._is_confident():
-                self.stop_reason = Stop.CONVERGED
-            else:
-                n = min(self._step or rule.step(), left)
-                more = rule.plan(self._compared, max(n, 1))
+        elif not short and usable > self.top:
+            more = self._next_round(max(min(self._step or rule.step(), left), 1))
         self._designs, self._attempts = in_turns(more, record.attempts, left)
         if self.stop_reason is None and not len(self._designs):
-            self.stop_reason = Limit.BUDGET if more.any() else Stop.CONVERGED
+            sure = NO_NOISE if usable > self.top and record.constant else Stop.CONVERGED
+            self.stop_reason = Limit.BUDGET if more.any() else sure
 
-    def _is_confident(self) -> bool:
-        if self.confidence is None or self.method == "kn":
-            return False
-        size, spent = len(self._record.counts), self.spent
-        if spent < 30 + 5 * size:  # Too few to trust the variances.
-            return False
-        # Looking after every round gives luck many chances, so the bar is higher than asked.
-        doubt = 1 - posterior(self._compared, self.indifference)
-        safe = doubt * math.log(10 + spent / size) <= 1 - self.confidence
-        return safe and self.pcs >= self.confidence
+    def _next_round(self, n: int) -> IntArray:
+        """Return each design's next replications: about `n` in all, or none if the run is over."""
+        record, comparison = self._record, self._compared
+        if self.confidence is not None and self.method != "kn":
+            risk, (for_chosen, for_rivals) = 1 - self.confidence, self.least_counts
+            growth = record.counts[comparison.leader] / for_chosen
+            if tie_odds(comparison).sum() <= tolerable_odds(risk, growth):
+                # The values agree. What is left is to look for events that they have not shown.
+                least = np.where(comparison.chosen, for_chosen, for_rivals)
+                more = np.maximum(least - record.counts, 0) * record.usable
+                if more.any() or chance_correct(comparison, self.top) >= self.confidence:
+                    return more
+        return self._rule.plan(comparison, n)
 
     @cached_property
     def _compared(self) -> Comparison:
-        return compare(self._record, self.top)
+        # Kim and Nelson's guarantee is for the very best design, and `pcs` follows it.
+        tolerance = 0.0 if self.method == "kn" else self.indifference
+        return compare(self._record, self._record.usable, self.top, tolerance, self.confidence)
+
+    @cached_property
+    def least_counts(self) -> tuple[int, int]:
+        """The replications of a chosen design, and of any other, that the confidence needs."""
+        return least_counts(len(self._record.counts), self._risk)
+
+    @property
+    def _risk(self) -> float:
+        return 1 - (self.confidence or DEFAULT_CONFIDENCE)
 
     @property
     def population(self) -> int:
@@ -213,8 +228,8 @@ class Selector:
 
     @property
     def stderr(self) -> FloatArray:
-        """The standard errors of `means`."""
-        return self._compared.stderr.copy()
+        """The standard errors of `means`. They are NaN if no replication has differed."""
+        return self._compared.stderr * (np.nan if self.constant else 1.0)
 
     @property
     def counts(self) -> IntArray:
@@ -237,6 +252,31 @@ class Selector:
         record = self._record
         return self._first_stream + (int(record.attempts.max()) if record.paired else record.spent)
 
+    @property
+    def constant(self) -> bool:
+        """Whether no replication has differed from another of the same design."""
+        return self._record.constant
+
+    @property
+    def unseen_loss(self) -> float:
+        """The chance of an event in a chosen design that the run could well have missed."""
+        return missable(self._fewest[0], self._risk)
+
+    @property
+    def unseen_gain(self) -> float:
+        """The same for the least replicated of the other designs."""
+        return missable(self._fewest[1], self._risk)
+
+    @cached_property
+    def _fewest(self) -> tuple[float, float]:
+        """Return the fewest values that a chosen design has, and that a working rival has."""
+        counts, rivals, chosen = self._record.counts, self._record.usable.copy(), self.chosen
+        rivals[chosen] = False
+        return (
+            counts[chosen].min() if len(chosen) else 0,
+            counts[rivals].min() if rivals.any() else np.inf,
+        )
+
     @cached_property
     def pcs(self) -> float:
         """The estimated probability that `chosen` is right, to within any `indifference`."""
@@ -244,13 +284,14 @@ class Selector:
         compared = np.count_nonzero(record.usable & (record.counts > 0))
         if compared < self.top:
             return 0.0
-        if compared == self.top:
-            chance = 1.0
-        elif self.method == "kn":
-            least = self.confidence if self.guaranteed else None
-            chance = max(chance_correct(self._compared, 1), least or 0.0)
-        else:
-            chance = chance_correct(self._compared, self.top, self.indifference)
+        chance = 1.0
+        if compared > self.top:
+            doubt = unseen_doubt(len(record.counts), *self._fewest)
+            chance = min(chance_correct(self._compared, self.top), 1 - doubt)
+            if record.constant:
+                chance = min(chance, _PCS_WITHOUT_NOISE)
+            elif self.guaranteed:
+                chance = max(chance, self.confidence or 0.0)
         return float(chance * compared / np.count_nonzero(record.usable))
 
     @property

@@ -18,6 +18,9 @@ class Tally:
         NaN for a design without a value.
     squares : array
         The sum of squared deviations from the mean.
+    skews : array
+        The sum of cubed deviations over `squares`. It is near 0 for symmetric values. For values
+        that are steady but for a rare event, it is near the size of that event.
 
     Examples
     --------
@@ -30,6 +33,7 @@ class Tally:
     def __init__(self, size: int) -> None:
         self.counts, self.failures = np.zeros(size, np.int64), np.zeros(size, np.int64)
         self.means, self.squares = np.full(size, np.nan), np.zeros(size)
+        self.skews = np.zeros(size)
 
     def add(self, designs: ArrayLike, values: ArrayLike) -> None:
         """Take one value for each of `designs`, which are indices and may repeat."""
@@ -39,7 +43,7 @@ class Tally:
                 f"Each design needs one value, but the shapes are {indices.shape} and "
                 f"{numbers.shape}."
             )
-        _update(self.counts, self.failures, self.means, self.squares, indices, numbers)
+        _update(self.counts, self.failures, self.means, self.squares, self.skews, indices, numbers)
 
     @property
     def variances(self) -> FloatArray:
@@ -58,6 +62,7 @@ def _update(
     failures: IntArray,
     means: FloatArray,
     squares: FloatArray,
+    skews: FloatArray,
     designs: IntArray,
     values: FloatArray,
 ) -> None:
@@ -71,5 +76,11 @@ def _update(
         counts[i] += 1
         # Welford's update stays accurate when the mean dwarfs the spread.
         before = means[i] if counts[i] > 1 else value
-        means[i] = before + (value - before) / counts[i]
-        squares[i] += (value - before) * (value - means[i])
+        shift = (value - before) / counts[i]
+        means[i] = before + shift
+        added = (value - before) * (value - means[i])
+        squares[i] += added
+        if squares[i] > 0:
+            # The update for cubes, divided through by the squares so that it cannot overflow.
+            new = added / squares[i]
+            skews[i] = (1 - new) * (skews[i] - 3 * shift) + new * shift * (counts[i] - 2)
