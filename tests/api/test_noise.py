@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import numpy as np
@@ -110,9 +111,9 @@ def test_random_numbers_are_shared_within_a_generation_and_fresh_at_the_end():
         return bowl(x) + draws[-1]
 
     result = gl.minimize(f, bounds=BOX, method="cmaes", budget=1000, seed=0)
-    generations = np.reshape(draws[1:81], (10, 8))
-    assert (generations == generations[:, :1]).all()
-    assert len(set(generations[:, 0])) == 10
+    shared = [len(list(run)) for _, run in itertools.groupby(draws)]
+    assert shared.count(8) > 30
+    assert len(set(draws[:500])) == len(list(itertools.groupby(draws[:500])))
     assert len(set(draws[-40:]) - set(draws[:-40])) == 40
     assert bowl(result.x) < 1e-6
 

@@ -14,7 +14,7 @@ import numpy as np
 from gradless.api.load import LoggedSelection
 from gradless.api.study import Trial
 from gradless.core.notebook import as_text as shortened
-from gradless.core.result import Result
+from gradless.core.result import Result, plus_minus
 
 Outcome = Result | LoggedSelection
 
@@ -50,9 +50,10 @@ def _point_lines(result: Result) -> list[str]:
     x = result.x
     if not isinstance(x, dict):
         x = dict(zip(result.history.space.names, x.tolist(), strict=True))
-    width, error = max(map(len, x)), f" +/- {result.stderr:.2g}" if result.stderr > 0 else ""
+    width, error = max(map(len, x)), plus_minus(result.stderr, "+/-")
     outputs = [
         f"  {name} = {shortened(value, _OUTPUT_CHARACTERS)}"
+        + plus_minus(result.outputs_stderr.get(name, 0), "+/-")
         for name, value in result.outputs.items()
     ]
     return (

@@ -189,6 +189,8 @@ class Outputs:
         levels = self.costs(values)[:, 1:]
         with np.errstate(all="ignore"):
             sizes = np.fmax.reduce(np.abs(levels - levels[0]) / distances[:, None], initial=0)
+        # Far from where it holds, an equality may be flat.
+        sizes = np.maximum(sizes, np.abs(levels[0]))
         tighter = self._tolerance(sizes) < np.where(sizes > 0, self.tolerance / 2, 0)
         tighter &= self.equal
         self.tolerance = np.where(tighter, self._tolerance(sizes), self.tolerance)

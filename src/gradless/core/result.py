@@ -15,6 +15,7 @@ from gradless.core.notebook import as_text, html_table, html_tables
 
 _TABLE_ROWS = 100
 _OUTPUT_CHARACTERS = 60
+LEAST_FOR_STDERR = 5
 
 
 class Limit(StrEnum):
@@ -40,13 +41,17 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A point's mean cost over `count` evaluations. `stderr` is NaN if it cannot be trusted."""
+    """A point's mean cost over `count` evaluations. `stderr` is NaN if it cannot be trusted.
+
+    `violation` is that of the mean levels, which may be none although that is not `is_proven`.
+    """
 
     point: FloatArray
     cost: float
     stderr: float = math.nan
     violation: float = 0.0
     count: int = 0
+    is_proven: bool = True
 
     def as_fields(self, sign: float) -> dict[str, Any]:
         """Return it as the log keeps it, with the value in the user's sign."""
@@ -57,8 +62,13 @@ class Estimate:
     def from_fields(cls, fields: dict[str, Any] | None, sign: float) -> "Estimate | None":
         if not fields:
             return None
-        rest = fields["stderr"], fields["violation"], fields["count"]
+        rest = fields["stderr"], fields["violation"], fields["count"], fields.get("is_proven", True)
         return cls(np.array(fields["point"]), sign * fields["fun"], *rest)
+
+
+def widening(freedom: int) -> float:
+    """Return the factor by which Student's t widens an error, so that 1.96 of them cover 95%."""
+    return 1 + 1.21 / freedom + 1.44 / freedom**2 + 1.4 / freedom**3 + 1.45 / freedom**4
 
 
 def snapshot(archive: Archive, estimate: Estimate | None) -> Snapshot:
@@ -77,11 +87,27 @@ def answer(archive: Archive, estimate: Estimate | None) -> dict[str, Any]:
         points = archive.points
         there = archive.is_eligible()[: len(points)] & (points == estimate.point).all(axis=1)
         rows = np.flatnonzero(there)[-estimate.count :]
-    stderr = estimate.stderr if estimate else 0.0
     return vars(snapshot(archive, estimate)) | {
-        "stderr": stderr,
+        "stderr": estimate.stderr if estimate else 0.0,
         "outputs": archive.outputs_of(rows),
+        "outputs_stderr": _errors(archive, rows) if estimate else {},
     }
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _errors(archive: Archive, rows: Any) -> dict[str, Any]:
+    """Return the standard error of each limited output's mean over these rows."""
+    errors: dict[str, Any] = {}
+    for name, whole in archive.outputs.named(archive.values).items():
+        if name in archive.outputs.limits and (count := len(rows)):
+            error = (whole[rows] - whole[rows[0]]).std(axis=0) / math.sqrt(max(count - 1, 1))
+            # A 0/1 outcome that never happened here might at the next try.
+            low, high = np.nanmin(whole, axis=0), np.nanmax(whole, axis=0)
+            is_coin = ~((low < whole) & (whole < high)).any(axis=0)
+            error = np.maximum(error, is_coin * (high - low) / count)
+            error *= widening(count - 1) if count >= LEAST_FOR_STDERR else math.nan
+            errors[name] = error if error.ndim else float(error)
+    return errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,6 +125,8 @@ class Result:
     outputs : dict
         What `f` returned at `x`, if that was a dict, and the value of each constraint function.
         Under noise, numbers are means, as `fun` is.
+    outputs_stderr : dict
+        Under noise, the standard error of each output that has limits.
     nfev, failures : int
         The evaluations made, and how many of those failed.
     success : bool
@@ -115,6 +143,7 @@ class Result:
     fun: float
     stderr: float
     outputs: dict[str, Any]
+    outputs_stderr: dict[str, Any]
     nfev: int
     failures: int
     success: bool
@@ -157,11 +186,10 @@ class Result:
         return plot(self, kind, ax, variables, style)
 
     def _facts(self) -> dict[str, Any]:
-        error = f" ± {self.stderr:.2g}" if self.stderr > 0 else ""
         failed = f" ({self.failures:,} failed)" if self.failures else ""
         return {
-            "fun": f"{self.fun:.8g}{error}",
-            **({"outputs": _describe(self.outputs)} if self.outputs else {}),
+            "fun": f"{self.fun:.8g}{plus_minus(self.stderr)}",
+            **({"outputs": _describe(self.outputs, self.outputs_stderr)} if self.outputs else {}),
             "nfev": f"{self.nfev:,}{failed}",
             "success": self.success,
             "status": self.status,
@@ -180,12 +208,19 @@ class Result:
         return html_tables(self._facts() | {"seed": self.seed}, point)
 
 
-def _describe(x: Any) -> str:
+def plus_minus(error: Any, sign: str = "±") -> str:
+    """Return what follows a value with this standard error, or with the largest of these."""
+    return f" {sign} {np.max(error):.2g}" if np.max(error, initial=0) > 0 else ""
+
+
+def _describe(x: Any, errors: dict[str, Any] | None = None) -> str:
     if isinstance(x, dict):
+        texts = (
+            f"{value:.6g}" if isinstance(value, float) else as_text(repr(value), _OUTPUT_CHARACTERS)
+            for value in x.values()
+        )
         return ", ".join(
-            f"{name}={value:.6g}"
-            if isinstance(value, float)
-            else f"{name}={as_text(repr(value), _OUTPUT_CHARACTERS)}"
-            for name, value in x.items()
+            f"{name}={text}{plus_minus((errors or {}).get(name, 0))}"
+            for name, text in zip(x, texts, strict=True)
         )
     return np.array2string(x, precision=6, threshold=20, prefix="  x: ")

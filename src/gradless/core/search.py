@@ -22,6 +22,7 @@ class Stop(StrEnum):
     CONVERGED = "converged"
     STALLED = "stalled"
     DIVERGED = "diverged"
+    FLAT = "flat"
     FAILED = "failed"
     EXHAUSTED = "exhausted"
 
@@ -118,12 +119,16 @@ class Method:
     ----------
     takes : tuple of str
         The keywords that it wants from `minimize`, beside `bounds`, `integer` and `seed`: any of
-        `gradient`, `noisy`, `paired`, `unordered` (which variables are choices) and `region`
-        (linear constraints). Without the last two, it is wrapped in searches that see to those.
+        `gradient`, `noisy`, `error` (the deviation of slight noise), `paired`, `unordered` (which
+        variables are choices) and `region` (linear constraints). Without the last two, it is
+        wrapped in searches that see to those.
     handles_constraints : bool
         Whether `tell` takes rows of a cost and levels, each to be kept at or below zero.
     sees_to_start : bool
         Whether it evaluates `x0` itself, or has no use for it.
+    is_local : bool
+        Whether it closes in on a point, from `x0` and `sigma`, and any point within the bounds may
+        be evaluated. `minimize` then checks where it ends, and may start it again from there.
     elitist : bool
         Whether it compares costs across generations, which must then keep their meaning.
     restarts_grow : bool
@@ -139,7 +144,7 @@ class Method:
     """
 
     takes: ClassVar[tuple[str, ...]] = ()
-    handles_constraints = sees_to_start = elitist = restarts_grow = False
+    handles_constraints = sees_to_start = is_local = elitist = restarts_grow = False
     streams: list[int] | None = None
     best: Incumbent | None = None
     stop_reason: str | None = None
@@ -155,8 +160,8 @@ class Method:
     def tell(self, costs: ArrayLike) -> None:
         raise NotImplementedError
 
-    def compete_with(self, cost: float) -> None:
-        """Hear that it may stop early, once it is plain that it will not reach `cost`."""
+    def compete_with(self, cost: float, blur: float = 0) -> None:
+        """Hear that it may stop once it plainly cannot reach `cost`, or gain more than `blur`."""
 
 
 class Procedure(Method):

@@ -6,7 +6,7 @@ are any, and put the choices last.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -95,6 +95,11 @@ class Space:
     def names(self) -> list[str]:
         """A name for each column of a point."""
         return list(self.variables or (f"x{i}" for i in range(len(self.low))))
+
+    def names_of(self, coordinates: Iterable[int]) -> list[str]:
+        """Return the name of each of these search coordinates."""
+        names = self.names
+        return [names[self._free[each]] for each in coordinates]
 
     @property
     def whole_box(self) -> Box:

@@ -11,7 +11,7 @@ from gradless.core.box import Bounds, Box
 from gradless.core.checks import require_memory, whole_number
 from gradless.core.search import Method, read_costs
 from gradless.optimizers.gaussian.distribution import FIRST_SIGMA, STEPS, Gaussian, sample
-from gradless.optimizers.gaussian.stopping import REASONS, RIVAL, judge, new_watch
+from gradless.optimizers.gaussian.stopping import BLUR, REASONS, RIVAL, judge, new_watch
 from gradless.sampling.noise import NormalNoise
 from gradless.sampling.streams import Seed, generator
 
@@ -39,6 +39,7 @@ class GaussianSearch(Method):
     seed : int, optional
     """
 
+    is_local = True
     correlated: ClassVar[bool] = False
     least_population: ClassVar[int] = 2
 
@@ -93,9 +94,9 @@ class GaussianSearch(Method):
         if reason := self._learn(values):
             self.stop_reason = self.stop_reason or REASONS[reason]
 
-    def compete_with(self, cost: float) -> None:
-        """Stop early once it is plain that this run will not reach `cost`."""
-        self._watch[RIVAL] = cost
+    def compete_with(self, cost: float, blur: float = 0) -> None:
+        """Stop once it is plain that this run will not reach `cost`, or gain more than `blur`."""
+        self._watch[RIVAL], self._watch[BLUR] = cost, blur
 
     def _default_population(self) -> int:
         # Hansen's 4 + 3 ln d, made even so that two workers share it equally.

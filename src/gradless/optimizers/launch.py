@@ -17,6 +17,8 @@ from gradless.sampling.streams import resolve_seed
 
 # A class such as CMAES, or any function like it: `build(x0, sigma, bounds=..., seed=...)`.
 Builder = Callable[..., Search]
+# A run ends when its costs are within this many deviations of slight noise.
+_DEVIATIONS = 4
 
 
 class Launcher:
@@ -32,8 +34,9 @@ class Launcher:
         """Build a run, which may give up if it cannot reach `rival`. See `bare` for the rest."""
         problem, search = self._problem, self.bare(**options)
         declared, choices = self.declared, problem.space.choices
-        if search is not None and not (problem.outputs.limits or problem.noisy):
-            search.compete_with(rival)
+        if search is not None and not problem.noisy:
+            rival = math.inf if problem.outputs.limits else rival
+            search.compete_with(rival, _DEVIATIONS * problem.noise[0])
         if search is None or (choices.size and "unordered" not in declared.takes):
             search = WithChoices(search, choices, self._rng)
         if problem.region and "region" not in declared.takes:
@@ -42,11 +45,13 @@ class Launcher:
             search = Penalized(search, problem.outputs, declared.elitist)
         return search
 
-    def bare(self, start: FloatArray | None = None, shrink: float = 1, **options: Any) -> Any:
+    def bare(self, start: FloatArray | None = None, shrink: Any = 1, **options: Any) -> Any:
         """Build the method itself, from `start` or a random point. None if all are choices."""
         space = self._problem.space
-        box = space.box
-        start = box.random_point(self._rng) if start is None else start[: box.dimension]
+        box = self._problem.box
+        if start is None:
+            box = self._problem.box_around(start := self._problem.random_point(self._rng))
+        start = start[: box.dimension]
         options["seed"] = resolve_seed(self._rng)
         if self._keywords is None:
             first = (box, start) if box.dimension else (space.whole_box, space.start)
@@ -58,7 +63,7 @@ class Launcher:
             box, start = space.whole_box, space.start
         return self._built(box, start, shrink, options | self._keywords) if box.dimension else None
 
-    def _built(self, box: Box, start: FloatArray, shrink: float, options: dict[str, Any]) -> Method:
+    def _built(self, box: Box, start: FloatArray, shrink: Any, options: dict[str, Any]) -> Method:
         search = self._build(start, shrink * box.sigma, **options, **box.options)
         return search if isinstance(search, Method) else _Undeclared(search)
 
@@ -67,6 +72,7 @@ class Launcher:
         offered: dict[str, Any] = {
             "gradient": problem.gradient,
             "noisy": problem.noisy or None,
+            "error": problem.noise if problem.noise.any() else None,
             "paired": problem.paired or None,
             "region": problem.region,
             "unordered": None,

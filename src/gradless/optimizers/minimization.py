@@ -1,4 +1,4 @@
-"""The search behind `minimize`: it watches for noise and the target, and estimates under noise."""
+"""The search behind `minimize`: it runs a method, and watches for noise and the target."""
 
 import dataclasses
 import math
@@ -9,12 +9,13 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
-from gradless.core.generations import Generations, Plan
+from gradless.core.generations import Plan
 from gradless.core.result import Estimate, Limit, Result, Snapshot, answer, snapshot
 from gradless.core.search import Method, Steps, Stop
 from gradless.optimizers.constraints.linear import Polytope
 from gradless.optimizers.launch import Builder
-from gradless.optimizers.noise.finalists import Replicating, estimate_of
+from gradless.optimizers.noise.pacing import Pacing
+from gradless.optimizers.noise.run import NoisyRun
 from gradless.optimizers.noise.watch import NoiseWatch
 from gradless.optimizers.problem import Problem
 from gradless.optimizers.recall import Recall
@@ -22,17 +23,19 @@ from gradless.optimizers.registry import build
 from gradless.optimizers.verdict import verdict
 from gradless.sampling.streams import generator
 
-NOISY_BUDGET_PER_VARIABLE = 1_000
 # With fewer evaluations than this, none is spent on a repeat.
 _LEAST_BUDGET_TO_WATCH = 4
-# The replications that test a noisy point against the target.
-_TEST = 30
+# A check of known noise must not eat into the final estimate, and takes up to this many.
+_CHECK_ROOM = 3
 # Step sizes are noted this many evaluations apart, or after this share more. No plot shows more.
 _STEP_GAP, _STEP_SHARE = 30, 0.02
 
 
-class Minimization(Generations[Result], Replicating):
-    """Runs a method from the best that the archive has, and builds it again if noise shows.
+class Minimization(NoisyRun):
+    """Runs a method from the best that the archive has, and builds it again as noise shows.
+
+    Noise leaves the search as it is, but for wider differences, until what it gains has shrunk to
+    the noise's size. Only then does averaging begin, which `problem.noisy` then says.
 
     It yields points, where the method moves coordinates. `watch` says whether to look for noise,
     and `state` is that of an earlier search on the same archive.
@@ -52,20 +55,20 @@ class Minimization(Generations[Result], Replicating):
         if self._polytope:
             problem.region = self._polytope.region
             problem.start = problem.allowed(problem.start[None])[0]
-        # Under noise: the answer so far, and the last that was estimated with an error.
         self._estimate = self._settled = Estimate.from_fields(
             state.get("estimate"), archive.outputs.sign
         )
-        problem.noisy |= self._estimate is not None
-        self._problem, self._method, self._watching = problem, method, watch
+        self._is_noisy, problem.noisy = problem.noisy or self._estimate is not None, False
+        self._problem, self._method, self._watching = problem, method, watch or self._is_noisy
+        self._watch = self._new_watch()
         self._paired, self._own_seed = problem.paired, problem.seed + 1 + 16 * archive.asked
         # Finalists differ by little, so only paired comparisons may overrule the search lightly.
         self._doubt = 1.0 if problem.paired else 2.0
         self._step_sizes: list[list[float]] = list(state.get("step_sizes") or [])
-        self._next_step, self._noise_shown_at = 0.0, 0
+        self._next_step = 0.0
         self._search: Method | None = None
         self._outdated, self._blind = bool(archive.known) and not archive.asked, False
-        self._plan = Plan()
+        self._plan, self._pacing = Plan(), Pacing(archive, problem.width)
         if state.get("ended") in list(Stop):
             self.stop_reason = state["ended"]
 
@@ -97,7 +100,7 @@ class Minimization(Generations[Result], Replicating):
         archive = self.archive
         archive.measure()
         leads = archive.best.number >= archive.known[-1].start and archive.best.cost < math.inf
-        if not archive.asked or (leads and not (self._problem.noisy or self.stop_reason)):
+        if not archive.asked or (leads and not (self._is_noisy or self.stop_reason)):
             self._outdated = True
             if not self._out:
                 self._begin_again()
@@ -122,24 +125,23 @@ class Minimization(Generations[Result], Replicating):
     def _run(self) -> Steps[str]:
         if self._settled and self.archive.asked >= self._budget:
             return Limit.BUDGET
-        watch = NoiseWatch(self.archive)
         if self._outdated or self._search is None or self._search.stop_reason:
             self._outdated, self._search = False, None
-            if self.archive.known and not self._problem.noisy:
-                yield from self._open_with_known(watch)
+            if self.archive.known and not self._is_noisy:
+                yield from self._open_with_known()
             self._launch()
-        if not self._problem.noisy:
-            if reason := (yield from self._without_noise(watch)):
+        while not self._problem.noisy:
+            if reason := (yield from self._quietly()):
                 return reason
-            best, self._noise_shown_at = self.archive.best, self.archive.asked
-            self._estimate, self._problem.noisy = Estimate(best.point, best.cost), True
+            self._problem.sigma = self._running.sigma
             self._launch(same_seed=True)
         while True:
-            reason = yield from self._with_noise()
+            assert self._search is not None
+            reason = yield from self._with_noise(self._search)
             # The plan may have changed during the ending.
             if reason == Limit.TARGET or self._hurried or self.archive.asked >= self._budget:
                 return reason
-            if self._search is None or self._search.stop_reason:
+            if self._search.stop_reason:
                 self._launch()
 
     def _launch(self, same_seed: bool = False) -> None:
@@ -168,7 +170,7 @@ class Minimization(Generations[Result], Replicating):
     def _checks_noise(self) -> bool:
         return self._watching and (self._plan.budget or math.inf) >= _LEAST_BUDGET_TO_WATCH
 
-    def _open_with_known(self, watch: NoiseWatch) -> Steps[None]:
+    def _open_with_known(self) -> Steps[None]:
         """Evaluate the user's start. The first check for noise is to repeat the best known row."""
         archive, start = self.archive, self._points_of(self._problem.start[None])
         self.streams = [0] if self._paired else None
@@ -182,136 +184,92 @@ class Minimization(Generations[Result], Replicating):
         is_known = best.cost < math.inf and archive.is_known()[int(best.number)]
         if is_known and self._watching:
             failures = archive.failures
-            if (yield from watch.check(best, self._plan.budget)) or archive.failures > failures:
-                archive.trusts_known, watch.due = False, 0
+            if (yield from self._watch.check(self._plan.budget)) or archive.failures > failures:
+                # It may have been another version of the function, so this is no sign of noise.
+                archive.trusts_known, self._watch = False, self._new_watch()
                 archive.rank_again()
 
-    def _without_noise(self, watch: NoiseWatch) -> Steps[str | None]:
-        """Return why the search ended, or None as soon as noise shows."""
-        search, archive, recall, reason = self._search, self.archive, Recall(self.archive), None
+    def _new_watch(self) -> NoiseWatch:
+        # Named methods are for cheap evaluations, beside which reading the archive would show.
+        return NoiseWatch(self.archive, self._repeat, is_eager=self._method == "auto")
+
+    def _repeat(self, points: FloatArray) -> Steps[FloatArray]:
+        self.streams = None
+        return (yield from self._afresh(points)) if self._paired else (yield points)
+
+    def _quietly(self) -> Steps[str | None]:
+        """Search on single values. Return why that ended, or None to be built again for noise."""
+        search, archive, watch, recall = (
+            self._search,
+            self.archive,
+            self._watch,
+            Recall(self.archive),
+        )
         assert search is not None
-        if archive.asked and self._has_reached_target():
+        if archive.asked and not self._is_noisy and self._has_reached_target():
             return Limit.TARGET
-        while not (reason := reason or search.stop_reason):
+        self._pacing.begin()
+        while True:
             coordinates = search.ask()
             points = self._points_of(coordinates)
+            if self._is_noisy:
+                points = points[: max(0, self._pacing.quiet_end(self._plan.budget) - archive.asked)]
             if self._paired:
                 # Declared free of noise, a function of `rng` must always get the same numbers.
-                self.streams = [0] * len(points)
-            if recall.rows:
-                costs = yield from recall.complete(coordinates, points)
+                self.streams = search.streams if self._is_noisy else [0] * len(points)
+            if len(points) < len(coordinates):
+                if len(points):
+                    yield points
+            elif recall.rows:
+                search.tell((yield from recall.complete(coordinates, points)))
             else:
-                costs = yield points
-            search.tell(costs)
+                search.tell((yield points))
             # The search's own best is at hand, and spares ranking the archive each generation.
-            reached = (
-                search.best or archive.best
-            ).cost <= self._target and self._has_reached_target()
-            reason = Limit.TARGET if reached else search.stop_reason
-            if (reason or archive.asked >= watch.due) and self._checks_noise():
-                other = self._problem.incumbent(points[-1])
-                other = other if other.offer(points[-1:], costs[-1:]) else archive.best
-                if (yield from watch.check(other, self._plan.budget)):
-                    return None
-        return reason
+            is_low = (search.best or archive.best).cost <= self._target
+            reason = Limit.TARGET if is_low and self._has_reached_target() else search.stop_reason
+            is_due = watch.is_due() or (reason and not self._is_noisy)
+            if is_due and self._checks_noise() and (yield from self._check()):
+                return None
+            if self._is_noisy:
+                reason = yield from self._weigh_noise(search, reason)
+            if reason or self._problem.noisy:
+                return reason
+
+    def _check(self) -> Steps[bool]:
+        """Look for noise, and say whether it has shown for the first time."""
+        watch, was_noisy, budget = self._watch, self._watch.is_noisy, self._plan.budget
+        if self._is_noisy and self.archive.asked + _CHECK_ROOM > self._pacing.quiet_end(budget):
+            return False
+        if (yield from watch.check(budget)):
+            self._is_noisy = True
+            for problem in (self._problem, self._running):
+                problem.noise, problem.noisy_limits = watch.noise, bool(watch.noise[1:].any())
+        if self._is_noisy:
+            self._pacing.weigh(watch)
+            self._note_best()
+        return watch.is_noisy and not was_noisy
+
+    def _note_best(self) -> None:
+        best = self.archive.best
+        self._estimate = Estimate(best.point, best.cost, violation=best.violation)
+
+    def _weigh_noise(self, search: Method, reason: str | None) -> Steps[str | None]:
+        """After a generation of noisy values: go on, begin to average, or end and say why."""
+        archive, pacing, budget = self.archive, self._pacing, self._plan.budget
+        if reason == Limit.TARGET and (yield from self._clears_target()):
+            return reason
+        self._note_best()
+        has_ended = search.stop_reason is not None
+        if not self._hurried and pacing.should_average(self._watch, budget, has_ended):
+            yield from self._begin_averaging(self._method == "auto" and self._problem.is_plain)
+        elif has_ended or self._hurried or archive.asked >= pacing.quiet_end(budget):
+            if archive.best.cost == math.inf:
+                return search.stop_reason or Limit.BUDGET
+            return (yield from self._end_quietly())
+        return None
 
     def _has_reached_target(self) -> bool:
         return self.archive.best.cost <= self._target and not self.archive.best.violation
-
-    @property
-    def _budget(self) -> int:
-        default = NOISY_BUDGET_PER_VARIABLE * len(self._problem.start) + self._noise_shown_at
-        return self._plan.budget or default
-
-    def _shares(self) -> tuple[int, int]:
-        """Return the evaluations kept for choosing among finalists, and for the final estimate."""
-        budget, problem = self._budget, self._problem
-        # Finalists of a smooth problem are close together, and only paired runs tell them apart.
-        share = (0.06 if problem.paired else 0.03) if problem.smooth else 0.12
-        choosing = min(max(24, share * budget), budget / 6)
-        estimating = min(max(30, 0.04 * budget), budget / 4)
-        return int(choosing), math.ceil(estimating)
-
-    def _with_noise(self) -> Steps[str]:
-        search, archive, plan = self._search, self.archive, None
-        assert search is not None
-        # What the search recommended from time to time, each with the costs that it was seeing.
-        trail: list[Estimate] = []
-        recent: list[FloatArray] = []
-        next_mark = next_test = 0.0
-        while search.stop_reason is None and not self._hurried:
-            if plan is not self._plan:
-                plan, end = self._plan, self._budget - sum(self._shares())
-            if archive.asked >= end:
-                break
-            coordinates = search.ask()
-            self.streams = search.streams
-            costs = yield self._points_of(coordinates[: end - archive.asked])
-            self.streams = None
-            if len(costs) == len(coordinates):
-                search.tell(costs)
-            recent.append(costs)
-            if archive.asked < next_mark:
-                continue
-            next_mark = archive.asked * 1.02 + 8
-            point = self._points_of(search.recommendation[None])[0]
-            seen = estimate_of(point, np.concatenate(recent), archive.outputs)
-            self._estimate, recent = dataclasses.replace(seen, stderr=math.nan, count=0), []
-            trail.append(self._estimate)
-            if next_test < archive.asked < end - _TEST and archive.best.cost <= self._target:
-                next_test = 1.3 * archive.asked + 2 * _TEST
-                if (yield from self._reaches_target(point)):
-                    return Limit.TARGET
-        return (yield from self._end_noisy_run(self._finalists(search, trail), search))
-
-    def _reaches_target(self, point: FloatArray) -> Steps[bool]:
-        test = estimate_of(point, (yield from self._replicate(point, _TEST)), self.archive.outputs)
-        if not self._meets_target(test, errors=3):
-            return False
-        # A test that passed is itself a little lucky, so it is not the estimate.
-        yield from self._conclude(point, min(self._shares()[1], 100))
-        return self._meets_target(self._estimate, errors=0)
-
-    def _end_noisy_run(self, finalists: FloatArray, search: Method) -> Steps[str]:
-        """Spend what is left on choosing among the finalists, and then on estimating the winner."""
-        archive, hurried, (choosing, estimating) = self.archive, self._hurried, self._shares()
-        end = min(self._budget, archive.asked * 9 // 8 + 2) if hurried else self._budget
-        left = end - archive.asked
-        if search.stop_reason is not None:
-            choosing = left
-        chosen_by = archive.asked + min(choosing, left - min(estimating, (left + 1) // 2))
-        if archive.outputs.limits and chosen_by >= archive.asked + 2:
-            finalists = yield from self._feasible(
-                finalists, (chosen_by - archive.asked) // 2, archive.outputs
-            )
-        winner = yield from self._choose(finalists, max(0, chosen_by - archive.asked))
-        yield from self._conclude(finalists[winner], max(1, min(end, self._budget) - archive.asked))
-        if self._meets_target(self._estimate, errors=1.645):
-            return Limit.TARGET
-        return Limit.MAX_TIME if hurried else Limit.BUDGET
-
-    def _finalists(self, search: Method, trail: list[Estimate]) -> FloatArray:
-        """Return the search's own answer first, then the best that it passed on the way."""
-        trail.sort(key=lambda each: (each.violation, each.cost))
-        points = list(self._points_of(np.array([search.recommendation, *search.alternatives])))
-        most, best = 3 + self._paired if self._problem.smooth else 8, self.archive.best
-        points = _distinct(points + [each.point for each in trail])[:most]
-        return np.array(_distinct(points + [best.point] * (best.cost < math.inf)))
-
-    def _conclude(self, point: FloatArray, count: int) -> Steps[None]:
-        best = self.archive.best
-        found = estimate_of(point, (yield from self._replicate(point, count)), self.archive.outputs)
-        if found.cost == math.inf:  # A point that only fails is never the answer.
-            found = Estimate(best.point, best.cost, violation=best.violation)
-        # If a larger budget added too little to estimate a new answer, the old one stands.
-        if found.stderr >= 0 or not (self._settled and self._settled.stderr >= 0):
-            self._settled = found
-        self._estimate = self._settled
-
-    def _meets_target(self, estimate: Estimate | None, errors: float) -> bool:
-        if estimate is None or estimate.violation:
-            return False
-        return estimate.cost + errors * estimate.stderr <= self._target
 
     def state(self) -> dict[str, Any]:
         estimate = self._estimate and self._estimate.as_fields(self.archive.outputs.sign)
@@ -330,11 +288,7 @@ class Minimization(Generations[Result], Replicating):
         archive = self.archive
         return Result(
             **answer(archive, self._estimate),
-            **verdict(status, archive, self._estimate, self._plan),
+            **verdict(status, archive, self._estimate, self._plan, self._running.flat),
             history=archive.history(self._step_sizes),
             seed=self._problem.seed,
         )
-
-
-def _distinct(points: list[FloatArray]) -> list[FloatArray]:
-    return list({point.tobytes(): point for point in points}.values())

@@ -1,16 +1,36 @@
 """What a search made of searches needs to know about the problem."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
+from gradless.core.box import Box
 from gradless.core.outputs import Outputs
 from gradless.core.search import Incumbent
 from gradless.core.space import Space
 from gradless.optimizers.constraints.linear import Region
+
+# A scale is changed once the cost shows it to be wrong by this factor. Methods learn less quickly.
+_FAR_OFF = 1e3
+# Random points lie within this many of a variable's scale, once that has been learned.
+_REACH = 4
+MOST_TO_REGRESS = 100
+
+
+@dataclass(frozen=True)
+class Flat:
+    """The search coordinates in which the cost is flat at the best point, though others were tried.
+
+    Those that have `stopped` mattering change the cost elsewhere, so the point may be a trap.
+    """
+
+    axes: tuple[int, ...] = ()
+    stopped: tuple[int, ...] = ()
 
 
 @dataclass
@@ -34,8 +54,21 @@ class Problem:
     gradient : callable or None
         The cost's true gradient, in search coordinates.
     noisy : bool
+        Whether single values are too noisy to compare.
+    noise : array
+        Otherwise, the deviation of the cost and of each level, as far as repeats have shown it.
+    noisy_limits : bool
+        Whether a constraint has shown noise.
+    jump : float
+        The size of a rare event in a cost that is otherwise nearly exact, or 0.
+    focus : float
+        The first steps as a share of `sigma`, which is less if the start is known to be good.
     paired : bool
         Whether evaluations on the same stream share their random numbers.
+    sigma : array or None
+        The scale of each numeric coordinate, once the search has learned it.
+    flat : Flat
+        What the search has found out about its best point.
     """
 
     space: Space
@@ -47,7 +80,46 @@ class Problem:
     region: Region | None = None
     gradient: Callable[[FloatArray], ArrayLike] | None = None
     noisy: bool = False
+    noise: FloatArray = field(default_factory=lambda: np.zeros(1))
+    noisy_limits: bool = False
+    jump: float = 0.0
+    focus: float = 1.0
     paired: bool = False
+    sigma: FloatArray | None = None
+    flat: Flat = Flat()
+
+    @property
+    def box(self) -> Box:
+        """The numeric coordinates, with their scales as far as they are known."""
+        box = self.space.box
+        return box if self.sigma is None else dataclasses.replace(box, sigma=self.sigma)
+
+    def box_around(self, point: FloatArray) -> Box:
+        """Return the box for a run from `point`. A learned scale holds only near the start."""
+        box, given = self.box, self.space.box
+        if self.sigma is None:
+            return box
+        is_far = np.abs(point[: box.dimension] - box.start) > _REACH * box.sigma
+        wider = np.maximum(box.sigma, given.sigma)
+        return dataclasses.replace(box, sigma=np.where(is_far, wider, box.sigma))
+
+    def rescale(self, least: FloatArray, most: FloatArray) -> bool:
+        """Take the scales that are far outside these limits to them, and say whether any was."""
+        sigma = self.box.sigma
+        new = np.where(least > _FAR_OFF * sigma, least, sigma)
+        new = np.where(_FAR_OFF * most < sigma, np.fmax(least, most), new)
+        if changed := bool((new != sigma).any()):
+            self.sigma = new
+        return changed
+
+    def random_point(self, rng: np.random.Generator) -> FloatArray:
+        """Draw all the coordinates. Bounds that dwarf a learned scale get only half the draws."""
+        point = self.space.whole_box.random_point(rng)
+        if self.sigma is not None and rng.random() < 0.5:
+            box = self.box
+            near = box.clip(box.start + _REACH * box.sigma * rng.uniform(-1, 1, box.dimension))
+            np.copyto(point[: box.dimension], near, where=box.sigma != self.space.box.sigma)
+        return point
 
     def filling(self, count: float) -> int:
         """Round a population up, so that it keeps every worker busy."""
@@ -68,6 +140,13 @@ class Problem:
     def has_equality(self) -> bool:
         linear = self.space.linear
         return self.outputs.has_equality or bool(linear and (linear.low == linear.high).any())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether one regression can cover all the variables, with nothing but bounds on them."""
+        return not (
+            self.constrained or self.space.choices.size or len(self.start) > MOST_TO_REGRESS
+        )
 
     @property
     def smooth(self) -> bool:

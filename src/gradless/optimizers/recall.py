@@ -28,7 +28,7 @@ class Recall:
         usable = archive.is_finished() & (~known | archive.trusts_known)
         numbers = np.flatnonzero((wanted & usable)[: len(points)])[-_MOST_ROWS:]
         numbers = numbers[archive.space.allows(points[numbers])]
-        if archive.known and archive.best.cost < math.inf:
+        if archive.best.cost < math.inf:
             # Of the rows at the start, the last is the freshest.
             at_start = (points == archive.best.point).all(axis=1) & archive.is_eligible()[
                 : len(points)

@@ -5,6 +5,7 @@ from importlib import import_module
 from gradless.core.checks import one_of
 from gradless.core.search import Method, Search
 from gradless.optimizers.launch import Builder
+from gradless.optimizers.noise.limits import UnderLimits
 from gradless.optimizers.portfolio.auto import portfolio
 from gradless.optimizers.portfolio.restarts import RestartLoop
 from gradless.optimizers.problem import Problem
@@ -23,10 +24,21 @@ METHODS = {
     "gradient_descent": "GradientDescent",
     "nested_partitions": "NestedPartitions",
 }
+# Under noisy limits, the share of a search that the method has before regression takes over.
+# `auto` needs that long only to settle choices.
+_OPENING, _BRIEF_OPENING = 0.5, 0.15
 
 
 def build(method: str | Builder, problem: Problem) -> Method:
     """Return the search, restarts and all, for a name or a class with or without bound options."""
+    search = _searched_by(method, problem)
+    if problem.noisy and search.is_local and UnderLimits.suits(problem):
+        is_brief = method == "auto" and not problem.space.choices.size
+        return UnderLimits(search, problem, _BRIEF_OPENING if is_brief else _OPENING)
+    return search
+
+
+def _searched_by(method: str | Builder, problem: Problem) -> Method:
     if callable(method):
         return RestartLoop(method, problem)
     if not isinstance(method, str) and isinstance(method, Search):

@@ -1,18 +1,23 @@
 """Whether a run of `minimize` succeeded, and the words for how it ended."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from gradless.core.archive import Archive
 from gradless.core.generations import Plan
-from gradless.core.result import Estimate, Limit
+from gradless.core.result import Estimate, Limit, answer, plus_minus
 from gradless.core.search import Stop
+from gradless.optimizers.problem import Flat
 
 _MESSAGES: dict[str, str] = {
     Stop.CONVERGED: "The search converged. To look for a better optimum elsewhere, give a budget.",
-    Stop.STALLED: "The search stopped improving. To restart it from other points, give a budget.",
+    Stop.STALLED: (
+        "The search stopped improving, but x was not shown to be an optimum. Give a budget, to "
+        "restart it from other points, or try method='auto'."
+    ),
     Stop.DIVERGED: "The variables ran off without limit. Add bounds, or check the sign of f.",
     Stop.FAILED: "The search found only failures around it. Move the start or tighten the bounds.",
     Stop.EXHAUSTED: "Every point of the space was evaluated, so this is the best.",
@@ -25,10 +30,23 @@ _MESSAGES: dict[str, str] = {
 }
 _CAPPED = "The search had not converged at the default cap on evaluations. Give a larger budget."
 _NOISY_CAP = "The default budget is spent. A larger one will find a better point."
+_NEVER_VARIED = (
+    "f was flat: all {:,} evaluations gave the same value, so x is only the start. Check that f "
+    "uses its argument, and start or narrow the search where it varies."
+)
+_STOPPED_MATTERING = (
+    "f is flat in {} around x, though not elsewhere, and no better point was found further off. x "
+    "may be on a plateau. Start where every variable has an effect, or give bounds."
+)
+_FLAT = " f is flat in {} around x, so other values there do as well."
 _MOST_NAMED = 5
+# This few evaluations may all be of the start.
+_LEAST_FLAT = 3
 
 
-def verdict(status: str, archive: Archive, estimate: Estimate | None, plan: Plan) -> dict[str, Any]:
+def verdict(
+    status: str, archive: Archive, estimate: Estimate | None, plan: Plan, flat: Flat
+) -> dict[str, Any]:
     """Return the `status`, `success` and `message` of a result."""
     best, success = estimate or archive.best, False
     if status in (Limit.INTERRUPTED, Limit.RUNNING):
@@ -49,8 +67,16 @@ def verdict(status: str, archive: Archive, estimate: Estimate | None, plan: Plan
             f"{best.violation:.3g} in all. Check the limits, and that each function is "
             "g(x) <= 0, or give a larger budget."
         )
+    elif estimate and not estimate.is_proven:
+        status = "unproven"
+        message = (
+            f"The limits held on average in {estimate.count:,} fresh evaluations at x, but by too "
+            "little to be sure that they do. Give a larger budget."
+        )
     else:
-        status, success, message = _with_an_answer(status, archive, estimate, plan)
+        status, success, message = _with_an_answer(status, archive, estimate, plan, flat)
+    if estimate and estimate.count and archive.outputs.limits:
+        message += _estimates(archive, estimate)
     if not (archive.trusts_known or estimate):
         message += (
             " The best earlier result did not repeat to six digits, so the answer is among the "
@@ -60,15 +86,23 @@ def verdict(status: str, archive: Archive, estimate: Estimate | None, plan: Plan
 
 
 def _with_an_answer(
-    status: str, archive: Archive, estimate: Estimate | None, plan: Plan
+    status: str, archive: Archive, estimate: Estimate | None, plan: Plan, flat: Flat
 ) -> tuple[str, bool, str]:
     target = plan.target
     if target is not None and not estimate and archive.best.cost <= archive.outputs.sign * target:
         status = Limit.TARGET
-    success = status not in (Stop.DIVERGED, Stop.FAILED)
+    success = status not in (Stop.DIVERGED, Stop.FAILED, Stop.STALLED)
     message = _MESSAGES.get(status, f"The search stopped: {status}.")
     if status == Limit.BUDGET and plan.budget is None:
         success, message = (True, _NOISY_CAP) if estimate else (False, _CAPPED)
+    if status not in (Limit.TARGET, Stop.EXHAUSTED, Stop.DIVERGED):
+        if _never_varied(archive):
+            status, success, message = Stop.FLAT, False, _NEVER_VARIED.format(archive.nfev)
+        elif flat.stopped:
+            status, success = Stop.FLAT, False
+            message = _STOPPED_MATTERING.format(_named(archive.space.names_of(flat.stopped)))
+        elif flat.axes:
+            message += _FLAT.format(_named(archive.space.names_of(flat.axes)))
     if target is not None and status != Limit.TARGET:
         success, message = False, f"The target of {target:g} was not reached. {message}"
     if estimate and math.isnan(estimate.stderr):
@@ -88,7 +122,32 @@ def _broken(archive: Archive, estimate: Estimate | None) -> str:
     if estimate:
         return "the limits on average"
     levels = np.flatnonzero(archive.best.values[1:] > outputs.tolerance)
-    names = list(dict.fromkeys(map(outputs.name_of_level, levels.tolist())))
-    return (
-        f"the limits on {', '.join(names[:_MOST_NAMED])}{' and more' * (len(names) > _MOST_NAMED)}"
-    )
+    return f"the limits on {_named(dict.fromkeys(map(outputs.name_of_level, levels.tolist())))}"
+
+
+def _never_varied(archive: Archive) -> bool:
+    """Say whether all values are equal, unless it was the limits that were to be met."""
+    rows = np.flatnonzero(archive.is_eligible())
+    if (
+        len(rows) <= _LEAST_FLAT
+        or archive.values[rows[0]].flat[0] != archive.values[rows[-1]].flat[0]
+    ):
+        return False
+    costs = archive.outputs.costs(archive.values[rows]).reshape(len(rows), -1)
+    began_outside = archive.outputs.limits and archive.outputs.violations(costs[:1]).item()
+    return not (began_outside or archive.failures or np.ptp(costs[:, 0]))
+
+
+def _estimates(archive: Archive, estimate: Estimate) -> str:
+    fields = answer(archive, estimate)
+    texts = [
+        f"{name} = {fields['outputs'][name]:.4g}{plus_minus(error)}"
+        for name, error in fields["outputs_stderr"].items()
+        if np.ndim(error) == 0
+    ]
+    return f" At x, {_named(texts)}." if texts else ""
+
+
+def _named(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)

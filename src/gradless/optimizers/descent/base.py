@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gradless.arrays import FloatArray
+from gradless.arrays import BoolArray, FloatArray
 from gradless.core.box import Bounds, Box
 from gradless.core.checks import whole_number
 from gradless.core.search import Procedure, Steps, Stop
@@ -16,18 +16,15 @@ from gradless.optimizers.constraints.linear import Region
 from gradless.optimizers.descent import probes
 from gradless.optimizers.descent.coasting import guess_after
 from gradless.optimizers.descent.differences import differences
+from gradless.optimizers.descent.gauge import gauge
 from gradless.optimizers.descent.line_search import line_search
 from gradless.optimizers.descent.model_step import model_step
-from gradless.optimizers.descent.rounding import Rounding
 from gradless.optimizers.descent.slopes import Slopes
 from gradless.sampling.streams import Seed, generator
 
 Gradient = Callable[[FloatArray], ArrayLike]
 
 MOST_VARIABLES = 2_000
-_EPSILON = float(np.finfo(float).eps)
-# After each failed step, the differences assume this much more error in the costs.
-_DOUBTS = (1, 1, 1e6, 1e11)
 # Looking for a point that works: the rounds, the least points in each, and how the reach changes.
 _FOOTING_ROUNDS, _FOOTING_POINTS, _FOOTING_GROWTH = 40, 4, 1.5
 # BFGS learns fastest from a model whose steps are far too long, unless constraints bend them.
@@ -52,6 +49,25 @@ _FLAT_STEP, _FLAT = 1e-3, 1e-8
 _MENDS = 4
 # Before a promise that rounding hides is believed, the model's root is made this much bolder.
 _EMBOLDENING = 10
+# A step that gains less than this share of what its slope foretold was misled, perhaps by error.
+_MISLED = 0.1
+# A promise below this share of all that was gained is more likely spent than misled.
+_SPENT = 1e-9
+# The first line along which error is gauged is this many probes long, and each further one this
+# many times longer, up to this share of the sizes.
+_GAUGE_PROBES, _GAUGE_GROWTH, _LONGEST_GAUGE = 10, 40, 0.3
+# An error below this share of the change along that line does not disturb the slopes.
+_HARMLESS = 1e-3
+# An error, or a probe that suits it, is worth changing by this factor.
+_NEWS = 5
+# The first differences are taken at most this often, until they suit the error.
+_FIRST_TRIES = 4
+# A model is started again if an error shows before it has had this many iterations.
+_YOUNG = 3
+# A variable whose start is this many first steps from zero owes its scale to something else.
+OFF_CENTRE = 100
+# A variable's size is at least this share of the way that it has come.
+_TRAVEL = 0.25
 # Steps on guessed slopes: the most in a row, the least promise for one as a share of the last
 # measured step's gain, and the share of its promise that earns another.
 _COASTS, _WORTH_COASTING, _COASTED_WELL = 2, 0.03, 0.3
@@ -73,6 +89,9 @@ class Descent(Procedure):
         The cost's true gradient. Without it, finite differences are asked for.
     noisy : bool
         If true, the differences are central and wide, and narrow only slowly.
+    error : float or array_like
+        The deviation of slight errors in the cost, or in each value of a row, if it is known.
+        Otherwise it is measured when a step fails.
     width : int
         How many points can be evaluated at once for the price of one.
     seed : int, optional
@@ -83,8 +102,8 @@ class Descent(Procedure):
 
     # Whether the model's shape follows the cost's.
     learns: ClassVar[bool] = False
-    takes = ("gradient", "noisy", "region", "unordered")
-    handles_constraints = sees_to_start = True
+    takes = ("gradient", "noisy", "error", "region", "unordered")
+    handles_constraints = sees_to_start = is_local = True
 
     def __init__(
         self,
@@ -94,6 +113,7 @@ class Descent(Procedure):
         bounds: Bounds = None,
         gradient: Gradient | None = None,
         noisy: bool = False,
+        error: ArrayLike = 0,
         width: int = 1,
         seed: Seed = None,
         region: Region | None = None,
@@ -119,9 +139,13 @@ class Descent(Procedure):
         self.root = np.diag(box.sigma)
         self.last_step = box.sigma.copy()
         self._point, self._values = box.start, np.array([np.nan])
-        self._slopes = Slopes(np.zeros((box.dimension, 1)), np.empty(0), 0, box.sigma)
-        self._doubt, self._penalties = 0, np.empty(0)
-        self._rounding = Rounding()
+        self._slopes = Slopes(np.zeros((box.dimension, 1)), np.empty(0), np.empty(0), box.sigma)
+        # After a step has failed, differences are central.
+        self._doubt, self._penalties = False, np.empty(0)
+        # The deviation of each output's error, and the iteration from which to gauge it again.
+        self._errors, self._gauge_due = np.array(error, float), 0
+        self._gained, self._gauged_at = 0.0, np.empty(0)
+        self._heeds_silence = not noisy
         self.iterations, self.cost_is_flat = 0, False
         # The share of recent steps that fell far short of what the model promised.
         self.roughness = 0.0
@@ -131,6 +155,11 @@ class Descent(Procedure):
     @property
     def step_size(self) -> float:
         return float(np.abs(self.last_step / self._box.sigma).mean())
+
+    @property
+    def silent(self) -> BoolArray:
+        """In which variables the last slopes were exactly zero."""
+        return np.asarray(~self._slopes.gradients.any(axis=1))
 
     def tell(self, costs: ArrayLike) -> None:
         # Costs near overflow are expected, and every result is checked before it is used.
@@ -144,6 +173,7 @@ class Descent(Procedure):
     def _run(self) -> Steps[str]:
         if not (yield from self._find_footing()):
             return Stop.FAILED
+        self._errors = self._errors + np.zeros(len(self._values))
         yield from self._start_model()
         box, emboldened = self._box, False
         while True:
@@ -151,21 +181,21 @@ class Descent(Procedure):
             aim, multipliers = self._step_by(slopes, self.root)
             self._penalties = slopes.penalties(self._penalties, multipliers)
             promise = slopes.descent(aim, self._penalties)
-            blur = self._rounding.blur(self._penalties)
-            if slopes.has_equality and abs(promise) < blur:
+            blur = self._blur()
+            if abs(promise) < blur:
                 if not self._doubt:  # Forward differences this wide are biased.
-                    self._doubt = 1
-                    yield from self._measure(along_model=False)
-                    continue
-                if emboldened:
+                    self._doubt = True
+                    yield from self._measure(along_model=self.learns)
+                elif not emboldened:
+                    self.root, emboldened = self.root * _EMBOLDENING, True
+                elif not (yield from self._regauge()):
                     return (yield from self._mend())
-                self.root, emboldened = self.root * _EMBOLDENING, True
                 continue
             settled = abs(promise) <= _SETTLED_GAIN * abs(values[0]) or self._is_within(
                 aim, _SETTLED_STEP
             )
             length = 0.0
-            if promise < -max(blur, _EPSILON * abs(values[0])) and np.isfinite(aim).all():
+            if promise < -max(blur, probes.EPSILON * abs(values[0])) and np.isfinite(aim).all():
                 length = yield from self._advance(aim, promise, bool(multipliers.any()))
             if slopes.has_equality and self._is_stationary(aim, multipliers):
                 return (yield from self._mend())
@@ -175,17 +205,24 @@ class Descent(Procedure):
             if not (np.abs(self._point) < _RUNAWAY * (np.abs(box.start) + box.sigma)).all():
                 return Stop.DIVERGED
             gain = self._merit(values) - self._merit(self._values)
+            self._gained += max(gain, 0)
             if emboldened and gain <= blur:
-                return (yield from self._mend())
+                if not (yield from self._regauge()):
+                    return (yield from self._mend())
+                continue
             emboldened = False
             self.recent_gain = gain + (self.recent_gain * _GAIN_MEMORY if self.iterations else 0)
             tiny = gain < _TINY_GAIN * abs(values[0]) or self._is_within(step, _TINY_STEP)
+            misled = gain <= -_MISLED * promise * min(length, 1) and not settled
+            if misled and (self._doubt or -promise > _SPENT * self._gained):
+                is_due = self.iterations >= self._gauge_due
+                if is_due and (yield from self._regauge()):
+                    continue
             if not length or tiny:
-                if self._doubt + 1 == len(_DOUBTS) or (self._doubt and settled):
-                    reason = Stop.CONVERGED if settled else Stop.STALLED
-                    return (yield from self._mend(reason)) if slopes.has_equality else reason
-                self._doubt += 1
-            yield from self._measure(along_model=self.learns and self._doubt < 2)
+                if self._doubt:
+                    return (yield from self._mend(Stop.CONVERGED if settled else Stop.STALLED))
+                self._doubt = True
+            yield from self._measure(along_model=self.learns)
             if length and not tiny:
                 self.iterations += 1
                 if self.iterations > box.dimension:
@@ -216,7 +253,9 @@ class Descent(Procedure):
         """Return each variable's scale, which follows its size where it has no bounds."""
         box = self._box
         least = np.maximum(box.sigma / 10, box.sigma - np.abs(box.start) / 2)
-        return np.where(box.bounded, box.sigma, np.maximum(np.abs(self._point) / 2, least))
+        fixed = box.bounded | (np.abs(box.start) > OFF_CENTRE * box.sigma)
+        sizes = np.where(fixed, box.sigma, np.maximum(np.abs(self._point) / 2, least))
+        return np.maximum(sizes, _TRAVEL * np.abs(self._point - box.start))
 
     def _is_within(self, step: FloatArray, share: float) -> bool:
         return bool((np.abs(step) < share * self._sizes()).all())
@@ -249,32 +288,79 @@ class Descent(Procedure):
         if self._region:
             own, normals = probes.region_slopes(self._region, self._box, self._point, sizes)
             gradients, levels = np.hstack([gradients, normals]), np.append(levels, own)
-        return Slopes(gradients, levels, len(self._values) - 1, sizes)
+        return Slopes(gradients, levels, self._errors[1:], sizes)
 
     def _gradients(self, along_model: bool, first: bool) -> Steps[FloatArray]:
-        """Take differences. The first time, take wider ones if the outputs prove to be rounded."""
-        rounding = self._rounding
+        """Take differences, and again if they prove too short or too long for the error."""
         gradients, changes = yield from self._differences(along_model)
-        if first or rounding.error:
-            rounding.note(changes, self._output_sizes(gradients))
-        if first:
-            rounding.suspect(changes)
-        if first and rounding.error:
-            wider, changes = yield from self._differences(along_model)
-            rounding.note(changes, self._output_sizes(wider))
-            return wider if rounding.error else gradients
+        # Probes that change nothing are more likely lost in rounding than on a flat.
+        still = changes == 0
+        silent = len(still) and (still.all(axis=0).any() or still.all(axis=1).mean() > 0.5)
+        if silent and self._heeds_silence and self.iterations >= self._gauge_due:
+            if (yield from self._gauge()):
+                gradients, _ = yield from self._differences(along_model)
+            self._heeds_silence = bool(self._errors.any())
+        for _ in range(_FIRST_TRIES - 1 if first and self._errors.any() else 0):
+            taken, self._slopes = self._error_shares(), self._slopes_here(gradients.copy())
+            if np.abs(np.log(self._error_shares() / taken)).max() < 4 * math.log(_NEWS):
+                break
+            gradients, _ = yield from self._differences(along_model)
         return gradients
 
-    def _output_sizes(self, gradients: FloatArray) -> FloatArray:
-        spans = probes.scales(self._point, self._sizes()) @ np.abs(gradients)
-        return np.maximum(spans, np.abs(self._values))
+    def _gauge(self) -> Steps[bool]:
+        """Measure the errors here, and say whether they are not as was thought."""
+        box, point, sizes = self._box, self._point, self._sizes()
+        self._gauge_due = 2 * self.iterations + 1
+        inward = np.where(box.high - point < point - box.low, -1, 1)
+        direction = inward * sizes * self._rng.uniform(0.5, 1, len(point))
+        share = _GAUGE_PROBES * np.median(self._axis_probes(central=False) / sizes)
+        shares = np.unique(np.minimum(share * _GAUGE_GROWTH ** np.arange(5), _LONGEST_GAUGE))
+        lines, harmless = np.outer(shares, direction), 0 if self._errors.any() else _HARMLESS
+        found = yield from gauge(point, self._values, lines, self._allowed, harmless)
+        spans = np.abs(point) @ np.abs(self._slopes.gradients[:, : len(found)])
+        rounding = probes.TERMS * probes.EPSILON * (np.abs(self._values) + spans)
+        found[found < _NEWS * rounding] = 0
+        old, self._errors = self._errors, found
+        return bool(((found > _NEWS * old) | (_NEWS * found < old)).any())
+
+    def _regauge(self) -> Steps[bool]:
+        """Gauge the errors and, if they are not as was thought, measure the slopes again."""
+        if self._noisy or self._gauged_at is self._point:
+            return False
+        self._gauged_at = self._point
+        if not (yield from self._gauge()):
+            return False
+        self._doubt = False
+        # A young model has learned little, and that from slopes which were wrong.
+        if self.iterations < _YOUNG:
+            yield from self._start_model()
+        else:
+            yield from self._measure(along_model=self.learns)
+        return True
+
+    def _blur(self) -> float:
+        """Return how much of a change in merit the errors can hide."""
+        weights = np.append(1, self._penalties)[: len(self._errors)]
+        return float(self._errors @ weights)
+
+    def _error_shares(self) -> FloatArray:
+        """Return the worst error as a share of its output's change over each variable's size."""
+        sizes, errors = self._sizes(), self._errors
+        spans = sizes @ np.abs(self._slopes.gradients[:, : len(errors)])
+        spans = np.where(spans > 0, spans, np.abs(self._values))
+        bends = np.zeros(len(sizes))
+        if self.iterations and self.learns:
+            with contextlib.suppress(np.linalg.LinAlgError):
+                bends = np.square(np.linalg.inv(self.root) * sizes).sum(axis=0)
+        of_levels = (errors[1:] / (spans[1:] + errors[1:]))[errors[1:] > 0].max(initial=0)
+        return np.fmax(errors[0] / (spans[0] + bends + errors[0]), of_levels)
 
     def _differences(self, along_model: bool) -> Steps[tuple[FloatArray, FloatArray]]:
         """Return the gradients, and the changes in the values that they come from."""
         box, point, region = self._box, self._point, self._region
         # The second side is free if it fits in the same number of rounds.
         free = math.ceil(2 * box.dimension / self._width) == math.ceil(box.dimension / self._width)
-        central = free or self._doubt > 0 or self._noisy
+        central = free or self._doubt or self._noisy
         steps = self._probes(central, along_model and self._slopes.gradients.shape[1] == 1)
         if region:
             steps = probes.within(region, box, point, steps)
@@ -287,18 +373,25 @@ class Descent(Procedure):
         return np.zeros((box.dimension, len(self._values))), np.empty((0, len(self._values)))
 
     def _probes(self, central: bool, along_model: bool) -> FloatArray:
-        box, point, sizes = self._box, self._point, self._sizes()
-        error, widest = (
-            max(_EPSILON * _DOUBTS[self._doubt], self._rounding.error),
-            (box.high - box.low) / 4,
-        )
-        if self._noisy:
-            return np.diag(np.minimum(box.sigma / 2 / (1 + self.iterations) ** (1 / 3), widest))
-        if along_model and not self._rounding.error:
+        box = self._box
+        if along_model and not self._noisy:
             model = self._values[0], self._slopes.gradients[:, 0], self.root
-            if (steps := probes.along_model(box, point, sizes, *model, error, central)) is not None:
+            steps = probes.along_model(
+                box, self._point, self._sizes(), *model, self._errors[0], central
+            )
+            if steps is not None:
                 return steps
-        return np.diag(np.minimum(probes.along_axes(point, sizes, error, central), widest))
+        return np.diag(self._axis_probes(central))
+
+    def _axis_probes(self, central: bool) -> FloatArray:
+        box, sizes = self._box, self._sizes()
+        if self._noisy:
+            steps = box.sigma / 2 / (1 + self.iterations) ** (1 / 3)
+        else:
+            steps = probes.along_axes(self._point, sizes, central)
+            if self._errors.any():
+                steps = np.fmax(steps, probes.above_error(sizes, self._error_shares(), central))
+        return np.minimum(steps, (box.high - box.low) / 4)
 
     def _given_gradient(self) -> FloatArray | None:
         if self._true_gradient is None:
@@ -349,7 +442,7 @@ class Descent(Procedure):
             if np.isfinite(missed := slopes.levels_behind(step, tried[1.0][1])).all():
                 arc = self._step_by(slopes, self.root, missed)[0] - step
                 arc *= self._longest(arc) > longest
-        length = yield from line_search(measure, promise, first, longest, self._width)
+        length = yield from line_search(measure, promise, first, longest, self._width, self._blur())
         self._point, self._values = tried[length]
         return length
 
@@ -407,7 +500,7 @@ class Descent(Procedure):
         free = (box.low < self._point) & (self._point < box.high)
         left = np.abs(gradients @ np.append(1, multipliers) * sizes)[free].max(initial=0)
         # A slope of exactly zero is more likely a rounded output than an optimum.
-        if self._rounding.error and not self._doubt:
+        if self._errors.any() and not self._doubt:
             return False
         if not (self.iterations and (slope := np.abs(gradients[:, 0] * sizes).max())):
             return False

@@ -5,6 +5,9 @@ import numpy as np
 from gradless.arrays import FloatArray
 from gradless.optimizers.descent.base import Descent
 
+# How much bolder than the first curvature a model stays, if the values have errors.
+_TAMED = 5
+
 
 class BFGS(Descent):
     """Learns the inverse Hessian from how the gradient changes. It is fastest on smooth costs.
@@ -30,6 +33,11 @@ class BFGS(Descent):
             return
         pulled = self.root.T @ change
         expected, found = whitened @ whitened, whitened @ pulled
+        if self.iterations == 1 and self._errors.any() and found > _TAMED * expected:
+            # A bold model magnifies the errors in the slopes, so it is tamed at the first chance.
+            tame = np.sqrt(_TAMED * expected / found)
+            self.root = self.root * tame
+            whitened, pulled, expected = whitened / tame, pulled * tame, expected / tame**2
         if found < 0.2 * expected and length < 0.3:
             # The model already overreaches here. Stretching it on every step would degenerate it.
             return

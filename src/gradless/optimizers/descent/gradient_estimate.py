@@ -8,11 +8,14 @@ from gradless.arrays import FloatArray
 from gradless.core.box import Box
 from gradless.core.search import Procedure, Steps, Stop
 from gradless.optimizers.descent.differences import differences
+from gradless.optimizers.descent.gauge import gauge
 from gradless.sampling.noise import orthogonalize
 
 _EPSILON = float(np.finfo(float).eps)
 # A variable's step is at most this share of its size.
 _WIDEST = 0.5
+# The lines along which noise is gauged, as shares of the sizes.
+_LINES = (3e-7, 3e-5, 3e-3)
 
 
 class GradientEstimate(Procedure):
@@ -28,32 +31,15 @@ class GradientEstimate(Procedure):
         return (yield self._box.clip(self._box.start + offsets))
 
     def _centre(self) -> Steps[float]:
-        """Return the value at the start. Unless the step is given, also estimate the noise.
-
-        The noise is what a parabola leaves of values along a very short line, so it includes
-        a solver's tolerance and rounded output as well as randomness.
-        """
+        """Return the value at the start. Unless the step is given, also gauge the noise."""
         box = self._box
-        if self.step is not None:
-            return float((yield box.start[None])[0])
-        inward = np.where(box.high - box.start < box.start - box.low, -1, 1)
-        direction = inward * box.sigma * self._rng.uniform(0.5, 1, box.dimension)
-        places = np.sqrt(np.arange(8))
-        for spacing in (1e-7, 1e-5, 1e-3):
-            values = yield from self._evaluate(np.outer(spacing * places, direction))
-            if spacing == 1e-7:
-                centre = values[0]
-            # Equal values are on one step of a rounded output, which hides its noise.
-            if len(set(values.tolist())) > 4 or not np.isfinite(values).all():
-                break
-        works = np.isfinite(values)
-        self.noise = 0.0
-        if works.sum() > 4:
-            rises, powers = values[works] - values[works][0], np.vander(places[works], 3)
-            left = rises - powers @ np.linalg.lstsq(powers, rises)[0]
-            self.noise = math.hypot(*left) / math.sqrt(works.sum() - 3)
-        self.noise = max(self.noise, _EPSILON * abs(centre))
-        return float(centre)
+        centre = yield box.start[None]
+        if self.step is None and np.isfinite(centre[0]):
+            inward = np.where(box.high - box.start < box.start - box.low, -1, 1)
+            direction = inward * box.sigma * self._rng.uniform(0.5, 1, box.dimension)
+            errors = yield from gauge(box.start, centre, np.outer(_LINES, direction), box.clip)
+            self.noise = max(errors[0], _EPSILON * abs(centre[0]))
+        return float(centre[0])
 
     def _share(self, centre: float, order: int) -> Steps[FloatArray]:
         """Return each variable's step, as a share of its size, for a formula of this order.

@@ -14,11 +14,13 @@ def line_search(
     first: float,
     longest: float,
     width: int,
+    blur: float,
 ) -> Steps[float]:
     """Return the best step length found, or 0 if none was better than staying.
 
     `measure` gives the change in cost at some lengths, and `slope` its derivative at 0. Each round
-    tries the minimum of a parabola, and `width - 1` lengths around it.
+    tries the minimum of a parabola, and `width - 1` lengths around it. A change below `blur` cannot
+    be seen.
     """
     changes = {0.0: 0.0}
     guess: float | None = first
@@ -31,6 +33,8 @@ def line_search(
         for length, change in zip(lengths, (yield from measure(lengths)), strict=True):
             changes[length] = change if change < math.inf else math.inf
         guess = _next_length(changes, slope)
+        if guess and -slope * guess < blur:
+            break
     return min(changes, key=changes.__getitem__)
 
 

@@ -8,17 +8,26 @@ from gradless.arrays import FloatArray
 from gradless.core.box import Box
 from gradless.optimizers.constraints.linear import Region
 
+EPSILON = float(np.finfo(float).eps)
 # A cost is taken to be a sum of terms this many times its size, each with its rounding.
-_TERMS = 10
+TERMS = 10
 # Probes are this many times the length at which curvature equals the error, forward and central.
 # Longer ones drown the error, but bend. Central differences cancel the bending.
 _REACH = {False: 2, True: 100}
+# A measured error is far above rounding, and probes as long as that would bend even so.
+_MEASURED_REACH = {False: 2, True: 6}
+# A young model underrates curvature, so no probe changes the cost by more than this many errors.
+_SIGNAL = 3_000
 # While the slope is steep, this share of the model's step costs no accuracy, and rides out jitter.
 _SHARE_OF_STEP = 1e-3
 # As shares of a variable's size: a shorter probe is lost in rounding, and a longer one bends.
 _SHORTEST, _LONGEST = 1e-9, {False: 1e-5, True: 1e-2}
-# A variable's size is at least this share of its value, and its value this share of its size.
-_LEAST_SIZE, _LEAST_VALUE = 1e-3, 10
+# However large an error is, no probe exceeds this share of a variable's size.
+_LONGEST_IN_ERROR = 0.4
+# A variable's size is at least this share of its value, so that float64 can take its probes.
+_LEAST_SIZE = 4e-6
+# Rounding follows a variable's value, within this factor of its size either way.
+_VALUE_RANGE = 10
 # A round step on a linear function would change it as if its output were rounded.
 _UNROUND = math.pi / 3
 # A probe that the region cuts to less than this share of its length finds no new direction.
@@ -34,31 +43,42 @@ def along_model(
     cost: float,
     gradient: FloatArray,
     root: FloatArray,
-    error: float,
+    measured: float,
     central: bool,
 ) -> FloatArray | None:
-    """Return steps over which the model's curvature just outweighs the relative `error` in costs.
+    """Return steps over which the model's curvature just outweighs the error in costs.
 
-    They run along the model's own axes, so that steep directions do not blur flat ones. None if
-    the bounds are in the way.
+    That is rounding, or the `measured` one. The steps run along the model's own axes, so
+    that steep directions do not blur flat ones. None if the bounds are in the way.
     """
-    noise = error * (_TERMS * abs(cost) + np.abs(gradient * point).sum())
-    reach = max(math.sqrt(noise) * _REACH[central], _SHARE_OF_STEP * math.hypot(*gradient @ root))
-    axes = root.T * reach
-    extent = np.abs(axes / _at_least_value(sizes, point)).max(axis=1, keepdims=True)
-    probes = axes * (np.clip(extent, _SHORTEST, _LONGEST[central]) / extent)
+    noise = EPSILON * (TERMS * abs(cost) + np.abs(gradient * point).sum())
+    slope = math.hypot(*gradient @ root)
+    reach = max(math.sqrt(noise) * _REACH[central], _SHARE_OF_STEP * slope)
+    wide = min(
+        math.sqrt(measured) * _MEASURED_REACH[central], _SIGNAL * measured / (slope or 1e-300)
+    )
+    extent = np.abs(root.T / _at_least_value(sizes, point)).max(axis=1, keepdims=True)
+    lengths = np.maximum(
+        np.clip(reach * extent, _SHORTEST, _LONGEST[central]),
+        np.minimum(wide * extent, _LONGEST_IN_ERROR),
+    )
+    probes = root.T * (lengths / extent)
     span = np.abs(probes).max(axis=0)
     # NaN, from a model that has degenerated, fails this test too.
     return probes if ((box.low <= point - span) & (point + span <= box.high)).all() else None
 
 
-def along_axes(point: FloatArray, sizes: FloatArray, error: float, central: bool) -> FloatArray:
+def along_axes(point: FloatArray, sizes: FloatArray, central: bool) -> FloatArray:
     """Return the textbook step for each variable."""
-    return _UNROUND * scales(point, sizes) * error ** (1 / 3 if central else 1 / 2)
+    scales = np.clip(np.abs(point), sizes / _VALUE_RANGE, sizes * _VALUE_RANGE)
+    steps = _UNROUND * scales * EPSILON ** (1 / 3 if central else 1 / 2)
+    return np.maximum(steps, _SHORTEST * _LEAST_SIZE * np.abs(point))
 
 
-def scales(point: FloatArray, sizes: FloatArray) -> FloatArray:
-    return np.maximum(_at_least_value(sizes, point) / _LEAST_VALUE, np.abs(point))
+def above_error(sizes: FloatArray, shares: FloatArray, central: bool) -> FloatArray:
+    """Return steps for errors that are these shares of the change over each variable's size."""
+    lengths = np.cbrt(shares) if central else _MEASURED_REACH[False] * np.sqrt(shares)
+    return sizes * np.minimum(lengths, _LONGEST_IN_ERROR)
 
 
 def _at_least_value(sizes: FloatArray, point: FloatArray) -> FloatArray:

@@ -7,6 +7,8 @@ from gradless.core.constraints import mirrors
 
 # Steps aim this share of the variables' sizes inside each inequality, so that they end feasible.
 _MARGIN = 1e-10
+# And this many deviations of its error.
+_DEVIATIONS = 6
 # An equality is met when this share of the sizes would reach it.
 _LEEWAY = 1e-9
 # Penalties are this many times the multipliers. At 1 the merit is flat across a constraint, and
@@ -20,17 +22,19 @@ _FUNNEL, _LEAST_FUNNEL = 2, 0.1
 class Slopes:
     """Gradients, a column each for the cost and the constraints, and the constraints' levels.
 
-    The first `told` constraints come with each evaluation. The rest are a region's, which no point
-    breaks. Two that mirror each other are the sides of an equality, and both aim at its middle.
+    The first constraints come with each evaluation, and have `errors`. The rest are a region's,
+    which no point breaks. Two that mirror each other are the sides of an equality, and both aim at
+    its middle.
     """
 
     def __init__(
-        self, gradients: FloatArray, levels: FloatArray, told: int, sizes: FloatArray
+        self, gradients: FloatArray, levels: FloatArray, errors: FloatArray, sizes: FloatArray
     ) -> None:
-        self.gradients, self._told = gradients, told
+        self.gradients, self._told = gradients, (told := len(errors))
         normals = gradients[:, 1:]
         spans = np.abs(normals.T) @ sizes
         self._margins, self._leeway = _MARGIN * spans, np.zeros(len(spans))
+        self._margins[:told] += _DEVIATIONS * errors
         self._margins[told:] = 0
         self._one = self._other = np.empty(0, int)
         if len(levels) > 1:

@@ -19,13 +19,14 @@ REASONS = (None, Stop.CONVERGED, Stop.STALLED, Stop.DIVERGED, Stop.FAILED)
 GOING, CONVERGED, STALLED, DIVERGED, FAILED = range(5)
 
 # The entries of a watch.
-_PATIENCE, _GENERATION, _LEVEL, _LEVEL_AGE, _BEST, _MEDIAN, _RECORD_AGE, _BLIND, RIVAL = range(9)
+_PATIENCE, _GENERATION, _LEVEL, _LEVEL_AGE, _BEST, _MEDIAN, _RECORD_AGE, _BLIND = range(8)
+RIVAL, BLUR = 8, 9
 
 
 def new_watch(dimension: int, population: int) -> FloatArray:
     """Return the record that `judge` keeps between generations."""
     patience = (10 * max(population, 6) + 30 * dimension) / population
-    return np.array([patience, 0, np.nan, 0, np.inf, np.inf, 0, 0, np.inf])
+    return np.array([patience, 0, np.nan, 0, np.inf, np.inf, 0, 0, np.inf, 0])
 
 
 @in_place
@@ -43,6 +44,7 @@ def judge(table: FloatArray, watch: FloatArray, best: float, median: float) -> i
     watch[_BLIND] = 0
     # Behind an earlier run, changes far smaller than the gap to it do not matter.
     negligible = (best - watch[RIVAL]) / 100 if best > watch[RIVAL] else 0.0
+    negligible += watch[BLUR]
     watch[_GENERATION] += 1
     watch[_LEVEL_AGE] += 1
     watch[_RECORD_AGE] += 1

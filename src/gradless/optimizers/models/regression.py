@@ -18,11 +18,16 @@ class Fit:
     the F statistic of the cubic terms.
     """
 
+    level: float
     gradient: FloatArray
     hessian: FloatArray
     doubt: float
     misfit: float
     cubic: float
+
+    def at(self, z: FloatArray) -> FloatArray:
+        """Return the quadratic's value at each row."""
+        return self.level + z @ self.gradient + ((z @ self.hessian) * z).sum(axis=1) / 2
 
 
 def regress(z: FloatArray, values: FloatArray, weights: FloatArray, groups: IntArray) -> Fit:
@@ -38,6 +43,7 @@ def regress(z: FloatArray, values: FloatArray, weights: FloatArray, groups: IntA
     fill_terms(np.ascontiguousarray(z.T), terms[:size])
     radius = (z * z).mean(axis=1)
     terms[0], terms[size:-1], terms[-1] = radius, z.T * radius, values
+    means = terms @ weights / weights.sum()
     totals = np.bincount(groups, weights)
     for row in terms:
         row -= (np.bincount(groups, weights * row) / totals)[groups]
@@ -74,6 +80,7 @@ def regress(z: FloatArray, values: FloatArray, weights: FloatArray, groups: IntA
     fill_hessian(coefficients[:size], 2 * coefficients[0] / d, hessian)
     doubt = np.sqrt(misfit * (inverse.diagonal()[kinds == 2].mean() * d + 4 * inverse[0, 0] / d**2))
     return Fit(
+        means[-1] - unit * coefficients @ means[:-1],
         unit * coefficients[1 : d + 1],
         unit * hessian,
         unit * doubt,

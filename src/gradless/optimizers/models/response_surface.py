@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.box import Box
 from gradless.core.search import Procedure, Steps, Stop
 from gradless.optimizers.descent.model_step import model_step
 from gradless.optimizers.models.regression import Fit, regress
+from gradless.optimizers.problem import Problem
 from gradless.sampling.noise import orthogonalize
 from gradless.sampling.streams import fresh_streams
 
@@ -31,6 +31,8 @@ _LEAST_WEIGHT = 0.01
 
 # Stepping. In units of √d deviations: a longer step travels faster, but beyond the data.
 _LONGEST_STEP = 1.5
+# Damping keeps steps near that length. One that has limits to meet is cut at this.
+_FARTHEST_STEP = 2.5
 # The least curvature, in standard errors. More is safer in noise, and slower on a flat floor.
 _LEAST_CURVATURE = 0.3
 
@@ -85,25 +87,36 @@ class ResponseSurface(Procedure):
 
     def __init__(
         self,
-        box: Box,
+        problem: Problem,
         centre: FloatArray,
         root: FloatArray,
         rng: np.random.Generator,
         paired: bool,
-        width: int,
     ) -> None:
-        super().__init__(centre)
-        self._box, self._rng, self._paired, self._width = box, rng, paired, width
+        super().__init__(centre, problem.outputs)
+        box = self._box = problem.box
+        self._problem, self._rng, self._paired = problem, rng, paired
+        centre, self._choices = np.split(centre, [box.dimension])
         self.centre, self._root = centre, root
         # The latest centre that was no worse than the one before it.
         self._trusted, self._trusted_costs = centre, np.empty(0)
-        # Rows of a point, its value and its group.
-        self._data = np.empty((0, box.dimension + 2))
+        # Rows of a point, its values and its group.
+        self._data = np.empty((0, 0))
+        # What each of the values counts for in the cost that shapes the ellipsoid.
+        self._blend = np.ones(1)
         self._noise_squares = self._noise_count = 0.0
 
     @property
     def recommendation(self) -> FloatArray:
-        return self._box.clip(self.centre)
+        return self._whole(self._allowed(self.centre[None])[0])
+
+    def _whole(self, numbers: FloatArray) -> FloatArray:
+        """Return a point, or rows of them, with the choices appended."""
+        choices = np.broadcast_to(self._choices, (*numbers.shape[:-1], len(self._choices)))
+        return np.concatenate([numbers, choices], axis=-1)
+
+    def _allowed(self, numbers: FloatArray) -> FloatArray:
+        return self._problem.allowed(self._whole(self._box.clip(numbers)))[:, : self._box.dimension]
 
     @property
     def step_size(self) -> float:
@@ -144,7 +157,7 @@ class ResponseSurface(Procedure):
         pairs = max(
             int(_PAIRS_PER_VARIABLE * d + _EXTRA_PAIRS),
             int(self.evaluations * _PAIRS_PER_EVALUATION),
-            self._width,
+            self._problem.width,
         )
         noise = orthogonalize(rng.standard_normal((pairs, d)))
         radii = np.resize(_RADII, pairs) * rng.uniform(*_JITTER, pairs) * math.sqrt(d)
@@ -162,13 +175,22 @@ class ResponseSurface(Procedure):
         else:
             offsets = np.concatenate([offsets, -offsets, np.zeros((repeats, d))])
             groups = np.zeros(len(offsets), np.int64)
-        points = self._box.clip(self.centre + offsets)
-        values = yield points
-        works = np.abs(values) < _LARGEST_COST
-        values = np.where(works, values, np.nan)
+            if self._problem.paired:
+                self.streams = (np.arange(len(offsets)) + fresh_streams(rng)).tolist()
+        points = self._allowed(self.centre + offsets)
+        values = (yield self._whole(points)).reshape(len(points), -1)
+        works = np.asarray((np.abs(values) < _LARGEST_COST).all(axis=1))
         rows = np.column_stack([points, values, groups])[works]
+        if self._data.shape[1] != rows.shape[1]:
+            self._data, self._blend = rows[:0], np.eye(values.shape[1])[0]
         self._data = np.concatenate([self._data, rows])[-_MOST_REMEMBERED:]
+        rise = self._note_repeats(np.where(works[:, None], values, np.nan) @ self._blend, repeats)
+        # Under limits the cost has to rise, on the way to meeting them.
+        is_comparable = (self.centre != self._trusted).any() and len(self._blend) == 1
+        return float(1 - works.mean()), rise if is_comparable else 0.0
 
+    def _note_repeats(self, values: FloatArray, repeats: int) -> float:
+        """Note the noise among the repeats, and return the centre's rise."""
         self._centre_costs = values[-repeats:]
         if self._paired:
             triples = values[:-repeats].reshape(-1, 3)
@@ -179,34 +201,31 @@ class ResponseSurface(Procedure):
             rise = _t_statistic(self._centre_costs, self._trusted_costs)
         gaps = gaps[~np.isnan(gaps).any(axis=1)]
         self._scatter = gaps.var(axis=1).sum() * gaps.shape[1], gaps.size - len(gaps)
-        return float(1 - works.mean()), rise if (self.centre != self._trusted).any() else 0.0
+        return rise
 
     def _nearby(self) -> tuple[FloatArray, FloatArray, FloatArray, IntArray]:
-        z = np.linalg.solve(self._root, (self._data[:, :-2] - self.centre).T).T
+        d = self._box.dimension
+        z = np.linalg.solve(self._root, (self._data[:, :d] - self.centre).T).T
         weights = np.minimum(1, _FULL_WEIGHT_WITHIN / (z * z).mean(axis=1)) ** _FADING_POWER
         near = weights > _LEAST_WEIGHT
         groups = np.unique(self._data[near, -1], return_inverse=True)[1]
-        return z[near], self._data[near, -2], weights[near], groups
+        return z[near], self._data[near, d:-1], weights[near], groups
 
     def _update(self, most_growth: float) -> None:
-        box, d = self._box, self._box.dimension
+        d = self._box.dimension
         try:
-            fit = regress(*self._nearby())
+            fit = self._fit(*self._nearby())
             curvatures, axes = np.linalg.eigh(fit.hessian)
         except (np.linalg.LinAlgError, ValueError):
             self._root = np.diag(np.linalg.norm(self._root, axis=1))
             return
-        slopes = np.abs(fit.gradient @ axes)
+        slopes = np.abs(self._slopes(fit) @ axes)
         # No step leaves the sampled region by much, and none trusts a curvature that may be noise.
         least = np.maximum(_LEAST_CURVATURE * fit.doubt, 1e-300)
         curvatures, longest = np.abs(curvatures), _LONGEST_STEP * math.sqrt(d)
         damped = np.maximum(np.maximum(curvatures, least), slopes / longest)
         damped += max(0, np.linalg.norm(slopes / damped) / longest - 1) * damped.min()
-        root = self._root @ (axes / np.sqrt(damped))
-        gradient = np.linalg.solve(self._root.T, fit.gradient).astype(float)
-        step, _ = model_step(
-            root, gradient[:, None], np.empty(0), box.low - self.centre, box.high - self.centre
-        )
+        step = self._bounded(self._step(self._root @ (axes / np.sqrt(damped)), fit))
         if not np.isfinite(step).all():
             return
         self.centre = self.centre + step
@@ -216,6 +235,23 @@ class ResponseSurface(Procedure):
         log_stretch = _STRETCH_POWER * (logs.mean() - logs)
         stretch = np.exp(np.clip(log_stretch, -_MOST_LOG_STRETCH, _MOST_LOG_STRETCH))
         self._root = self._root @ (axes * stretch) * min(self._growth(fit, stride), most_growth)
+
+    def _fit(self, z: FloatArray, rows: FloatArray, weights: FloatArray, groups: IntArray) -> Fit:
+        return regress(z, rows[:, 0], weights, groups)
+
+    def _slopes(self, fit: Fit) -> FloatArray:
+        return fit.gradient
+
+    def _step(self, root: FloatArray, fit: Fit) -> FloatArray:
+        """Return the step to the minimum, if the inverse Hessian is `root @ root.T`."""
+        gradient = np.linalg.solve(self._root.T, fit.gradient).astype(float)
+        down, up = self._box.low - self.centre, self._box.high - self.centre
+        return model_step(root, gradient[:, None], np.empty(0), down, up)[0]
+
+    def _bounded(self, step: FloatArray) -> FloatArray:
+        """Shorten a step that would leave the sampled region far behind."""
+        length = np.linalg.norm(np.linalg.solve(self._root, step)).item()
+        return step / max(1, length / (_FARTHEST_STEP * math.sqrt(len(step))))
 
     def _growth(self, fit: Fit, stride: float) -> float:
         if not fit.misfit:

@@ -1,5 +1,6 @@
 """The default method under noise. docs/noise.md explains it."""
 
+import dataclasses
 import math
 from collections import deque
 from typing import cast
@@ -13,11 +14,11 @@ from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
 from gradless.optimizers.launch import Launcher
 from gradless.optimizers.models.quadratic import term_counts
 from gradless.optimizers.models.response_surface import ResponseSurface
+from gradless.optimizers.noise.rare import RareEvents
 from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import generator
 
 _MOST_FOR_MATRICES = 200
-_MOST_FOR_REGRESSION = 100
 
 
 class NoisyAuto(Procedure):
@@ -27,6 +28,8 @@ class NoisyAuto(Procedure):
     and doubles its population each time that noise has stalled it.
     """
 
+    is_local = True
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem.start, problem.outputs)
         self._problem, self._rng = problem, generator(problem.seed)
@@ -34,7 +37,7 @@ class NoisyAuto(Procedure):
         self._method = CMAES if self._dimension <= _MOST_FOR_MATRICES else SepCMAES
         self._launcher = Launcher(self._method, problem, self._rng)
         self._population = problem.filling(max(12, 4 + 3 * math.log(self._dimension)))
-        self._current = self._launch(problem.start, 1)
+        self._current = self._launch(problem.start, problem.focus)
         self.alternatives: list[FloatArray] = []
 
     @property
@@ -45,10 +48,12 @@ class NoisyAuto(Procedure):
     def _run(self) -> Steps[str]:
         problem, search = self._problem, self._current
         assert search is not None
-        shrink = 1.0
-        plain = not (problem.constrained or problem.space.choices.size)
+        shrink = problem.focus
         while True:
-            if plain and self._dimension <= _MOST_FOR_REGRESSION:
+            if problem.jump:
+                start = dataclasses.replace(problem, start=self.recommendation)
+                yield from self._follow(RareEvents(start, self._rng))
+            elif problem.is_plain:
                 yield from self._then_regress(cast(CMAES, search))
             else:
                 yield from self._while_falling(search, patience=4 + self._dimension)
@@ -60,7 +65,7 @@ class NoisyAuto(Procedure):
             search = self._launch(self.recommendation, shrink)
 
     def _then_regress(self, search: CMAES) -> Steps[None]:
-        box, paired, width = self._problem.space.box, self._problem.paired, self._problem.width
+        paired = self._problem.paired
         if paired:
             centre = yield from self._while_drifting(search)
         else:
@@ -68,7 +73,7 @@ class NoisyAuto(Procedure):
             centre = search.recommendation
         if search.stop_reason is None:
             root = (1 if paired else 1.5) * search.gaussian.sigma[:, None] * search.gaussian.factor
-            yield from self._follow(ResponseSurface(box, centre, root, self._rng, paired, width))
+            yield from self._follow(ResponseSurface(self._problem, centre, root, self._rng, paired))
 
     def _launch(self, start: FloatArray, shrink: float) -> Method:
         options = {"population": self._population, "orthogonal": self._method is CMAES}

@@ -1,41 +1,18 @@
-"""The end of a noisy run: choosing among finalists, and estimating the winner afresh."""
+"""Comparing the finalists of a noisy search, by replications."""
 
 import math
 
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.outputs import Outputs
-from gradless.core.result import Estimate
-from gradless.core.search import Incumbent, Steps
+from gradless.core.search import Steps
+from gradless.optimizers.noise.evidence import Judge, working
 from gradless.sampling.streams import fresh_streams
 
-LEAST_FOR_STDERR = 5
-# A mean is told from a limit by this many standard errors.
+# A finalist's limits must hold by this many standard errors, so that they pass a fresh test too.
 _ERRORS = 2
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def estimate_of(point: FloatArray, costs: FloatArray, outputs: Outputs) -> Estimate:
-    rows = costs.reshape(len(costs), -1)
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    if not (count := len(rows)):
-        return Estimate(point, math.inf)
-    means, stderr, violation = rows.mean(axis=0), math.nan, 0.0
-    if count >= LEAST_FOR_STDERR:
-        # Widened as Student's t is, so that 1.96 errors cover 95% at any count.
-        widening = 1 + 1.21 / (count - 1) + 1.44 / (count - 1) ** 2 + 1.6 / (count - 1) ** 3
-        stderr = widening * float(rows[:, 0].std(ddof=1)) / math.sqrt(count)
-    if outputs.limits:
-        violation = outputs.violations(_with_margins(rows, outputs, 0)[None]).item()
-    return Estimate(point, float(means[0]), stderr, violation, count)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _with_margins(rows: FloatArray, outputs: Outputs, errors: float) -> FloatArray:
-    """Return the mean row, with a margin on each inequality and leeway on each equality."""
-    margins = np.where(outputs.equal, -_ERRORS, errors) * rows[:, 1:].std(axis=0)
-    return rows.mean(axis=0) + np.append(0, margins / math.sqrt(len(rows)))
+# The fewest replications with which a finalist is worth comparing.
+_LEAST_EACH = 4
 
 
 class Replicating:
@@ -49,8 +26,11 @@ class Replicating:
 
     def _replicate(self, point: FloatArray, count: int) -> Steps[FloatArray]:
         """Evaluate `point` on random numbers that nothing else has seen."""
-        self.streams = list(range(first := fresh_streams(self._rng), first + count))
-        values = yield np.tile(point, (count, 1))
+        return self._afresh(np.tile(point, (count, 1)))
+
+    def _afresh(self, points: FloatArray) -> Steps[FloatArray]:
+        self.streams = list(range(first := fresh_streams(self._rng), first + len(points)))
+        values = yield points
         self.streams = None
         return values
 
@@ -58,7 +38,7 @@ class Replicating:
         """Return the index of the best point. The first is the favourite, and wins near ties."""
         from gradless.selection.selector import Selector  # A run without noise need not load it.
 
-        points = points[: budget // 4]
+        points = points[: budget // _LEAST_EACH]
         if len(points) < 2:
             return 0
         first = fresh_streams(self._rng)
@@ -75,14 +55,12 @@ class Replicating:
         lead, errors = rule.means[0] - rule.means[winner], rule.stderr[[0, winner]]
         return 0 if lead < self._doubt * math.hypot(*errors) else winner
 
-    def _feasible(self, points: FloatArray, budget: int, outputs: Outputs) -> Steps[FloatArray]:
+    def _feasible(self, points: FloatArray, budget: int, judge: Judge) -> Steps[FloatArray]:
         """Return the points whose constraints surely hold on average, or else the nearest one."""
         points = points[:budget]
-        each, rows = budget // len(points), []
-        for point in points:
-            rows.append(_with_margins((yield from self._replicate(point, each)), outputs, _ERRORS))
-        safe = np.array(rows)
-        nearest = Incumbent(points[0], outputs)
-        nearest.offer(points, safe)
-        feasible = outputs.violations(safe) == 0
-        return points[feasible] if feasible.any() else nearest.point[None]
+        each, violations = budget // len(points), np.zeros(len(points))
+        for i, point in enumerate(points):
+            violations[i] = judge.violation(
+                working((yield from self._replicate(point, each))), _ERRORS
+            )
+        return points[violations == 0] if violations.min() == 0 else points[[violations.argmin()]]

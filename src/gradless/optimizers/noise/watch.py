@@ -1,54 +1,152 @@
-"""Finding out whether an objective is noisy, by repeating evaluations."""
+"""Finding out whether a function is noisy, and how much, by repeating evaluations."""
 
-import copy
 import math
+from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
-from gradless.arrays import FloatArray
+from gradless.arrays import FloatArray, IntArray
 from gradless.core.archive import Archive
-from gradless.core.search import Incumbent, Steps
+from gradless.core.search import Steps
+from gradless.optimizers.noise.evidence import coins, recent
+
+# Checks come at this multiple of the evaluations so far, and once at this share of the budget.
+_THINNING, _LATE = 4, 0.8
+# A 0/1 limit shows its noise only once the search is at its edge, and then needs many evaluations.
+_COIN_THINNING = 1.3
+# Equal outcomes of a coin prove little, so counts get up to this many more rounds of repeats.
+_MOST_FOR_COUNTS = 8
+# A row is odd if its cost rises this many times more than those of as many rows just beyond it.
+_ODD, _NEIGHBOURS = 100, 5
+# The event may happen again, so an odd value is believed only after this many repeats.
+_MOST_DOUBTS = 3
+# Between checks, the archive is read at this multiple of the evaluations, for a row this odd.
+_LOOKING, _VERY_ODD = 1.25, 1e4
+# Rounding is below this share of the value and, once that is known, this share of what was gained.
+_OF_VALUE, _OF_GAIN = 1e-6, 1e-5
+# A value near zero keeps the rounding of its terms, taken to be as large as the first, up to this.
+_OF_TERMS, _LARGEST_TERMS = 1e-12, 1e4
+# Values vary between the best and this quantile, which rare events do not reach.
+_VARIATION = 0.8
 
 
 class NoiseWatch:
-    """Decides when to repeat the best point, and whether a difference is more than rounding."""
+    """Decides what to repeat and when, and keeps what the repeats show.
 
-    def __init__(self, archive: Archive) -> None:
-        self.due = 0.0
+    Attributes
+    ----------
+    noise : array
+        The deviation of the cost and of each level in the latest check that showed any.
+    is_noisy : bool
+    where, usual, jump
+        The point whose cost differed most, the lower of its two costs, and the difference.
+    """
+
+    def __init__(
+        self, archive: Archive, afresh: Callable[[FloatArray], Steps[FloatArray]], is_eager: bool
+    ) -> None:
+        self._afresh, self._next_look = afresh, 0 if is_eager else math.inf
+        self._repeated: Counter[float] = Counter()
+        self.usual = math.nan
+        self._due, self.is_noisy, self.noise = 0.0, False, np.zeros(1)
+        self.where: FloatArray | None = None
         self._archive, self._gap = archive, 6 * (len(archive.space.start) + 1)
         self._first: FloatArray | None = None
+        self._squares, self._freedom, self.jump = 0.0, 0, 0.0
 
-    def check(self, other: Incumbent, planned: int | None) -> Steps[bool]:
-        """Evaluate the best again, and `other` too if the values look like counts."""
-        best, spent, budget = (
-            copy.copy(self._archive.best),
-            self._archive.asked,
-            planned or math.inf,
-        )
+    def is_due(self) -> bool:
+        """Say whether it is time for a check, or the archive shows something that calls for one."""
+        asked = self._archive.asked
+        if asked < self._next_look or asked >= self._due:
+            return asked >= self._due
+        self._next_look = math.inf if self.where is not None else _LOOKING * asked + _NEIGHBOURS
+        points, rows = recent(self._archive)
+        order = _by_distance(points, self._archive.best.point)
+        return self._oddest(rows[order, 0], _VERY_ODD) is not None
+
+    def check(self, planned: int | None, repeats: int = 1) -> Steps[bool]:
+        """Evaluate the best again, and others that may show more. Say whether any differed."""
+        archive, budget = self._archive, planned or math.inf
+        best, spent = archive.best, archive.asked
         if best.cost == math.inf:
             return False
         if self._first is None:
             self._first = np.atleast_1d(best.values)
-        # Checks thin out, but one comes while there is still budget left to act on it.
-        self.due = 4 * spent + self._gap
-        if spent < 0.8 * budget:
-            self.due = min(self.due, 0.8 * budget)
-        rows = [best]
-        if spent > 1 and all(
-            float(cost).is_integer() for cost in (best.cost, self._first[0], other.cost)
-        ):
-            # Equal outcomes of a coin prove little.
-            rows = [best, other, best] * int(np.clip(min(budget / 100, spent / 4), 1, 8))
-        before = np.array([row.values for row in rows]).reshape(len(rows), -1)
-        after = yield np.array([row.point for row in rows])
-        latest = np.atleast_1d(self._archive.best.values)
-        return self._differ(before, after.reshape(len(rows), -1), latest)
+        points, rows = recent(archive)
+        order = _by_distance(points, best.point)
+        chosen = [(best.point, np.atleast_1d(best.values))] * (repeats + self.is_noisy)
+        if (odd := self._oddest(rows[order, 0], _ODD)) is not None:
+            self._repeated[rows[order[odd], 0]] += 1
+            chosen.append((points[order[odd]], rows[order[odd]]))
+        # A 0/1 outcome varies only where it changes over, so the nearest other value is repeated.
+        is_coin = np.append(False, coins(rows)[1:]) & (not self.is_noisy)
+        if spent > 1 and not self.is_noisy and (self.sees_counts or is_coin.any()):
+            differs = (rows[order] != chosen[0][1])[:, is_coin if is_coin.any() else [0]]
+            other = order[differs.any(axis=1).argmax()]
+            rounds = int(np.clip(min(budget / 100, spent / 4), 1, _MOST_FOR_COUNTS))
+            chosen += [(points[other], rows[other]), chosen[0]] * rounds
+        self._due = (_COIN_THINNING if is_coin.any() else _THINNING) * spent + self._gap
+        if spent < _LATE * budget:
+            self._due = min(self._due, _LATE * budget)
+        points, before = map(np.array, zip(*chosen, strict=True))
+        after = (yield from self._afresh(points)).reshape(before.shape)
+        gaps = np.nan_to_num(np.abs(after - before))
+        gaps *= gaps > self._rounding(before)
+        self._squares += gaps[:, 0] @ gaps[:, 0] / 2
+        self._freedom += len(gaps)
+        if gaps[:, 0].max() > self.jump:
+            i = gaps[:, 0].argmax()
+            self.where, self.usual, self.jump = (
+                points[i],
+                min(before[i, 0], after[i, 0]),
+                gaps[i, 0],
+            )
+        if gaps.any():
+            self.is_noisy, self.noise = True, np.hypot.reduce(gaps) / math.sqrt(2 * len(gaps))
+        return bool(gaps.any())
 
-    def _differ(self, before: FloatArray, after: FloatArray, best: FloatArray) -> bool:
+    @property
+    def pooled(self) -> tuple[float, int]:
+        """The deviation of the cost over all checks, and its degrees of freedom."""
+        return math.sqrt(self._squares / max(self._freedom, 1)), self._freedom
+
+    @property
+    def sees_counts(self) -> bool:
+        costs = recent(self._archive)[1][:, 0]
+        return bool(len(costs) and (costs == np.rint(costs)).all())
+
+    def clarity(self) -> float:
+        """Return how many deviations of its noise the least clear output has varied by."""
+        rows, noisy = recent(self._archive)[1], self.noise > 0
+        if not (noisy.any() and len(rows) and self._first is not None):
+            return math.inf
+        highs = np.maximum(np.quantile(rows, _VARIATION, axis=0), self._first)
+        return float(((highs - rows.min(axis=0))[noisy] / self.noise[noisy]).min())
+
+    def _oddest(self, costs: FloatArray, ratio: float) -> int | None:
+        """Of costs ever farther from the best, return one that stands out, as after an event."""
+        if len(costs) <= 2 * _NEIGHBOURS or self._first is None:
+            return None
+        best = self._archive.best
+        rises = np.abs(costs - best.cost)
+        windows = np.lib.stride_tricks.sliding_window_view(rises[1:], _NEIGHBOURS)
+        rises, beyond = rises[: len(windows)], np.median(windows, axis=1)
+        odd = (rises > ratio * beyond) & (rises > self._rounding(np.atleast_2d(best.values))[0, 0])
+        settled = [cost for cost, count in self._repeated.items() if count >= _MOST_DOUBTS]
+        odd &= ~np.isin(costs[: len(odd)], settled)
+        return int(np.where(odd, rises, 0).argmax()) if odd.any() else None
+
+    def _rounding(self, before: FloatArray) -> FloatArray:
         assert self._first is not None
-        # Rounding is small beside the value and, once that is known, beside what the search gained.
-        gained = np.abs(self._first - best)
-        rounding = np.fmin(1e-6 * np.abs(before), np.where(gained > 0, 1e-5 * gained, np.nan))
-        # A value near zero is the difference of larger terms, whose rounding it keeps.
-        terms = np.maximum(np.abs(before), np.minimum(np.abs(self._first), 1e4))
-        return bool((np.abs(after - before) > np.maximum(rounding, 1e-12 * terms)).any())
+        gained = np.abs(self._first - np.atleast_1d(self._archive.best.values))
+        sizes = np.abs(before)
+        rounding = np.fmin(_OF_VALUE * sizes, np.where(gained > 0, _OF_GAIN * gained, np.nan))
+        terms = np.maximum(sizes, np.minimum(np.abs(self._first), _LARGEST_TERMS))
+        return np.maximum(rounding, _OF_TERMS * terms)
+
+
+def _by_distance(points: FloatArray, centre: FloatArray) -> IntArray:
+    offsets = np.abs(points - centre)
+    units = offsets.sum(axis=0)
+    return (offsets / np.where(units > 0, units, 1)).sum(axis=1).argsort(kind="stable")

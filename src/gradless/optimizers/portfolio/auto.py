@@ -9,15 +9,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from gradless.arrays import FloatArray
-from gradless.core.search import Method, Steps, Stop
+from gradless.arrays import BoolArray, FloatArray
+from gradless.core.search import Incumbent, Method, Steps, Stop
 from gradless.optimizers.gaussian.cmaes import CMAES
 from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
 from gradless.optimizers.models.surrogate import Surrogate
 from gradless.optimizers.noise.auto import NoisyAuto
 from gradless.optimizers.portfolio.coordinate_scan import CoordinateScan
 from gradless.optimizers.portfolio.local import Local
-from gradless.optimizers.portfolio.restarts import Regime, RestartLoop
+from gradless.optimizers.portfolio.restarts import MOST_RESUMES, Regime, RestartLoop
 from gradless.optimizers.portfolio.wrappers import FullBatches, NoRepeats
 from gradless.optimizers.problem import Problem
 
@@ -25,6 +25,8 @@ _MOST_FOR_MATRICES = 500
 _MOST_FOR_SURROGATE = 60
 # For each variable.
 _SAMPLES_ON_EQUALITY = 300
+# The steps with which CMA-ES goes on from a stalled descent, as a share of the first.
+_FINISHING_SHARE = 0.01
 
 
 def portfolio(problem: Problem) -> Method:
@@ -48,20 +50,28 @@ def portfolio(problem: Problem) -> Method:
 class Auto(RestartLoop):
     """BFGS, then surrogate-assisted CMA-ES that inherits its shape, then restarts of both."""
 
-    _polishes = True
+    _polishes, _is_proven = True, False
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(functools.partial(CMAES, orthogonal=True), problem)
 
     def _opening(self) -> Steps[str]:
-        problem, box = self._problem, self._problem.space.box
+        problem = self._problem
         local = self._local(problem.incumbent(problem.start))
         yield from self._descend(local)
         if local.stop_reason == Stop.FAILED and problem.budget is None:
             return Stop.FAILED
+        for _ in range(MOST_RESUMES):
+            if self.best.cost == math.inf or self._has_run_off():
+                break
+            if not (yield from self._survey(local.doubtful))[1]:
+                break
+            yield from self._descend(local := self._local(self.best))
         # On the thin set that an equality leaves, sampling costs far more than the descent.
-        if problem.has_equality and problem.budget is None and local.found_optimum:
+        self._is_proven = problem.has_equality and problem.budget is None and local.found_optimum
+        if self._is_proven:
             return Stop.CONVERGED
+        box = problem.box
         if problem.smooth and box.bounded.all() and self.best.cost < math.inf:
             yield from self._scan()
             yield from self._polish()
@@ -72,9 +82,18 @@ class Auto(RestartLoop):
             )
         yield from self._attempt(self._launch(start=problem.start, shrink=0.6), self._patience)
         if problem.budget is None:
-            yield from self._finish()
-        ran_off = np.abs(self.best.point[: box.dimension]) > 1e25 * (np.abs(box.start) + box.sigma)
-        return Stop.DIVERGED if ran_off.any() else Stop.CONVERGED
+            yield from self._finish(_FINISHING_SHARE)
+        return Stop.CONVERGED
+
+    def _run_from(self, start: Incumbent) -> Steps[Any]:
+        return self._descend(self._local(start))
+
+    def _unsure(self) -> BoolArray:
+        return super()._unsure() & (not self._is_proven)
+
+    def _resume(self, scales: FloatArray) -> Steps[str]:
+        yield from self._finish(np.fmin(1, scales / self._problem.box.sigma))
+        return Stop.CONVERGED
 
     @property
     def _patience(self) -> float:
@@ -84,9 +103,9 @@ class Auto(RestartLoop):
 
     def _scan(self) -> Steps[str]:
         patience = 100 if self._problem.budget else 30
-        return self._follow(CoordinateScan(self._problem.space.box, self.best, self._rng, patience))
+        return self._follow(CoordinateScan(self._problem.box, self.best, self._rng, patience))
 
-    def _finish(self) -> Steps[None]:
+    def _finish(self, shrink: Any) -> Steps[None]:
         """Earlier phases may have been cut short, so go on until neither method gains."""
         before = self._problem.incumbent(self.best.point)
         while self.best.beats(before, margin=self._margin(1e-9)):
@@ -95,7 +114,7 @@ class Auto(RestartLoop):
             if local.stop_reason == Stop.CONVERGED or not self._problem.space.box.dimension:
                 return
             yield from self._follow(
-                self._launch(start=self.best.point, shrink=0.01, rival=math.inf), self._patience
+                self._launch(start=self.best.point, shrink=shrink, rival=math.inf), self._patience
             )
 
     def _descend(self, local: Local) -> Steps[None]:

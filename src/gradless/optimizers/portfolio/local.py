@@ -5,13 +5,16 @@ import math
 
 import numpy as np
 
-from gradless.arrays import FloatArray
+from gradless.arrays import BoolArray, FloatArray
 from gradless.core.search import Incumbent, Procedure, Steps, Stop
+from gradless.optimizers.descent.base import OFF_CENTRE
 from gradless.optimizers.descent.bfgs import BFGS
 from gradless.optimizers.problem import Problem
 
 # About 1e30 times the start.
 _FARTHEST = 72.0
+# A variable that moves less than this share of its scale may have been given the wrong one.
+_STILL = 1e-5
 
 
 class Warp:
@@ -26,6 +29,7 @@ class Warp:
         # Bounds that are far wider than a positive start say little about its size.
         dwarfed = (low >= 0) & (start > 0) & (start < sigma / 20) & wanted
         self._on = (~np.isfinite(high - low) | dwarfed) & wanted
+        self._on &= np.abs(start) <= OFF_CENTRE * sigma
         sigma = np.where(dwarfed & np.isfinite(high), start / 2, sigma)
         self._knee = np.maximum(0.2 * sigma, 2 * sigma - np.abs(start))
         self._low, self._high = low, high
@@ -59,8 +63,8 @@ class Local(Procedure):
     def __init__(self, problem: Problem, start: Incumbent, seed: int) -> None:
         super().__init__(start.point)
         self._problem = problem
-        self.best = copy.copy(start)
-        box, self._whole = problem.space.box, problem.space.whole_box
+        self.best, self._origin = copy.copy(start), start.point
+        box, self._whole = problem.box, problem.space.whole_box
         self._width, self._gradient, self._seed = problem.width, problem.gradient, seed
         real = self._real = np.flatnonzero(~box.integer)
         self._integers = np.flatnonzero(box.integer)
@@ -73,7 +77,7 @@ class Local(Procedure):
 
     def start_elsewhere(self, rng: np.random.Generator) -> None:
         """Start from a random point instead."""
-        point = self._whole.random_point(rng)
+        point = self._problem.random_point(rng)
         point[self._real] = self.warp.scatter(self.best.point[self._real], point[self._real], rng)
         self.best = self._problem.incumbent(self._problem.allowed(point[None])[0])
 
@@ -87,6 +91,16 @@ class Local(Procedure):
             and self.stop_reason == Stop.CONVERGED
             and not self.best.violation
         )
+
+    @property
+    def doubtful(self) -> BoolArray:
+        """Which numeric variables the descent says little about, as they or the cost kept still."""
+        box = self._problem.box
+        moved = np.abs(self.best.point - self._origin)[: box.dimension]
+        doubtful = (moved < _STILL * box.sigma) & ~box.integer
+        if self.bfgs:
+            doubtful[self._real] |= self.bfgs.silent
+        return doubtful
 
     def learned_root(self) -> FloatArray | None:
         """Return a square root of the covariance that BFGS suggests, over the real variables."""
@@ -138,6 +152,7 @@ class Local(Procedure):
             warp.sigma,
             bounds=warp.bounds,
             gradient=gradient,
+            error=self._problem.noise,
             region=region and region.through(embed, lambda points: warp.inward(points[:, real])),
             width=self._width,
             seed=self._seed,

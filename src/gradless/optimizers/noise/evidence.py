@@ -1,0 +1,86 @@
+"""What the replications of one point show: its mean cost, and whether its limits hold."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradless.arrays import BoolArray, FloatArray
+from gradless.core.archive import Archive
+from gradless.core.outputs import Outputs
+from gradless.core.result import LEAST_FOR_STDERR, Estimate, widening
+
+# An inequality is shown to hold by this many standard errors, which is a confidence of 90%.
+PROOF = 1.28
+# An equality can only be shown not to hold, by this many.
+_LEEWAY = 3
+# Only this many of the latest rows are read.
+_RECENT = 5_000
+
+
+def recent(archive: Archive) -> tuple[FloatArray, FloatArray]:
+    """Return the latest points of this run that worked, and a row of costs for each."""
+    points = archive.points
+    numbers = np.flatnonzero((archive.is_eligible() & ~archive.is_known())[: len(points)])[
+        -_RECENT:
+    ]
+    costs = archive.outputs.costs(archive.values[numbers])
+    return points[numbers], costs[:, None] if costs.ndim == 1 else costs
+
+
+def coins(rows: FloatArray) -> BoolArray:
+    """Say which columns have just two values, one on each side of zero, as a 0/1 outcome's has."""
+    low, high = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
+    return np.asarray(((rows == low) | (rows == high)).all(axis=0) & (low <= 0) & (high > 0))
+
+
+def coin_deviations(rows: FloatArray) -> FloatArray:
+    """Return the deviation that each 0/1 level would have with a mean of zero, and NaN for others.
+
+    A run without events has no deviation of its own, yet proves little (Wilson, 1927).
+    """
+    products = -rows.min(axis=0, initial=np.inf) * rows.max(axis=0, initial=-np.inf)
+    return np.sqrt(np.where(coins(rows), products, np.nan))[1:]
+
+
+def working(costs: FloatArray) -> FloatArray:
+    rows = costs.reshape(len(costs), -1)
+    return rows[np.isfinite(rows).all(axis=1)]
+
+
+class Judge(NamedTuple):
+    """Holds replications to the limits of `outputs`. `coins` is as from `coin_deviations`."""
+
+    outputs: Outputs
+    coins: FloatArray | float = math.nan
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def deviations(self, rows: FloatArray) -> FloatArray:
+        """Return that of each level."""
+        levels = rows[:, 1:] - rows[0, 1:]
+        own = levels.std(axis=0, ddof=int(len(rows) > 1)) * widening(max(len(rows) - 1, 2))
+        return np.where(np.isnan(self.coins), own, self.coins)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def violation(self, rows: FloatArray, errors: float) -> float:
+        """Return by how much the mean levels break their limits, once raised by so many errors."""
+        if not (self.outputs.limits and len(rows)):
+            return 0.0 if len(rows) else math.inf
+        margins = np.where(self.outputs.equal, -_LEEWAY, errors) * self.deviations(rows)
+        means = rows[0] + (rows - rows[0]).mean(axis=0)
+        raised = means + np.append(0, margins / math.sqrt(len(rows)))
+        return self.outputs.violations(raised[None]).item()
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def estimate(self, point: FloatArray, costs: FloatArray) -> Estimate:
+        if not (count := len(rows := working(costs))):
+            return Estimate(point, math.inf)
+        stderr = math.nan
+        if count >= LEAST_FOR_STDERR:
+            stderr = (
+                widening(count - 1)
+                * float((rows[:, 0] - rows[0, 0]).std(ddof=1))
+                / math.sqrt(count)
+            )
+        violation, is_proven = self.violation(rows, 0), not self.violation(rows, PROOF)
+        return Estimate(point, float(rows[:, 0].mean()), stderr, violation, count, is_proven)

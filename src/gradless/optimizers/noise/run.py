@@ -1,0 +1,255 @@
+"""The part of a run in which noise matters: averaging, choosing the answer and estimating it."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.core.generations import Generations
+from gradless.core.result import Estimate, Limit, Result, widening
+from gradless.core.search import Incumbent, Method, Steps
+from gradless.optimizers.noise.evidence import Judge, coin_deviations, coins, recent, working
+from gradless.optimizers.noise.finalists import Replicating
+from gradless.optimizers.noise.limits import LimitedSurface, UnderLimits
+from gradless.optimizers.noise.margin import Margin
+from gradless.optimizers.noise.pacing import CLEARLY, MOST_ESTIMATING, Pacing
+from gradless.optimizers.noise.rare import is_rare
+from gradless.optimizers.noise.watch import NoiseWatch
+from gradless.optimizers.problem import Problem
+
+# Shares of the budget for choosing among finalists. Those of a smooth problem are close together,
+# and only paired runs tell them apart.
+_CHOOSING, _CHOOSING_SMOOTH, _CHOOSING_PAIRED = 0.12, 0.03, 0.06
+_ESTIMATING = 0.04
+# Each gets at least so many evaluations, but at most this share of a small budget.
+_LEAST_CHOOSING, _MOST_CHOOSING = 24, 1 / 6
+_LEAST_ESTIMATING, _MOST_ESTIMATING = 30, 1 / 4
+# The share for showing that noisy limits hold. The margin that it needs falls as its square root.
+_PROVING = 0.4
+# A rate takes this many evaluations for each in which it allows an event, up to this share.
+_TO_PROVE, _MOST_PROVING = 2.5, 0.7
+# The replications that test a noisy point against the target, and the most that then estimate it.
+_TEST, _MOST_AT_TARGET = 30, 100
+# Standard errors by which a mean must meet the target: in a test, and at the end.
+_TEST_ERRORS, _FINAL_ERRORS = 3, 1.645
+# Tests, and notes of the recommendation, come at these multiples of the evaluations so far.
+_TEST_SPACING, _MARK_SPACING, _LEAST_MARK_GAP = 1.3, 1.02, 8
+_FINALISTS, _SMOOTH_FINALISTS = 8, 3
+# When time is short, the ending gets this share more evaluations.
+_HURRIED = 1 / 8
+# Averaging starts with steps that are shorter by this factor if the noise is very slight.
+_LEAST_FOCUS = 0.01
+# The repeats that tell a rare event from ordinary noise.
+_RARITY_REPEATS = 8
+# The most repeats, and the most of what is left, to look for declared noise that has not shown.
+_SEEKING_REPEATS, _SEEKING_SHARE = 30, 0.1
+
+
+class NoisyRun(Generations[Result], Replicating):
+    """The noisy half of `Minimization`, which provides the attributes that are declared here."""
+
+    _problem: Problem
+    _running: Problem
+    _watch: NoiseWatch
+    _pacing: Pacing
+    _target: float
+    # The answer so far, and the last that was estimated with an error.
+    _estimate: Estimate | None
+    _settled: Estimate | None
+    # The evaluations before noise began to matter, and the best point of those.
+    _quiet_part = 0
+    _quiet_best: FloatArray | None = None
+    # The last trial that was tested against the target.
+    _tested = math.nan
+
+    @property
+    def _budget(self) -> int:
+        return self._plan.budget or self._pacing.default_budget(self._quiet_part)
+
+    def _points_of(self, coordinates: FloatArray) -> FloatArray:
+        raise NotImplementedError
+
+    @property
+    def _is_slight(self) -> bool:
+        return self._watch.is_noisy and not (self._problem.noisy or self._pacing.is_loud)
+
+    def _clear_best(self) -> FloatArray:
+        """Return the best point whose limits hold by more than their noise."""
+        archive, noise = self.archive, self._watch.noise
+        if not noise[1:].any():
+            return archive.best.point
+        points, rows = recent(archive)
+        best, signs = Incumbent(points[0], archive.outputs), np.where(archive.outputs.equal, -1, 1)
+        best.offer(points, rows + CLEARLY * noise * np.append(0, signs))
+        return best.point
+
+    def _clears_target(self) -> Steps[bool]:
+        """Say whether the best value is beyond the target by more than its slight noise, twice."""
+        best = self.archive.best
+        is_clear = best.cost + CLEARLY * self._watch.noise[0] < self._target
+        if not (is_clear and self._is_slight and best.number != self._tested):
+            return False
+        self._tested = best.number
+        yield from self._conclude(self._clear_best(), 1)
+        return self._meets_target(self._estimate, errors=0)
+
+    def _end_quietly(self) -> Steps[str]:
+        """End a run that never came to average, by estimating its best point afresh."""
+        hurried, left = self._hurried, self._for_ending() if self._plan.budget else MOST_ESTIMATING
+        yield from self._conclude(self._clear_best(), max(1, left))
+        return self._reason(hurried)
+
+    def _begin_averaging(self, avoids_events: bool) -> Steps[None]:
+        """Find out what kind the noise is, and set the problem for a search that averages."""
+        watch, problem = self._watch, self._problem
+        if not (watch.is_noisy or watch.sees_counts):
+            most = int(_SEEKING_SHARE * (self._budget - self.archive.asked))
+            yield from watch.check(None, max(1, min(_SEEKING_REPEATS, most)))
+        if avoids_events and watch.where is not None and not watch.sees_counts:
+            costs = working((yield from self._replicate(watch.where, _RARITY_REPEATS)))[:, 0]
+            problem.jump = watch.jump * (len(costs) > 0 and is_rare(costs, watch.usual, watch.jump))
+        self._quiet_part, self._quiet_best = self.archive.asked, self._clear_best()
+        problem.noisy, problem.noise = True, np.zeros(1)
+        problem.focus = _LEAST_FOCUS**self._pacing.slightness
+
+    def _shares(self) -> tuple[int, int]:
+        """Return the evaluations kept for choosing among finalists, and for the final estimate."""
+        budget, problem = self._budget - self._quiet_part, self._problem
+        share = _CHOOSING_PAIRED if problem.paired else _CHOOSING_SMOOTH
+        share = share if problem.smooth else _CHOOSING
+        choosing = min(max(_LEAST_CHOOSING, share * budget), _MOST_CHOOSING * budget)
+        estimating = min(max(_LEAST_ESTIMATING, _ESTIMATING * budget), _MOST_ESTIMATING * budget)
+        if self._running.noisy_limits:
+            proving = np.clip(_TO_PROVE * self._rarest(), _PROVING * budget, _MOST_PROVING * budget)
+            choosing = estimating = proving / 2
+        return 0 if problem.jump else int(choosing), math.ceil(estimating)
+
+    def _rarest(self) -> float:
+        """Return one over the least rate that a 0/1 outcome is limited to, or 0."""
+        levels = recent(self.archive)[1][:, 1:]
+        levels = levels[:, coins(levels) & (levels < 0).any(axis=0)]
+        return float((np.ptp(levels, axis=0) / -levels.min(axis=0)).max()) if levels.size else 0.0
+
+    def _judge(self) -> Judge:
+        if not self._running.noisy_limits:
+            return Judge(self.archive.outputs)
+        return Judge(self.archive.outputs, coin_deviations(recent(self.archive)[1]))
+
+    def _with_noise(self, search: Method) -> Steps[str]:
+        archive, judge = self.archive, Judge(self.archive.outputs)
+        # What the search recommended from time to time, each with the costs that it was seeing.
+        trail: list[Estimate] = []
+        lately: list[FloatArray] = []
+        next_mark, next_test, planned = 0.0, 0.0, None
+        while search.stop_reason is None and not self._hurried:
+            if planned != (self._plan, self._running.noisy_limits):
+                planned = self._plan, self._running.noisy_limits
+                end = self._budget - sum(self._shares())
+            if archive.asked >= end:
+                break
+            coordinates = search.ask()
+            self.streams = search.streams
+            costs = yield self._points_of(coordinates[: end - archive.asked])
+            self.streams = None
+            if len(costs) == len(coordinates):
+                search.tell(costs)
+            lately.append(costs)
+            if archive.asked < next_mark:
+                continue
+            next_mark = archive.asked * _MARK_SPACING + _LEAST_MARK_GAP
+            point = self._points_of(search.recommendation[None])[0]
+            seen = judge.estimate(point, np.concatenate(lately))
+            self._estimate, lately = Estimate(point, seen.cost, violation=seen.violation), []
+            trail.append(self._estimate)
+            if next_test < archive.asked < end - _TEST and archive.best.cost <= self._target:
+                next_test = _TEST_SPACING * archive.asked + 2 * _TEST
+                if (yield from self._reaches_target(point)):
+                    return Limit.TARGET
+        surface = search.surface if isinstance(search, UnderLimits) else None
+        if surface and surface.can_aim:
+            return (yield from self._end_with_margin(surface))
+        return (yield from self._end_with_finalists(self._finalists(search, trail), search))
+
+    def _reaches_target(self, point: FloatArray) -> Steps[bool]:
+        test = self._judge().estimate(point, (yield from self._replicate(point, _TEST)))
+        if not self._meets_target(test, _TEST_ERRORS):
+            return False
+        # A test that passed is itself a little lucky, so it is not the estimate.
+        yield from self._conclude(point, min(self._shares()[1], _MOST_AT_TARGET))
+        return self._meets_target(self._estimate, errors=0)
+
+    def _for_ending(self) -> int:
+        """Return the evaluations that the ending may have."""
+        left = self._budget - self.archive.asked
+        return min(left, int(_HURRIED * self.archive.asked) + 2) if self._hurried else left
+
+    def _end_with_margin(self, surface: LimitedSurface) -> Steps[str]:
+        def replicate(coordinates: FloatArray, count: int) -> Steps[FloatArray]:
+            return self._replicate(self._points_of(coordinates[None])[0], count)
+
+        hurried, judge = self._hurried, self._judge()
+        answer, rows = yield from Margin(surface, judge, replicate).run(max(1, self._for_ending()))
+        self._settle(self._points_of(answer[None])[0], rows)
+        return self._reason(hurried)
+
+    def _end_with_finalists(self, finalists: FloatArray, search: Method) -> Steps[str]:
+        """Spend what is left on choosing among the finalists, and then on estimating the winner."""
+        archive, hurried, (choosing, estimating) = self.archive, self._hurried, self._shares()
+        end = archive.asked + (left := self._for_ending())
+        if search.stop_reason is not None:
+            choosing = left
+        chosen_by = archive.asked + min(choosing, left - min(estimating, (left + 1) // 2))
+        if archive.outputs.limits and chosen_by >= archive.asked + 2:
+            tests = (chosen_by - archive.asked) // 2
+            finalists = yield from self._feasible(finalists, tests, self._judge())
+        winner = yield from self._choose(finalists, max(0, chosen_by - archive.asked))
+        yield from self._conclude(finalists[winner], max(1, min(end, self._budget) - archive.asked))
+        return self._reason(hurried)
+
+    def _reason(self, hurried: bool, otherwise: str = Limit.BUDGET) -> str:
+        if self._meets_target(self._estimate, _FINAL_ERRORS):
+            return Limit.TARGET
+        return Limit.MAX_TIME if hurried else otherwise
+
+    def _finalists(self, search: Method, trail: list[Estimate]) -> FloatArray:
+        """Return the search's own answer first, then the best that the run passed on the way."""
+        if self._problem.jump:  # A few replications would miss the event that the search avoided.
+            return self._points_of(search.recommendation[None])
+        trail.sort(key=lambda each: (each.violation, each.cost))
+        points = list(self._points_of(np.array([search.recommendation, *search.alternatives])))
+        most = _SMOOTH_FINALISTS + self._paired if self._problem.smooth else _FINALISTS
+        points = _distinct(points + [each.point for each in trail])[:most]
+        best = self.archive.best
+        points += [best.point] * (best.cost < math.inf)
+        # A short search may not have caught up with what was found before noise mattered.
+        if self._quiet_best is not None:
+            points.insert(1, self._quiet_best)
+        return np.array(_distinct(points))
+
+    def _conclude(self, point: FloatArray, count: int) -> Steps[None]:
+        self._settle(point, (yield from self._replicate(point, count)))
+
+    def _settle(self, point: FloatArray, costs: FloatArray) -> None:
+        """Take `point` for the answer, with its fresh `costs`."""
+        best, found = self.archive.best, self._judge().estimate(point, costs)
+        if found.cost == math.inf:  # A point that only fails is never the answer.
+            found = Estimate(best.point, best.cost, violation=best.violation)
+        elif math.isnan(found.stderr) and self._is_slight:
+            # Slight noise is not worth many evaluations, and the checks have measured it.
+            deviation, freedom = self._watch.pooled
+            stderr = widening(freedom) * deviation / math.sqrt(found.count)
+            found = dataclasses.replace(found, stderr=stderr)
+        # If a larger budget added too little to estimate a new answer, the old one stands.
+        if found.stderr >= 0 or not (self._settled and self._settled.stderr >= 0):
+            self._settled = found
+        self._estimate = self._settled
+
+    def _meets_target(self, estimate: Estimate | None, errors: float) -> bool:
+        if estimate is None or estimate.violation or not estimate.is_proven:
+            return False
+        return estimate.cost + errors * estimate.stderr <= self._target
+
+
+def _distinct(points: list[FloatArray]) -> list[FloatArray]:
+    return list({point.tobytes(): point for point in points}.values())

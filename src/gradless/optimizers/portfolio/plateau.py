@@ -1,0 +1,78 @@
+"""Looking further, where the cost is flat in some variables."""
+
+import copy
+
+import numpy as np
+
+from gradless.arrays import BoolArray, FloatArray
+from gradless.core.search import Incumbent, Procedure, Steps, Stop
+from gradless.optimizers.portfolio.survey import Survey
+from gradless.optimizers.problem import Problem
+
+# Points for each flat variable: as a rule, if one has stopped mattering, and if all is flat.
+_SAMPLES, _TRAP_SAMPLES, _BLIND_SAMPLES = 60, 200, 2_000
+_ROUND = 30
+# Without bounds, points are up to this many decades farther than a first step.
+_DECADES = 1.5
+# At this many other places, a flat variable is moved to see if it changes this share of the cost.
+_PLACES, _CLEAR = 8, 1e-6
+
+
+class Plateau(Procedure):
+    """Draws the flat variables of a survey's origin anew, to find a lower cost beyond the flat.
+
+    Where the survey has found a gain of its own, it does so only if one has stopped mattering.
+
+    Attributes
+    ----------
+    stopped_mattering : bool array
+        Which of the flat variables change the cost at other places.
+    """
+
+    def __init__(self, problem: Problem, survey: Survey, rng: np.random.Generator) -> None:
+        super().__init__(survey.origin.point)
+        self.best, self._origin = copy.copy(survey.origin), survey.origin
+        self._problem, self._survey, self._rng = problem, survey, rng
+        self.stopped_mattering = np.zeros(problem.box.dimension, bool)
+
+    def is_beaten_by(self, other: Incumbent) -> bool:
+        origin, seen = self._origin, self._survey.seen
+        return other.beats(origin) and (origin.violation > 0 or other.cost < origin.cost - seen)
+
+    def _run(self) -> Steps[str]:
+        problem, survey = self._problem, self._survey
+        flat, is_blind = survey.flat, survey.idle.all() and not problem.outputs.limits
+        if not is_blind:
+            yield from self._try_elsewhere(flat if survey.gain else survey.idle)
+        if survey.gain and not self.stopped_mattering.any():
+            return Stop.STALLED
+        each = _TRAP_SAMPLES if self.stopped_mattering.any() else _SAMPLES
+        end = self.evaluations + flat.sum() * (_BLIND_SAMPLES if is_blind else each)
+        while self.evaluations < end and not (is_blind and self.is_beaten_by(self.best)):
+            yield problem.allowed(self._drawn(problem.filling(_ROUND), flat))
+        return Stop.CONVERGED
+
+    def _try_elsewhere(self, variables: BoolArray) -> Steps[None]:
+        # Many variables are moved in a few groups.
+        groups = [each for each in np.array_split(np.flatnonzero(variables), _ROUND) if len(each)]
+        for _ in range(_PLACES):
+            if not (groups := [each for each in groups if not self.stopped_mattering[each[0]]]):
+                break
+            place, other = self._drawn(2, np.ones(len(variables), bool))
+            points = np.tile(place, (1 + len(groups), 1))
+            for row, group in zip(points[1:], groups, strict=True):
+                row[group] = other[group]
+            costs = (yield self._problem.allowed(points)).reshape(len(points), -1)[:, 0].tolist()
+            seen = self._survey.seen + _CLEAR * abs(costs[0])
+            for cost, group in zip(costs[1:], groups, strict=True):
+                self.stopped_mattering[group] = abs(cost - costs[0]) > seen
+
+    def _drawn(self, count: int, moved: BoolArray) -> FloatArray:
+        box, rng = self._problem.box, self._rng
+        points = np.tile(self._origin.point, (count, 1))
+        within = np.array([self._problem.random_point(rng)[: box.dimension] for _ in points])
+        reach = box.sigma * 10 ** rng.uniform(0, _DECADES, within.shape)
+        far = box.clip(box.start + reach * rng.standard_normal(within.shape))
+        numbers = points[:, : box.dimension]
+        numbers[:, moved] = np.where(box.bounded, within, far)[:, moved]
+        return points
