@@ -1,8 +1,7 @@
 """What the methods that follow a gradient have in common."""
 
-import contextlib
+import copy
 import math
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -11,18 +10,15 @@ from numpy.typing import ArrayLike
 from gradless.arrays import BoolArray, FloatArray
 from gradless.core.box import Bounds, Box
 from gradless.core.checks import whole_number
-from gradless.core.search import Procedure, Steps, Stop
+from gradless.core.search import Steps, Stop
 from gradless.optimizers.constraints.linear import Region
 from gradless.optimizers.descent import probes
 from gradless.optimizers.descent.coasting import guess_after
-from gradless.optimizers.descent.differences import differences
-from gradless.optimizers.descent.gauge import gauge
 from gradless.optimizers.descent.line_search import line_search
 from gradless.optimizers.descent.model_step import model_step
+from gradless.optimizers.descent.sensing import Gradient, Sensing
 from gradless.optimizers.descent.slopes import Slopes
 from gradless.sampling.streams import Seed, generator
-
-Gradient = Callable[[FloatArray], ArrayLike]
 
 MOST_VARIABLES = 2_000
 # Looking for a point that works: the rounds, the least points in each, and how the reach changes.
@@ -53,27 +49,16 @@ _EMBOLDENING = 10
 _MISLED = 0.1
 # A promise below this share of all that was gained is more likely spent than misled.
 _SPENT = 1e-9
-# The first line along which error is gauged is this many probes long, and each further one this
-# many times longer, up to this share of the sizes.
-_GAUGE_PROBES, _GAUGE_GROWTH, _LONGEST_GAUGE = 10, 40, 0.3
-# An error below this share of the change along that line does not disturb the slopes.
-_HARMLESS = 1e-3
-# An error, or a probe that suits it, is worth changing by this factor.
-_NEWS = 5
-# The first differences are taken at most this often, until they suit the error.
-_FIRST_TRIES = 4
+# A promise is near the errors within this factor.
+_NEAR_BLUR = 30
 # A model is started again if an error shows before it has had this many iterations.
 _YOUNG = 3
-# A variable whose start is this many first steps from zero owes its scale to something else.
-OFF_CENTRE = 100
-# A variable's size is at least this share of the way that it has come.
-_TRAVEL = 0.25
 # Steps on guessed slopes: the most in a row, the least promise for one as a share of the last
 # measured step's gain, and the share of its promise that earns another.
 _COASTS, _WORTH_COASTING, _COASTED_WELL = 2, 0.03, 0.3
 
 
-class Descent(Procedure):
+class Descent(Sensing):
     """Steps to the minimum of a quadratic model. A subclass says how the model's curvature changes.
 
     `tell` also takes rows of a cost and constraint values, each to be kept at or below zero. The
@@ -125,28 +110,16 @@ class Descent(Procedure):
                 f"{type(self).__name__} needs real variables. Use auto for integers, steps and "
                 "choices."
             )
-        box = self._box = Box.read(x0, sigma, bounds)
+        box = Box.read(x0, sigma, bounds)
         if box.dimension > MOST_VARIABLES:
             raise ValueError(
                 f"{type(self).__name__} takes at most {MOST_VARIABLES:,} variables, not "
                 f"{box.dimension:,}. Use sep_cmaes, which is linear in the number of variables."
             )
-        super().__init__(box.start)
-        self._true_gradient, self._rng = gradient, generator(seed)
-        self._noisy, self._region = noisy, region
-        self._width = whole_number("width", width)
-        # The model's inverse Hessian is `root @ root.T`.
-        self.root = np.diag(box.sigma)
-        self.last_step = box.sigma.copy()
-        self._point, self._values = box.start, np.array([np.nan])
-        self._slopes = Slopes(np.zeros((box.dimension, 1)), np.empty(0), np.empty(0), box.sigma)
-        # After a step has failed, differences are central.
-        self._doubt, self._penalties = False, np.empty(0)
-        # The deviation of each output's error, and the iteration from which to gauge it again.
-        self._errors, self._gauge_due = np.array(error, float), 0
-        self._gained, self._gauged_at = 0.0, np.empty(0)
-        self._heeds_silence = not noisy
-        self.iterations, self.cost_is_flat = 0, False
+        width = whole_number("width", width)
+        super().__init__(box, region, gradient, noisy, error, width, generator(seed))
+        self.last_step, self._penalties = box.sigma.copy(), np.empty(0)
+        self._gained, self._gauged_at, self.cost_is_flat = 0.0, np.empty(0), False
         # The share of recent steps that fell far short of what the model promised.
         self.roughness = 0.0
         # What the last few steps gained, the latest counting most.
@@ -182,6 +155,10 @@ class Descent(Procedure):
             self._penalties = slopes.penalties(self._penalties, multipliers)
             promise = slopes.descent(aim, self._penalties)
             blur = self._blur()
+            is_due = self.iterations >= self._gauge_due
+            # Errors often shrink with the cost, so they are gauged again before they are believed.
+            if abs(promise) < _NEAR_BLUR * blur and is_due and (yield from self._regauge()):
+                continue
             if abs(promise) < blur:
                 if not self._doubt:  # Forward differences this wide are biased.
                     self._doubt = True
@@ -214,10 +191,9 @@ class Descent(Procedure):
             self.recent_gain = gain + (self.recent_gain * _GAIN_MEMORY if self.iterations else 0)
             tiny = gain < _TINY_GAIN * abs(values[0]) or self._is_within(step, _TINY_STEP)
             misled = gain <= -_MISLED * promise * min(length, 1) and not settled
-            if misled and (self._doubt or -promise > _SPENT * self._gained):
-                is_due = self.iterations >= self._gauge_due
-                if is_due and (yield from self._regauge()):
-                    continue
+            is_suspect = misled and (self._doubt or -promise > _SPENT * self._gained)
+            if is_suspect and is_due and (yield from self._regauge()):
+                continue
             if not length or tiny:
                 if self._doubt:
                     return (yield from self._mend(Stop.CONVERGED if settled else Stop.STALLED))
@@ -245,24 +221,14 @@ class Descent(Procedure):
             points = self._allowed(self._box.start + reach * noise)
         return False
 
-    def _allowed(self, points: FloatArray) -> FloatArray:
-        points = self._box.clip(points)
-        return self._region.nearest(points) if self._region else points
-
-    def _sizes(self) -> FloatArray:
-        """Return each variable's scale, which follows its size where it has no bounds."""
-        box = self._box
-        least = np.maximum(box.sigma / 10, box.sigma - np.abs(box.start) / 2)
-        fixed = box.bounded | (np.abs(box.start) > OFF_CENTRE * box.sigma)
-        sizes = np.where(fixed, box.sigma, np.maximum(np.abs(self._point) / 2, least))
-        return np.maximum(sizes, _TRAVEL * np.abs(self._point - box.start))
-
     def _is_within(self, step: FloatArray, share: float) -> bool:
         return bool((np.abs(step) < share * self._sizes()).all())
 
     def _start_model(self) -> Steps[None]:
         """Measure the first gradient, and take the same curvature in every scaled variable."""
+        self._has_model = False
         yield from self._measure(along_model=False, first=True)
+        self._has_model = self.learns
         sizes, gradient = self._box.sigma, self._slopes.gradients[:, 0]
         self.cost_is_flat = not gradient.any()
         # With no slope to go by, any scale of the cost serves to reach the constraints.
@@ -271,57 +237,6 @@ class Descent(Procedure):
         bold = self.learns and len(self._values) == 1 and not self._slopes.has_equality
         self.root = np.diag(sizes * np.sqrt((_BOLDNESS if bold else 1) / self._first_slope))
         self._penalties = np.zeros(len(self._slopes.levels))
-
-    def _measure(self, along_model: bool, first: bool = False) -> Steps[None]:
-        """Find the slopes at the current point."""
-        given = self._given_gradient()
-        if given is None or len(self._values) > 1:
-            gradients = yield from self._gradients(along_model, first and not self._noisy)
-            if given is not None:
-                gradients[:, 0] = given
-        else:
-            gradients = given[:, None]
-        self._slopes = self._slopes_here(gradients)
-
-    def _slopes_here(self, gradients: FloatArray) -> Slopes:
-        sizes, levels = self._sizes(), self._values[1:]
-        if self._region:
-            own, normals = probes.region_slopes(self._region, self._box, self._point, sizes)
-            gradients, levels = np.hstack([gradients, normals]), np.append(levels, own)
-        return Slopes(gradients, levels, self._errors[1:], sizes)
-
-    def _gradients(self, along_model: bool, first: bool) -> Steps[FloatArray]:
-        """Take differences, and again if they prove too short or too long for the error."""
-        gradients, changes = yield from self._differences(along_model)
-        # Probes that change nothing are more likely lost in rounding than on a flat.
-        still = changes == 0
-        silent = len(still) and (still.all(axis=0).any() or still.all(axis=1).mean() > 0.5)
-        if silent and self._heeds_silence and self.iterations >= self._gauge_due:
-            if (yield from self._gauge()):
-                gradients, _ = yield from self._differences(along_model)
-            self._heeds_silence = bool(self._errors.any())
-        for _ in range(_FIRST_TRIES - 1 if first and self._errors.any() else 0):
-            taken, self._slopes = self._error_shares(), self._slopes_here(gradients.copy())
-            if np.abs(np.log(self._error_shares() / taken)).max() < 4 * math.log(_NEWS):
-                break
-            gradients, _ = yield from self._differences(along_model)
-        return gradients
-
-    def _gauge(self) -> Steps[bool]:
-        """Measure the errors here, and say whether they are not as was thought."""
-        box, point, sizes = self._box, self._point, self._sizes()
-        self._gauge_due = 2 * self.iterations + 1
-        inward = np.where(box.high - point < point - box.low, -1, 1)
-        direction = inward * sizes * self._rng.uniform(0.5, 1, len(point))
-        share = _GAUGE_PROBES * np.median(self._axis_probes(central=False) / sizes)
-        shares = np.unique(np.minimum(share * _GAUGE_GROWTH ** np.arange(5), _LONGEST_GAUGE))
-        lines, harmless = np.outer(shares, direction), 0 if self._errors.any() else _HARMLESS
-        found = yield from gauge(point, self._values, lines, self._allowed, harmless)
-        spans = np.abs(point) @ np.abs(self._slopes.gradients[:, : len(found)])
-        rounding = probes.TERMS * probes.EPSILON * (np.abs(self._values) + spans)
-        found[found < _NEWS * rounding] = 0
-        old, self._errors = self._errors, found
-        return bool(((found > _NEWS * old) | (_NEWS * found < old)).any())
 
     def _regauge(self) -> Steps[bool]:
         """Gauge the errors and, if they are not as was thought, measure the slopes again."""
@@ -342,66 +257,6 @@ class Descent(Procedure):
         """Return how much of a change in merit the errors can hide."""
         weights = np.append(1, self._penalties)[: len(self._errors)]
         return float(self._errors @ weights)
-
-    def _error_shares(self) -> FloatArray:
-        """Return the worst error as a share of its output's change over each variable's size."""
-        sizes, errors = self._sizes(), self._errors
-        spans = sizes @ np.abs(self._slopes.gradients[:, : len(errors)])
-        spans = np.where(spans > 0, spans, np.abs(self._values))
-        bends = np.zeros(len(sizes))
-        if self.iterations and self.learns:
-            with contextlib.suppress(np.linalg.LinAlgError):
-                bends = np.square(np.linalg.inv(self.root) * sizes).sum(axis=0)
-        of_levels = (errors[1:] / (spans[1:] + errors[1:]))[errors[1:] > 0].max(initial=0)
-        return np.fmax(errors[0] / (spans[0] + bends + errors[0]), of_levels)
-
-    def _differences(self, along_model: bool) -> Steps[tuple[FloatArray, FloatArray]]:
-        """Return the gradients, and the changes in the values that they come from."""
-        box, point, region = self._box, self._point, self._region
-        # The second side is free if it fits in the same number of rounds.
-        free = math.ceil(2 * box.dimension / self._width) == math.ceil(box.dimension / self._width)
-        central = free or self._doubt or self._noisy
-        steps = self._probes(central, along_model and self._slopes.gradients.shape[1] == 1)
-        if region:
-            steps = probes.within(region, box, point, steps)
-        if len(steps):
-            found = yield from differences(
-                point, self._values, steps, central, box.low, box.high, bool(region)
-            )
-            with contextlib.suppress(np.linalg.LinAlgError):
-                return np.nan_to_num(found.gradients(box.sigma), posinf=0, neginf=0), found.changes
-        return np.zeros((box.dimension, len(self._values))), np.empty((0, len(self._values)))
-
-    def _probes(self, central: bool, along_model: bool) -> FloatArray:
-        box = self._box
-        if along_model and not self._noisy:
-            model = self._values[0], self._slopes.gradients[:, 0], self.root
-            steps = probes.along_model(
-                box, self._point, self._sizes(), *model, self._errors[0], central
-            )
-            if steps is not None:
-                return steps
-        return np.diag(self._axis_probes(central))
-
-    def _axis_probes(self, central: bool) -> FloatArray:
-        box, sizes = self._box, self._sizes()
-        if self._noisy:
-            steps = box.sigma / 2 / (1 + self.iterations) ** (1 / 3)
-        else:
-            steps = probes.along_axes(self._point, sizes, central)
-            if self._errors.any():
-                steps = np.fmax(steps, probes.above_error(sizes, self._error_shares(), central))
-        return np.minimum(steps, (box.high - box.low) / 4)
-
-    def _given_gradient(self) -> FloatArray | None:
-        if self._true_gradient is None:
-            return None
-        given = np.array(self._true_gradient(self._point.copy()), float, ndmin=1)
-        if given.shape != self._point.shape:
-            raise ValueError(
-                f"gradient returned shape {given.shape} for {len(self._point)} variables."
-            )
-        return given if np.isfinite(given).all() else None
 
     def _merit(self, values: FloatArray) -> float:
         return self._slopes.merit(values, self._penalties)
@@ -482,7 +337,7 @@ class Descent(Procedure):
 
     def _mend(self, reason: str = Stop.CONVERGED) -> Steps[str]:
         """End with Newton steps on the constraints alone, which a rounded cost cannot stop."""
-        slopes, none = self._slopes, np.zeros(len(self._point))
+        slopes, none = copy.deepcopy(self._slopes), np.zeros(len(self._point))
         slopes.gradients[:, 0] = 0
         for _ in range(_MENDS):
             if slopes.holds(self._values):

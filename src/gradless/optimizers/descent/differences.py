@@ -12,12 +12,13 @@ from gradless.core.search import Steps
 class Differences:
     """Slopes along some probes, for the cost and each constraint: one row a probe.
 
-    They are in units of the probe, and NaN where they could not be measured. `changes` has
-    what each evaluation added to the values.
+    They are in units of the probe, and NaN where they were not measured, as are the `second`
+    differences. `changes` has what each evaluation added to the values.
     """
 
     probes: FloatArray
     first: FloatArray
+    second: FloatArray
     changes: FloatArray
 
     def gradients(self, units: FloatArray) -> FloatArray:
@@ -65,11 +66,12 @@ def differences(
         first = yield from rises(probes)
         if (retry := np.isnan(first[:, 0]) & two_sided).any():
             first[retry] = -(yield from rises(-probes[retry]))
-        return Differences(probes, first, first)
+        return Differences(probes, first, first * np.nan, first)
 
     far = np.where(two_sided, -1.0, 2.0)[:, None]
     found = yield from rises(np.concatenate([probes, far * probes]))
     near_slope, far_slope = found[:count], found[count:] / far
     second = 2 * (far_slope - near_slope) / (far - 1)
     either = np.where(np.isnan(near_slope), far_slope, near_slope)
-    return Differences(probes, np.where(np.isnan(second), either, near_slope - second / 2), found)
+    first = np.where(np.isnan(second), either, near_slope - second / 2)
+    return Differences(probes, first, second, found)

@@ -24,6 +24,8 @@ _SHARE_OF_STEP = 1e-3
 _SHORTEST, _LONGEST = 1e-9, {False: 1e-5, True: 1e-2}
 # However large an error is, no probe exceeds this share of a variable's size.
 _LONGEST_IN_ERROR = 0.4
+# It is cut to this share of the way to a bound, unless that leaves less than this share of it.
+_CLEARANCE, _LEAST_FIT = 0.9, 0.03
 # A variable's size is at least this share of its value, so that float64 can take its probes.
 _LEAST_SIZE = 4e-6
 # Rounding follows a variable's value, within this factor of its size either way.
@@ -63,6 +65,10 @@ def along_model(
         np.minimum(wide * extent, _LONGEST_IN_ERROR),
     )
     probes = root.T * (lengths / extent)
+    if measured:  # These are long, and shorter ones still serve better than the axes.
+        room = np.minimum(point - box.low, box.high - point)
+        fits = _CLEARANCE / np.abs(probes / room).max(axis=1, keepdims=True)
+        probes *= np.where(fits > _LEAST_FIT, np.minimum(fits, 1), 1)
     span = np.abs(probes).max(axis=0)
     # NaN, from a model that has degenerated, fails this test too.
     return probes if ((box.low <= point - span) & (point + span <= box.high)).all() else None
@@ -77,7 +83,7 @@ def along_axes(point: FloatArray, sizes: FloatArray, central: bool) -> FloatArra
 
 def above_error(sizes: FloatArray, shares: FloatArray, central: bool) -> FloatArray:
     """Return steps for errors that are these shares of the change over each variable's size."""
-    lengths = np.cbrt(shares) if central else _MEASURED_REACH[False] * np.sqrt(shares)
+    lengths = _MEASURED_REACH[central] * np.sqrt(shares)
     return sizes * np.minimum(lengths, _LONGEST_IN_ERROR)
 
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray
 from gradless.core.search import Incumbent, Procedure, Steps, Stop
-from gradless.optimizers.descent.base import OFF_CENTRE
 from gradless.optimizers.descent.bfgs import BFGS
+from gradless.optimizers.descent.sensing import OFF_CENTRE
 from gradless.optimizers.problem import Problem
 
 # About 1e30 times the start.
 _FARTHEST = 72.0
+# A positive start is dwarfed by first steps this many times its size, or by bounds of this ratio.
+_DWARFING, _DECADES = 20, 50
 # A variable that moves less than this share of its scale may have been given the wrong one.
 _STILL = 1e-5
 
@@ -27,7 +29,8 @@ class Warp:
         self, start: FloatArray, sigma: FloatArray, low: FloatArray, high: FloatArray, wanted: bool
     ) -> None:
         # Bounds that are far wider than a positive start say little about its size.
-        dwarfed = (low >= 0) & (start > 0) & (start < sigma / 20) & wanted
+        spans_decades = (low > 0) & (high > _DECADES * low) & (start < sigma / 2)
+        dwarfed = (low >= 0) & (start > 0) & ((start < sigma / _DWARFING) | spans_decades) & wanted
         self._on = (~np.isfinite(high - low) | dwarfed) & wanted
         self._on &= np.abs(start) <= OFF_CENTRE * sigma
         sigma = np.where(dwarfed & np.isfinite(high), start / 2, sigma)
