@@ -73,8 +73,8 @@ def test_a_rare_event_is_waited_for(fixed, sizes, maximize, options, paired):
 
 @both_ways
 def test_the_best_few_hide_no_rare_loss(paired):
-    simulate = events([2, 2, 1, 1], [0, 0, 100, 100], apart=True)
-    assert_seldom_wrong(searches(simulate, 4, 40, paired, top=2), {0, 1}, 0.02)
+    simulate = events([2, 3, 1], [0, 0, 100])
+    assert_seldom_wrong(searches(simulate, 3, 60, paired, top=2), {0, 1}, 0.02)
 
 
 def test_one_jackpot_is_found_among_fifty_designs():
@@ -98,8 +98,8 @@ def test_a_few_small_claims_do_not_pass_for_all_claims():
 
 def test_a_loss_on_streams_that_a_rival_never_had_is_not_charged_to_it():
     # Too many designs to search each in full. All but the last lose on the same streams.
-    simulate = events([*np.linspace(1, 2, 299), 3], [1000] * 299 + [0])
-    assert_seldom_wrong(searches(simulate, 300, 15, True, budget=20_000), {299})
+    simulate = events([*np.linspace(1, 2, 999), 3], [1000] * 999 + [0])
+    assert_seldom_wrong(searches(simulate, 1000, 12, True), {999}, 0.02)
 
 
 @pytest.mark.parametrize("options", [{}, {"indifference": 1}], ids=["auto", "indifference"])

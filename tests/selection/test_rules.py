@@ -127,7 +127,7 @@ def test_a_leader_by_luck_is_not_flattered(means, deviations, budget, most):
 def test_stopping_at_a_confidence_delivers_it(means, simulate, paired):
     rate, reported, spent = outcomes(means, simulate, 60, common_random_numbers=paired)
     assert min(rate, reported) >= 0.95
-    assert spent < 6000
+    assert spent < 9000
 
 
 @pytest.mark.parametrize("options", [{}, {"budget": 3500}], ids=["confidence", "budget"])

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
-from gradless.jit import compiled, inlined
+from gradless.jit import compiled, inlined, square
 from gradless.selection.allocation import boundary
 from gradless.selection.record import Record
 
@@ -30,7 +30,8 @@ _TELLING_SHARE = 0.25
 # A skew counts beyond this many of its standard errors, so that normal noise pays nothing for it.
 _SKEW_ERRORS = 2.0
 # The few events seen may have been small ones, so after m of them their size is multiplied by
-# 1 + doubt / m. The doubt grows with the log of the odds claimed, fast enough for lognormal sizes.
+# 1 + (doubt / m)². The doubt grows with the log of the odds claimed. Less lets a run of small
+# lognormal claims pass for all, and more slows every choice among 0/1 outcomes.
 _LEAST_SIZE_DOUBT, _SIZE_DOUBT_RISE = 1.0, 5.0
 # An event that was seen elsewhere is looked for down to this chance. Without a limit, one wild
 # design would keep all the others in doubt.
@@ -148,7 +149,7 @@ def _surprise(skew: float, squares: float, count: int, size_doubt: float) -> flo
     if size <= 0:
         return 0.0
     events = squares / size / size
-    return math.copysign(size * (1 + size_doubt / events), skew)
+    return math.copysign(size * (1 + square(size_doubt / events)), skew)
 
 
 @inlined

@@ -53,12 +53,12 @@ class Selector:
     Examples
     --------
     >>> rng = np.random.default_rng(0)
-    >>> search = Selector(5, budget=200)
+    >>> search = Selector(5, confidence=0.99)
     >>> while search.stop_reason is None:
     ...     designs = search.ask()
     ...     search.tell(rng.normal((designs - 3) ** 2))
-    >>> search.recommendation, round(search.pcs, 2)
-    (3, 1.0)
+    >>> search.recommendation, search.pcs >= 0.99
+    (3, True)
     """
 
     def __init__(
