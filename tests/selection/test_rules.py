@@ -108,8 +108,8 @@ def test_a_crowd_of_rivals_does_not_sink_the_reported_confidence(means, deviatio
 @pytest.mark.parametrize(
     ("means", "deviations", "budget", "most"),
     [
-        (TEN / 1000, 1, 1000, 0.36),
-        (np.arange(40) / 1000, 1, 400, 0.2),
+        (TEN / 1000, 1, 1000, 0.3),
+        (np.arange(40) / 1000, 1, 400, 0.15),
         (TEN[:2] / 1000, 1, 300, 0.65),
         (TEN, [10] + [1] * 9, 50, 0.55),
     ],

@@ -60,6 +60,7 @@ def select(
         How many of the best designs to find.
     confidence : float, optional
         Stop when the choice is this likely to be right. Without a budget, and for "kn", 0.95.
+        That takes about 100 replications a design at least, to have seen any rare event.
     indifference : float, optional
         The least gap between means that matters.
     common_random_numbers : bool, optional

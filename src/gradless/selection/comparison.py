@@ -43,7 +43,7 @@ class Comparison(NamedTuple):
 
     The `leader` is the last of the designs that would be `chosen` now. A design's gap to the other
     side includes the tolerance. Its variance has a part of its `own`, and a part `shared` through
-    the leader.
+    the leader. `plain` is its own part before any allowance for surprises.
     """
 
     leader: int
@@ -54,6 +54,7 @@ class Comparison(NamedTuple):
     own: FloatArray
     shared: FloatArray
     freedom: FloatArray
+    plain: FloatArray
 
 
 def compare(
@@ -72,7 +73,9 @@ def compare(
         tolerance,
         _LEAST_SIZE_DOUBT - _SIZE_DOUBT_RISE * math.log1p(-(confidence or 0.0)),
     )
-    return Comparison(leader, chosen, table[0], table[1], table[2], table[3], table[4], table[5])
+    return Comparison(
+        leader, chosen, table[0], table[1], table[2], table[3], table[4], table[5], table[6]
+    )
 
 
 @compiled
@@ -90,9 +93,9 @@ def _compare(
     size_doubt: float,
 ) -> tuple[int, BoolArray, FloatArray]:
     size = len(counts)
-    table = np.zeros((6, size))
-    means, stderr, gaps, own, shared, freedom = (
-        table[0], table[1], table[2], table[3], table[4], table[5]
+    table = np.zeros((7, size))
+    means, stderr, gaps, own, shared, freedom, plain = (
+        table[0], table[1], table[2], table[3], table[4], table[5], table[6]
     )  # fmt: skip
     squares, slopes, leverage = np.zeros(size), np.zeros(size), np.zeros(size)
     surprises, unexplained, chosen = np.zeros(size), np.zeros(size), np.zeros(size, np.bool_)
@@ -132,7 +135,7 @@ def _compare(
             own[i] = max(own[i], squares[i] / max(freedom[i], 1)) * leverage[i] + unexplained[i]
         freedom[i] += prior_freedom
     for i in range(size):
-        shared[i] = own[leader] + (slopes[i] - slopes[leader]) ** 2 * anchor_error
+        plain[i], shared[i] = own[i], own[leader] + (slopes[i] - slopes[leader]) ** 2 * anchor_error
         if i != leader and own[i] + shared[i] > 0:
             # Welch and Satterthwaite's degrees of freedom for the gap.
             part = own[i] / (own[i] + shared[i])

@@ -21,7 +21,7 @@ def tie_odds(comparison: Comparison) -> FloatArray:
     as the estimates do. Unlike a normal tail, this likelihood ratio does not flatter a lead that
     luck alone would give, and it can be looked at again and again with little harm.
     """
-    leader, _, _, _, gaps, own, shared, freedom = comparison
+    leader, _, _, _, gaps, own, shared, freedom, _ = comparison
     odds = np.zeros(len(gaps))
     _fill_odds(leader, gaps, own, shared, freedom, odds)
     return odds
@@ -36,15 +36,45 @@ def tolerable_odds(risk: float, growth: float) -> float:
 def chance_correct(comparison: Comparison, top: int) -> float:
     """Return the chance that the choice is right, if the values have shown all that can happen.
 
-    It is the posterior probability, but no more than the odds against the closest rival allow: no
-    smooth prior expects the best designs to be as close as they often are.
+    It is the posterior probability, marked down twice, as no smooth prior expects designs to be as
+    close as they often are: towards a blind pick as far as all look tied, and to what the odds
+    against the closest rival allow.
     """
-    leader, _, _, _, gaps, own, shared, freedom = comparison
+    leader, _, means, _, gaps, own, shared, freedom, plain = comparison
+    rivals = gaps < np.inf
+    rivals[leader] = False
+    # Read as independent measurements, the designs give the leader the error that they share.
+    own, plain, count = own.copy(), plain.copy(), np.count_nonzero(rivals)
+    own[leader] = shared[rivals].sum() / count
+    plain[leader] = plain[leader] or own[leader]
+    odds = tie_odds(comparison)
+    tied = _all_tied(np.where(means < means[leader], means - means[leader], gaps), plain)
+    # All cannot be tied unless some rival is.
+    tied = min(tied, 1 - 1 / (1 + float(odds.sum())))
     if top == 1:
-        gaps, own, shared = gaps.copy(), own.copy(), shared.copy()
+        gaps, shared = gaps.copy(), shared.copy()
         _shrink(leader, gaps, own, shared)
     posterior = _chance(leader, gaps, own, shared, freedom, _NODES, _WEIGHTS.copy())
-    return min(posterior, 1 / (1 + float(tie_odds(comparison).max())))
+    blind = math.exp(math.lgamma(top + 1) + math.lgamma(count + 2 - top) - math.lgamma(count + 2))
+    marked_down = (1 - tied) * posterior + tied * blind
+    return min(posterior, marked_down, 1 / (1 + float(odds.max())))
+
+
+@in_place
+def _all_tied(values: FloatArray, variances: FloatArray) -> float:
+    """Return the likelihood of equal means, over that of means as scattered as these values."""
+    freedom, total, centre, scatter = -1.0, 0.0, 0.0, 0.0
+    for i in range(len(values)):
+        if values[i] < np.inf:
+            weight, step = 1 / variances[i], values[i] - centre
+            freedom, total = freedom + 1, total + weight
+            centre += step * (weight / total)
+            scatter += weight * step * (values[i] - centre)
+    # This is Cochran's Q over its mean under a tie. It is not finite where a variance is zero.
+    ratio = scatter / freedom
+    if not ratio < np.inf:
+        return 0.0
+    return math.exp(freedom / 2 * (1 + math.log(ratio) - ratio)) if ratio > 1 else 1.0
 
 
 @in_place
@@ -67,17 +97,16 @@ def _shrink(leader: int, gaps: FloatArray, own: FloatArray, shared: FloatArray) 
 
     Under a flat prior, thousands of barely sampled designs would each seem a threat.
     """
-    # The designs are read as independent measurements, in a unit of one typical error.
-    rivals = leaders = typical = widest = 0.0
+    size = typical = widest = 0.0
     least = np.inf
     for i in range(len(gaps)):
-        if i != leader and gaps[i] < np.inf:
-            rivals, leaders, typical = rivals + 1, leaders + shared[i], typical + own[i]
+        if gaps[i] < np.inf:
+            size, typical = size + 1, typical + own[i]
             least, widest = min(least, own[i]), max(widest, gaps[i])
-    own[leader] = leaders / rivals
-    typical = (typical + own[leader]) / (rivals + 1)
+    # In a unit of one typical error, nothing below overflows.
+    typical /= size
     unit, spread = math.sqrt(typical), widest * widest / typical
-    if not (min(least, own[leader]) > 1e-12 * typical and spread < 1e100):
+    if not (least > 1e-12 * typical and spread < 1e100):
         return
     centre = error = 0.0
     for _ in range(_FITTING_STEPS):

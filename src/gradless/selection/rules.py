@@ -57,7 +57,7 @@ class OCBA(Rule):
         return max(20, beyond // 8, self.record.spent // 100)
 
     def plan(self, comparison: Comparison, n: int) -> IntArray:
-        record, (leader, _, means, _, _, own, shared, _) = self.record, comparison
+        record, (leader, _, means, _, _, own, shared, _, _) = self.record, comparison
         return _ocba(
             means, own, shared, record.squares, record.counts, leader, record.paired, self.top, n
         )
@@ -87,7 +87,7 @@ class TopTwo(Rule):
         return min(step, spent)
 
     def plan(self, comparison: Comparison, n: int) -> IntArray:
-        leader, chosen, _, _, gaps, own, shared, freedom = comparison
+        leader, chosen, _, _, gaps, own, shared, freedom, _ = comparison
         counts, paired = self.record.counts, self.record.paired
         return _top_two(leader, chosen, gaps, own, shared, freedom, self._search, counts, paired, n)
 
