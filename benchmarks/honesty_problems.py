@@ -55,7 +55,33 @@ TUNED = {
     ),
     "one variable": Family(lambda z: np.exp(z[0]) - 3 * z[0], [-1], 3 - 3 * np.log(3)),
 }
-HELD_OUT = {}
+HELD_OUT = {
+    "Beale": Family(
+        lambda z: np.sum(([1.5, 2.25, 2.625] - z[0] * (1 - z[1] ** np.arange(1, 4))) ** 2), [1, 0.8]
+    ),
+    "Wood": Family(
+        lambda z: (
+            rosen(z[:2])
+            + 90 * (z[3] - z[2] ** 2) ** 2
+            + (1 - z[2]) ** 2
+            + 10 * (z[1] + z[3] - 2) ** 2
+            + 0.1 * (z[1] - z[3]) ** 2
+        ),
+        [0.5, -1, 2, 0.4],
+    ),
+    "soft maximum": Family(
+        lambda z: np.logaddexp.reduce(np.append(u := 2 * (z + 0.8) @ TURN[7], -u)),
+        [1.3, 0.4, -2, 0.6, 1, -0.3, 0.9],
+        np.log(14),
+    ),
+    "largest miss": Family(lambda z: np.abs((z - 1.2) @ TURN[4]).max(), [-0.5, 0.3, 2.5, -1]),
+    "growth fit": Family(
+        _fit(lambda a, b, c: a / (1 + np.exp(-b * (TIMES - c))), [3, 2, 1.5]), [1.5, 1, 2.5]
+    ),
+    "ball": Family(
+        lambda z: np.sum((z - [2, 2, 1]) ** 2), [0.2, -0.3, 0.4], 4, lambda z: z @ z - 1
+    ),
+}
 
 
 class Problem:

@@ -51,6 +51,8 @@ class Minimization(NoisyRun):
     ) -> None:
         super().__init__(archive)
         space = self._space = problem.space
+        if method != "auto":  # So that it gives the same run on any number of workers.
+            problem.width = 1
         self._polytope = space.linear and Polytope(space, space.linear)
         if self._polytope:
             problem.region = self._polytope.region
@@ -133,7 +135,7 @@ class Minimization(NoisyRun):
         while not self._problem.noisy:
             if reason := (yield from self._quietly()):
                 return reason
-            self._problem.sigma = self._running.sigma
+            self._problem.sigma, self._problem.flat = self._running.sigma, self._running.flat
             self._launch(same_seed=True)
         while True:
             assert self._search is not None
@@ -288,7 +290,7 @@ class Minimization(NoisyRun):
         archive = self.archive
         return Result(
             **answer(archive, self._estimate),
-            **verdict(status, archive, self._estimate, self._plan, self._running.flat),
+            **verdict(status, archive, self._estimate, self._plan, self._running),
             history=archive.history(self._step_sizes),
             seed=self._problem.seed,
         )

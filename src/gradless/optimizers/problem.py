@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray
 from gradless.core.box import Box
 from gradless.core.outputs import Outputs
+from gradless.core.result import Estimate
 from gradless.core.search import Incumbent
 from gradless.core.space import Space
 from gradless.optimizers.constraints.linear import Region
@@ -19,18 +21,24 @@ from gradless.optimizers.constraints.linear import Region
 _FAR_OFF = 1e3
 # Random points lie within this many of a variable's scale, once that has been learned.
 _REACH = 4
+# Variables this many times their first size, or 1, have run off.
+_RUNAWAY = 1e25
 MOST_TO_REGRESS = 100
 
 
-@dataclass(frozen=True)
-class Flat:
+class Flat(NamedTuple):
     """The search coordinates in which the cost is flat at the best point, though others were tried.
 
     Those that have `stopped` mattering change the cost elsewhere, so the point may be a trap.
+    None of this holds for a point with a cost below `to_beat`.
     """
 
     axes: tuple[int, ...] = ()
     stopped: tuple[int, ...] = ()
+    to_beat: float = -math.inf
+
+    def is_outdated_by(self, best: Incumbent | Estimate) -> bool:
+        return best.cost < self.to_beat
 
 
 @dataclass
@@ -120,6 +128,11 @@ class Problem:
             near = box.clip(box.start + _REACH * box.sigma * rng.uniform(-1, 1, box.dimension))
             np.copyto(point[: box.dimension], near, where=box.sigma != self.space.box.sigma)
         return point
+
+    def has_run_off(self, coordinates: FloatArray) -> bool:
+        box = self.space.box
+        sizes = np.maximum(np.abs(box.start) + box.sigma, 1)
+        return bool((np.abs(coordinates[: box.dimension]) > _RUNAWAY * sizes).any())
 
     def filling(self, count: float) -> int:
         """Round a population up, so that it keeps every worker busy."""

@@ -7,7 +7,7 @@ from gradless.core.search import Method, Search
 from gradless.optimizers.launch import Builder
 from gradless.optimizers.noise.limits import UnderLimits
 from gradless.optimizers.portfolio.auto import portfolio
-from gradless.optimizers.portfolio.restarts import RestartLoop
+from gradless.optimizers.portfolio.settling import SettlingLoop
 from gradless.optimizers.problem import Problem
 
 # Each is a public class, which loads when it is asked for.
@@ -40,7 +40,7 @@ def build(method: str | Builder, problem: Problem) -> Method:
 
 def _searched_by(method: str | Builder, problem: Problem) -> Method:
     if callable(method):
-        return RestartLoop(method, problem)
+        return SettlingLoop(method, problem)
     if not isinstance(method, str) and isinstance(method, Search):
         raise TypeError(
             "method needs a name or a class, not a search that has been built. To set options, "
@@ -48,4 +48,4 @@ def _searched_by(method: str | Builder, problem: Problem) -> Method:
         )
     if one_of("method", method, ["auto", *METHODS]) == "auto":
         return portfolio(problem)
-    return RestartLoop(getattr(import_module("gradless"), METHODS[method]), problem)
+    return SettlingLoop(getattr(import_module("gradless"), METHODS[method]), problem)

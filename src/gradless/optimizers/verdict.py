@@ -10,7 +10,7 @@ from gradless.core.archive import Archive
 from gradless.core.generations import Plan
 from gradless.core.result import Estimate, Limit, answer, plus_minus
 from gradless.core.search import Stop
-from gradless.optimizers.problem import Flat
+from gradless.optimizers.problem import Flat, Problem
 
 _MESSAGES: dict[str, str] = {
     Stop.CONVERGED: "The search converged. To look for a better optimum elsewhere, give a budget.",
@@ -45,7 +45,7 @@ _LEAST_FLAT = 3
 
 
 def verdict(
-    status: str, archive: Archive, estimate: Estimate | None, plan: Plan, flat: Flat
+    status: str, archive: Archive, estimate: Estimate | None, plan: Plan, problem: Problem
 ) -> dict[str, Any]:
     """Return the `status`, `success` and `message` of a result."""
     best, success = estimate or archive.best, False
@@ -74,7 +74,7 @@ def verdict(
             "little to be sure that they do. Give a larger budget."
         )
     else:
-        status, success, message = _with_an_answer(status, archive, estimate, plan, flat)
+        status, success, message = _with_an_answer(status, archive, estimate, plan, problem)
     if estimate and estimate.count and archive.outputs.limits:
         message += _estimates(archive, estimate)
     if not (archive.trusts_known or estimate):
@@ -86,11 +86,15 @@ def verdict(
 
 
 def _with_an_answer(
-    status: str, archive: Archive, estimate: Estimate | None, plan: Plan, flat: Flat
+    status: str, archive: Archive, estimate: Estimate | None, plan: Plan, problem: Problem
 ) -> tuple[str, bool, str]:
     target = plan.target
     if target is not None and not estimate and archive.best.cost <= archive.outputs.sign * target:
         status = Limit.TARGET
+    best = estimate or archive.best
+    flat = Flat() if problem.flat.is_outdated_by(best) else problem.flat
+    if status != Limit.TARGET and problem.has_run_off(archive.space.coordinates(best.point)):
+        status = Stop.DIVERGED
     success = status not in (Stop.DIVERGED, Stop.FAILED, Stop.STALLED)
     message = _MESSAGES.get(status, f"The search stopped: {status}.")
     if status == Limit.BUDGET and plan.budget is None:

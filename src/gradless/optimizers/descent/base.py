@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,6 +51,8 @@ _MISLED = 0.1
 _SPENT = 1e-9
 # A promise is near the errors within this factor.
 _NEAR_BLUR = 30
+# A variable is faint if it changes the values by less than this share of what another does.
+_FAINT = 1e-6
 # A model is started again if an error shows before it has had this many iterations.
 _YOUNG = 3
 # Steps on guessed slopes: the most in a row, the least promise for one as a share of the last
@@ -120,6 +122,7 @@ class Descent(Sensing):
         super().__init__(box, region, gradient, noisy, error, width, generator(seed))
         self.last_step, self._penalties = box.sigma.copy(), np.empty(0)
         self._gained, self._gauged_at, self.cost_is_flat = 0.0, np.empty(0), False
+        self._faint: Any = False
         # The share of recent steps that fell far short of what the model promised.
         self.roughness = 0.0
         # What the last few steps gained, the latest counting most.
@@ -131,8 +134,8 @@ class Descent(Sensing):
 
     @property
     def silent(self) -> BoolArray:
-        """In which variables the last slopes were exactly zero."""
-        return np.asarray(~self._slopes.gradients.any(axis=1))
+        """In which variables the first slopes were faint beside the others, or the last were zero."""
+        return np.asarray(self._faint | ~self._slopes.gradients.any(axis=1))
 
     def tell(self, costs: ArrayLike) -> None:
         # Costs near overflow are expected, and every result is checked before it is used.
@@ -231,6 +234,8 @@ class Descent(Sensing):
         self._has_model = self.learns
         sizes, gradient = self._box.sigma, self._slopes.gradients[:, 0]
         self.cost_is_flat = not gradient.any()
+        spans = np.abs(self._slopes.gradients) * sizes[:, None]
+        self._faint = (spans <= _FAINT * spans.max(axis=0)).all(axis=1)
         # With no slope to go by, any scale of the cost serves to reach the constraints.
         least = abs(self._values[0]) or 1 if self.cost_is_flat and len(self._values) > 1 else 1e-280
         self._first_slope = max(math.hypot(*gradient * sizes), least)

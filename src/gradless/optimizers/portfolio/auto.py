@@ -17,7 +17,8 @@ from gradless.optimizers.models.surrogate import Surrogate
 from gradless.optimizers.noise.auto import NoisyAuto
 from gradless.optimizers.portfolio.coordinate_scan import CoordinateScan
 from gradless.optimizers.portfolio.local import Local
-from gradless.optimizers.portfolio.restarts import MOST_RESUMES, Regime, RestartLoop
+from gradless.optimizers.portfolio.restarts import Regime, RestartLoop
+from gradless.optimizers.portfolio.settling import MOST_RESUMES, SettlingLoop
 from gradless.optimizers.portfolio.wrappers import FullBatches, NoRepeats
 from gradless.optimizers.problem import Problem
 
@@ -34,7 +35,7 @@ def portfolio(problem: Problem) -> Method:
     if problem.noisy:
         return NoisyAuto(problem)
     if len(problem.start) > _MOST_FOR_MATRICES:
-        return RestartLoop(functools.partial(SepCMAES, population=problem.filling(24)), problem)
+        return SettlingLoop(functools.partial(SepCMAES, population=problem.filling(24)), problem)
     search: Method = Auto(problem)
     if problem.width > 1:
         endless = dataclasses.replace(
@@ -47,7 +48,7 @@ def portfolio(problem: Problem) -> Method:
     return NoRepeats(search, problem) if problem.space.size < math.inf else search
 
 
-class Auto(RestartLoop):
+class Auto(SettlingLoop):
     """BFGS, then surrogate-assisted CMA-ES that inherits its shape, then restarts of both."""
 
     _polishes, _is_proven = True, False
@@ -62,7 +63,7 @@ class Auto(RestartLoop):
         if local.stop_reason == Stop.FAILED and problem.budget is None:
             return Stop.FAILED
         for _ in range(MOST_RESUMES):
-            if self.best.cost == math.inf or self._has_run_off():
+            if self.best.cost == math.inf or problem.has_run_off(self.best.point):
                 break
             if not (yield from self._survey(local.doubtful))[1]:
                 break

@@ -1,19 +1,26 @@
 """Looking further, where the cost is flat in some variables."""
 
 import copy
+import math
 
 import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray
-from gradless.core.search import Incumbent, Procedure, Steps, Stop
+from gradless.core.search import Procedure, Steps, Stop
 from gradless.optimizers.portfolio.survey import Survey
 from gradless.optimizers.problem import Problem
 
 # Points for each flat variable: as a rule, if one has stopped mattering, and if all is flat.
-_SAMPLES, _TRAP_SAMPLES, _BLIND_SAMPLES = 60, 200, 2_000
-_ROUND = 30
+_SAMPLES, _TRAP_SAMPLES, _BLIND_SAMPLES = 100, 400, 2_500
+# Unless all is flat, they take at most this share of a budget.
+_BUDGET_SHARE = 0.2
+_ROUND = 32
 # Without bounds, points are up to this many decades farther than a first step.
 _DECADES = 1.5
+# This share of the points are nearer to the start than that.
+_NEAR_SHARE = 0.25
+# An edge is close within this many of a variable's scale.
+_CLOSE = 10
 # At this many other places, a flat variable is moved to see if it changes this share of the cost.
 _PLACES, _CLEAR = 8, 1e-6
 
@@ -35,21 +42,22 @@ class Plateau(Procedure):
         self._problem, self._survey, self._rng = problem, survey, rng
         self.stopped_mattering = np.zeros(problem.box.dimension, bool)
 
-    def is_beaten_by(self, other: Incumbent) -> bool:
-        origin, seen = self._origin, self._survey.seen
-        return other.beats(origin) and (origin.violation > 0 or other.cost < origin.cost - seen)
-
     def _run(self) -> Steps[str]:
         problem, survey = self._problem, self._survey
         flat, is_blind = survey.flat, survey.idle.all() and not problem.outputs.limits
+        if survey.gain:  # Unlike a scale that is too small, a plateau has an edge close by.
+            self.stopped_mattering = flat & (
+                survey.scales(survey.gain) < _CLOSE * problem.box.sigma
+            )
         if not is_blind:
             yield from self._try_elsewhere(flat if survey.gain else survey.idle)
         if survey.gain and not self.stopped_mattering.any():
             return Stop.STALLED
         each = _TRAP_SAMPLES if self.stopped_mattering.any() else _SAMPLES
-        end = self.evaluations + flat.sum() * (_BLIND_SAMPLES if is_blind else each)
-        while self.evaluations < end and not (is_blind and self.is_beaten_by(self.best)):
-            yield problem.allowed(self._drawn(problem.filling(_ROUND), flat))
+        most = min(flat.sum() * each, _BUDGET_SHARE * (problem.budget or math.inf))
+        end = self.evaluations + (flat.sum() * _BLIND_SAMPLES if is_blind else most)
+        while self.evaluations < end and not (is_blind and survey.is_beaten_by(self.best)):
+            yield problem.allowed(self._drawn(_ROUND, flat))
         return Stop.CONVERGED
 
     def _try_elsewhere(self, variables: BoolArray) -> Steps[None]:
@@ -72,7 +80,12 @@ class Plateau(Procedure):
         points = np.tile(self._origin.point, (count, 1))
         within = np.array([self._problem.random_point(rng)[: box.dimension] for _ in points])
         reach = box.sigma * 10 ** rng.uniform(0, _DECADES, within.shape)
-        far = box.clip(box.start + reach * rng.standard_normal(within.shape))
+        # A plateau may be all of a range but a sliver by the start, of any width.
+        given = self._problem.space.box.sigma
+        least = np.log(np.minimum(np.minimum(given, box.sigma), 1) / 10**_DECADES)
+        is_near = rng.random((count, 1)) < _NEAR_SHARE
+        reach = np.where(is_near, np.exp(rng.uniform(least, np.log(box.sigma), reach.shape)), reach)
+        around = box.clip(box.start + reach * rng.standard_normal(within.shape))
         numbers = points[:, : box.dimension]
-        numbers[:, moved] = np.where(box.bounded, within, far)[:, moved]
+        numbers[:, moved] = np.where(box.bounded & ~is_near, within, around)[:, moved]
         return points

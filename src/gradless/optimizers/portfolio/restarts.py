@@ -6,34 +6,21 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from gradless.arrays import BoolArray, FloatArray
+from gradless.arrays import FloatArray
 from gradless.core.box import Bounds, Box
 from gradless.core.search import Incumbent, Method, Procedure, Steps, Stop
 from gradless.core.space import Space
 from gradless.optimizers.launch import Builder, Launcher
 from gradless.optimizers.portfolio.local import Local
-from gradless.optimizers.portfolio.plateau import Plateau
-from gradless.optimizers.portfolio.survey import Survey
-from gradless.optimizers.problem import Flat, Problem
+from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import Seed, generator, resolve_seed
 
 Regime = Callable[[], Steps[Any]]
 
 _GROWTH, _MOST_GROWTH = 3, 729
 _WITHIN_TOLERANCE = 1e-5
-# A method that has ended this often short of an optimum has stalled.
-MOST_RESUMES = 10
-# Variables this many times their first size, or 1, have run off.
-_RUNAWAY = 1e25
-# Where a variable has stopped mattering, restarts get this many evaluations for each variable.
-_FURTHER = 300
-# A gain of this share of the cost outdates what was found flat.
-_NEWS = 1e-6
-# Steps from the edge of a plateau are this share of the first, so as not to land on it again.
-_CAUTIOUS = 0.03
 
 
 class RestartLoop(Procedure):
@@ -58,7 +45,6 @@ class RestartLoop(Procedure):
         self._ends: list[FloatArray] = []
         self._latest = math.inf, math.inf
         self._polished = problem.incumbent(problem.start)
-        self._first_heights = math.nan, math.nan
 
     @property
     def _polishes(self) -> bool:
@@ -92,90 +78,20 @@ class RestartLoop(Procedure):
         return reason
 
     def _settle(self, reason: str) -> Steps[str]:
-        """Go on until the cost is seen to rise around the best point, or stays flat far from it."""
-        problem = self._problem
-        if problem.noisy or not (self.is_local and problem.box.dimension):
-            return reason
-        for _ in range(MOST_RESUMES):
-            problem.flat = Flat()
-            if self._has_run_off():
-                return Stop.DIVERGED
-            if reason == Stop.FAILED or self.best.cost == math.inf:
-                return reason
-            survey, is_rescaled = yield from self._survey(self._unsure())
-            if survey.gain or is_rescaled:
-                reason = yield from self._resume(survey.scales(survey.gain))
-            elif survey.flat.any() and (yield from self._look_further(survey)):
-                reason = yield from self._resume(problem.box.sigma)
-            elif reason == Stop.STALLED and survey.is_kinked:
-                return reason
-            else:
-                return Stop.CONVERGED
-        return Stop.STALLED
-
-    def _unsure(self) -> BoolArray:
-        """Return the variables that are still to be surveyed."""
-        return np.ones(self._problem.box.dimension, bool)
-
-    def _survey(self, axes: BoolArray) -> Steps[tuple[Survey, bool]]:
-        """Survey the best point, and say whether that changed a scale."""
-        problem, best, (violation, cost) = self._problem, self.best, self._first_heights
-        gained = violation - best.violation if best.violation else abs(cost - best.cost)
-        survey, current = Survey(problem, best, gained, axes, self._margin(0)), self._current
-        yield from self._follow(survey)
-        self._current = current
-        if survey.gain and survey.flat.any():
-            # A gain at the far edge of a plateau may lead into a worse valley than one beside it.
-            yield from self._follow(plateau := Plateau(problem, survey, self._rng))
-            if plateau.stopped_mattering.any() and plateau.is_beaten_by(plateau.best):
-                yield from self._run_from(plateau.best)
-                if self.best.beats(survey.best):
-                    return survey, False
-        # Under constraints, no single axis may gain although the scales are wrong.
-        is_suspect = bool(survey.gain or problem.constrained)
-        return survey, is_suspect and problem.rescale(*survey.learned_scales())
-
-    def _resume(self, scales: FloatArray) -> Steps[str]:
-        """Run the method from the best point, with steps no longer than these."""
-        shrink = np.fmin(1, scales / self._problem.box.sigma)
-        return self._attempt(self._launch(start=self.best.point, shrink=shrink, rival=math.inf))
-
-    def _run_from(self, start: Incumbent) -> Steps[Any]:
-        return self._attempt(self._launch(start=start.point, shrink=_CAUTIOUS, rival=math.inf))
-
-    def _look_further(self, survey: Survey) -> Steps[bool]:
-        """Look beyond a flat, and say whether that found a better point."""
-        problem, flat = self._problem, survey.flat
-        problem.flat = Flat(tuple(np.flatnonzero(flat).tolist()))
-        plateau = Plateau(problem, survey, self._rng)
-        yield from self._follow(plateau)
-        if plateau.stopped_mattering.any() and not plateau.is_beaten_by(self.best):
-            stopped = np.flatnonzero(plateau.stopped_mattering)
-            problem.flat = Flat(problem.flat.axes, tuple(stopped.tolist()))
-            yield from self._restart(_FURTHER * len(flat))
-        return plateau.is_beaten_by(self.best)
-
-    def _has_run_off(self) -> bool:
-        box = self._problem.space.box
-        sizes = np.maximum(np.abs(box.start) + box.sigma, 1)
-        return bool((np.abs(self.best.point[: box.dimension]) > _RUNAWAY * sizes).any())
-
-    def tell(self, costs: ArrayLike) -> None:
-        super().tell(costs)
-        if not self._first_heights[1] < math.inf:
-            self._first_heights = self.best.violation, self.best.cost
+        """Check where the search has ended, and return why it has."""
+        yield from ()
+        return reason
 
     def _restart(self, limit: float) -> Steps[None]:
         """Share `limit` evaluations among the ways to restart."""
-        problem, end = self._problem, self.evaluations + limit
+        end = self.evaluations + limit
         shares = self._regimes()
         spent = dict.fromkeys(shares, 0.0)
         results: list[tuple[tuple[float, float], Regime | None]] = [(self._latest, None)]
         while self.evaluations < end:
             regime, before = min(spent, key=spent.__getitem__), self.evaluations
-            standing = copy.copy(self.best)
             yield from regime()
-            if limit == math.inf and problem.flat.axes and self.best.beats(standing, _NEWS):
+            if limit == math.inf and self._problem.flat.is_outdated_by(self.best):
                 yield from self._settle(Stop.CONVERGED)
             results = [*results[-200:], (self._latest, regime)]
             # A kind of run that has never come near the better results of the others gets little.

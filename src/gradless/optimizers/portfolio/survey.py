@@ -131,7 +131,7 @@ class Survey(Procedure):
         self.best, self.origin, self._problem = copy.copy(origin), copy.copy(origin), problem
         self._height = origin.violation or origin.cost
         noise = problem.noise[1:].sum() if origin.violation else problem.noise[0]
-        size, self._gained = abs(self._height), gained
+        size, self._gained, self._margin = abs(self._height), gained, margin
         self.seen = _ROUNDING * size + _DEVIATIONS * noise
         self._slight = _SLIGHT * min(size, gained) + _SLIGHT_NEAR_ZERO * min(1, gained)
         self._slight += _SLIGHT_OVER_SEEN * self.seen + margin * size
@@ -208,6 +208,20 @@ class Survey(Procedure):
         kinks = [each.is_kink(self.seen) for each in self._ladders]
         return any(one and other for one, other in zip(kinks[::2], kinks[1::2], strict=True))
 
+    @property
+    def clear(self) -> float:
+        """A change in the cost that is well above a slight one."""
+        return _CLEAR * self._slight
+
+    @property
+    def to_beat(self) -> float:
+        """The cost below which a point is better than the origin by more than is slight."""
+        return self.origin.cost - self._slight
+
+    def is_beaten_by(self, other: Incumbent) -> bool:
+        is_better = other.beats(self.origin, self._margin)
+        return is_better and (self.origin.violation > 0 or other.cost < self.to_beat)
+
     def scales(self, change: float) -> FloatArray:
         """Return the step over which each variable changes the cost by `change`, if it is known."""
         scales = np.full(self._problem.box.dimension, np.nan)
@@ -222,7 +236,7 @@ class Survey(Procedure):
         box = self._problem.box
         # A variable whose whole scale makes only a slight change is larger than was thought.
         is_faint = self.scales(self._slight) > box.sigma
-        least = np.where(is_faint, self.scales(_CLEAR * self._slight), np.nan)
+        least = np.where(is_faint, self.scales(self.clear), np.nan)
         for each in self._ladders:
             if each.fall > self.seen:
                 least[each.axis] = np.fmax(least[each.axis], each.best_step)

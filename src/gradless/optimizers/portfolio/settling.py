@@ -1,0 +1,139 @@
+"""Making sure that a method has ended at an optimum, and starting it again if it has not."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradless.arrays import BoolArray, FloatArray
+from gradless.core.search import Incumbent, Steps, Stop
+from gradless.optimizers.gaussian.cmaes import CMAES
+from gradless.optimizers.launch import Launcher
+from gradless.optimizers.portfolio.plateau import Plateau
+from gradless.optimizers.portfolio.restarts import RestartLoop
+from gradless.optimizers.portfolio.survey import Survey
+from gradless.optimizers.problem import Flat
+
+# A method that has ended this often short of an optimum has stalled.
+MOST_RESUMES = 10
+# Scales are checked if the start is still the best, and then if the run is still going, after so
+# many evaluations for each variable and each member of the population.
+_UNBEATEN, _SLOW = 10, 500
+# Up to this many variables, BFGS and CMA-ES check for a way down between the axes.
+_MOST_TO_DESCEND = 200
+# The evaluations for each variable that look beyond a trap, or along a ridge.
+_FURTHER = 300
+# Steps from the edge of a plateau are this share of the first, so as not to land on it again.
+_CAUTIOUS = 0.03
+
+
+class SettlingLoop(RestartLoop):
+    """Restarts a method, and claims convergence only where a `Survey` has seen the cost rise."""
+
+    # The violation and the cost at the start.
+    _first_heights = math.nan, math.nan
+
+    @property
+    def _checks(self) -> bool:
+        """Whether the end of a run is surveyed."""
+        return bool(self.is_local and self._problem.box.dimension and not self._problem.noisy)
+
+    def _opening(self) -> Steps[str]:
+        if not self._skips_start:
+            yield self._problem.start[None]
+        first, problem = self._first, self._problem
+        if self._checks and not self._skips_start:
+            size = len(problem.start) + self._population
+            for patience in (_UNBEATEN, _SLOW):
+                if self.evaluations + (patience + 1) * size > self._last_polish:
+                    break
+                yield from self._follow(first, patience * size)
+                is_odd = patience == _SLOW or (self.best.point == problem.start).all()
+                if first.stop_reason or not (is_odd and self.best.cost < math.inf):
+                    continue
+                if (yield from self._survey(self._unsure()))[1]:
+                    first = self._launch(start=self.best.point, rival=math.inf)
+        return (yield from self._attempt(first))
+
+    def _settle(self, reason: str) -> Steps[str]:
+        """Go on until the cost is seen to rise around the best point, or stays flat far from it."""
+        problem = self._problem
+        if not self._checks:
+            return reason
+        is_small = problem.box.dimension <= _MOST_TO_DESCEND
+        for _ in range(MOST_RESUMES):
+            problem.flat = Flat()
+            if problem.has_run_off(self.best.point):
+                return Stop.DIVERGED
+            if reason == Stop.FAILED or self.best.cost == math.inf:
+                return reason
+            if is_small and self._unsure().any():
+                yield from self._polish()
+            survey, is_rescaled = yield from self._survey(self._unsure())
+            if survey.gain or is_rescaled:
+                reason = yield from self._resume(survey.scales(survey.gain))
+            elif survey.flat.any() and (yield from self._look_further(survey)):
+                reason = yield from self._resume(problem.box.sigma)
+            elif not survey.is_kinked:
+                return Stop.CONVERGED
+            elif not is_small:
+                return reason
+            elif not (yield from self._follow_ridge(survey)):
+                return Stop.CONVERGED
+        return Stop.STALLED
+
+    def _unsure(self) -> BoolArray:
+        """Return the variables that are still to be surveyed."""
+        return np.ones(self._problem.box.dimension, bool)
+
+    def _survey(self, axes: BoolArray) -> Steps[tuple[Survey, bool]]:
+        """Survey the best point, and say whether that changed a scale."""
+        problem, best, (violation, cost) = self._problem, self.best, self._first_heights
+        gained = violation - best.violation if best.violation else abs(cost - best.cost)
+        survey, current = Survey(problem, best, gained, axes, self._margin(0)), self._current
+        yield from self._follow(survey)
+        self._current = current
+        if survey.gain and survey.flat.any():
+            # A gain at the far edge of a plateau may lead into a worse valley than one beside it.
+            yield from self._follow(plateau := Plateau(problem, survey, self._rng))
+            if plateau.stopped_mattering.any() and survey.is_beaten_by(plateau.best):
+                yield from self._run_from(plateau.best)
+                if self.best.beats(survey.best):
+                    return survey, False
+        least, most = survey.learned_scales()
+        # At an optimum any step is too long. But under constraints, no axis need gain elsewhere.
+        is_suspect = survey.gain or problem.constrained
+        return survey, problem.rescale(least, most if is_suspect else most * np.inf)
+
+    def _resume(self, scales: FloatArray) -> Steps[str]:
+        """Run the method from the best point, with steps no longer than these."""
+        shrink = np.fmin(1, scales / self._problem.box.sigma)
+        return self._attempt(self._launch(start=self.best.point, shrink=shrink, rival=math.inf))
+
+    def _run_from(self, start: Incumbent) -> Steps[Any]:
+        return self._attempt(self._launch(start=start.point, shrink=_CAUTIOUS, rival=math.inf))
+
+    def _look_further(self, survey: Survey) -> Steps[bool]:
+        """Look beyond a flat, and say whether that found a better point."""
+        problem, flat = self._problem, survey.flat
+        problem.flat = Flat(tuple(np.flatnonzero(flat).tolist()), (), survey.to_beat)
+        plateau = Plateau(problem, survey, self._rng)
+        yield from self._follow(plateau)
+        if plateau.stopped_mattering.any() and not survey.is_beaten_by(self.best):
+            stopped = np.flatnonzero(plateau.stopped_mattering)
+            problem.flat = problem.flat._replace(stopped=tuple(stopped.tolist()))
+            yield from self._restart(_FURTHER * len(flat))
+        return survey.is_beaten_by(self.best)
+
+    def _follow_ridge(self, survey: Survey) -> Steps[bool]:
+        """Say whether CMA-ES finds a way down from a kink, which stops descents and the axes."""
+        shrink = np.fmin(1, survey.scales(survey.clear) / self._problem.box.sigma)
+        search = Launcher(CMAES, self._problem, self._rng)(start=self.best.point, shrink=shrink)
+        yield from self._follow(search, _FURTHER * len(shrink) ** 1.5)
+        return survey.is_beaten_by(self.best)
+
+    def tell(self, costs: ArrayLike) -> None:
+        super().tell(costs)
+        if not self._first_heights[1] < math.inf:
+            self._first_heights = self.best.violation, self.best.cost
