@@ -146,7 +146,7 @@ def _capped(problem):
     sample = problem.rng.uniform(-4, 4, (4000, problem.size))
     constraint = problem.family.constraint or (lambda z: 0)
     values = [problem._true(z) for z in sample if constraint(z) <= 0]
-    cap = min(np.nanquantile(values, 40 / len(values)), problem._true(problem.start))
+    cap = min(np.nanquantile(values, min(40 / len(values), 0.5)), problem._true(problem.start))
     problem.spoil = lambda value, z: min(value, cap)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import LinearConstraint, NonlinearConstraint, minimize, rosen
 from scipy.stats import norm, poisson
 
 import gradless as gl
@@ -93,11 +94,72 @@ def _machine():
     return Limited(arguments | {"space": space, "budget": 1500}, cost, lambda p: wait(p) <= 1, 5.56)
 
 
+def _portfolio():
+    """The best mean return from shares that add up to 1, with a mean square loss of at most 0.01."""
+    means, deviations = np.array([0.02, 0.06, 0.1, 0.14]), np.array([0.02, 0.1, 0.2, 0.35])
+
+    def simulate(x, rng):
+        luck = x @ (deviations * rng.normal(size=4))
+        return {"cost": -x @ means, "risk": luck**2}
+
+    def risk(x):
+        return np.sum((x * deviations) ** 2)
+
+    whole = LinearConstraint(np.ones(4), 1, 1)
+    arguments = {"f": simulate, "objective": "cost", "bounds": [(0, 1)] * 4, "budget": 3000}
+    arguments["constraints"] = [whole, {"risk": (None, 0.01)}]
+    limits = [whole, NonlinearConstraint(risk, 0, 0.01)]
+    least = minimize(lambda x: -x @ means, [0.25] * 4, bounds=[(0, 1)] * 4, constraints=limits).fun
+    return Limited(arguments, lambda x: -x @ means, lambda x: risk(x) <= 0.01, least)
+
+
+def _base_stock():
+    """The least stock for which the mean shortage is at most 1, if demand is Poisson(80)."""
+    demands = np.arange(300)
+
+    def shortage(stock):
+        return np.maximum(demands - stock, 0) @ poisson.pmf(demands, 80)
+
+    def simulate(p, rng):
+        return {"stock": p["stock"], "short": max(rng.poisson(80) - p["stock"], 0)}
+
+    arguments = {"f": simulate, "objective": "stock", "constraints": {"short": (None, 1)}}
+    arguments |= {"space": {"stock": gl.Integer(0, 200)}, "budget": 1000}
+    least = next(stock for stock in demands.tolist() if shortage(stock) <= 1)
+    return Limited(arguments, lambda p: p["stock"], lambda p: shortage(p["stock"]) <= 1, least)
+
+
+def _strength():
+    """Two parts in series, each of which holds if its lognormal load is below its size."""
+
+    def chance(x):
+        return 1 - norm.cdf(np.log(x / [3, 20]) / 0.3).prod()
+
+    def fails(x, rng):
+        return float(([3, 20] * rng.lognormal(0, 0.3, 2) > x).any()) - 0.05
+
+    bounds, prices = [(1, 30), (1, 100)], np.array([4, 1])
+    arguments = {"f": lambda x: prices @ x, "constraints": fails, "bounds": bounds, "budget": 2000}
+    limit = NonlinearConstraint(lambda x: np.log(chance(x)), -np.inf, np.log(0.05))
+    least = minimize(lambda x: prices @ x, [6, 40], bounds=bounds, constraints=limit).fun
+    return Limited(arguments, lambda x: prices @ x, lambda x: chance(x) <= 0.05, least)
+
+
+def _valley():
+    arguments = {
+        "f": lambda x, rng: rosen(x) + 0.1 * rng.normal(),
+        "x0": [-0.5, 0.2],
+        "budget": 2000,
+    }
+    arguments["constraints"] = lambda x, rng: x @ x - 1 + 0.05 * rng.standard_t(4)
+    return Limited(arguments, rosen, lambda x: x @ x <= 1, 0.0457)
+
+
 def _event(excess, rng):
     return float(excess + 0.1 * rng.normal() > 0) - 0.01
 
 
-# The first three were used for tuning.
+# The last four were written after the tuning.
 LIMITED = {
     "a plane, deviation 0.1": _plane(2, lambda g, rng: g + 0.1 * rng.normal(), 500),
     "a plane, deviation 1": _plane(2, lambda g, rng: g + rng.normal(), 2000),
@@ -109,4 +171,8 @@ LIMITED = {
     "two curved limits": _two_balls(),
     "spare parts: integers, 0/1": _spares(),
     "a choice and a speed": _machine(),
+    "a portfolio, with a linear equality": _portfolio(),
+    "a mean shortage, mostly zero": _base_stock(),
+    "two parts, failing at a rate of 5%": _strength(),
+    "Rosenbrock in a disk, heavy tails": _valley(),
 }

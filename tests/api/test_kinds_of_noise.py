@@ -1,4 +1,4 @@
-"""Slight noise, rare events and noisy limits. Rates are tested over many seeds, with room to spare."""
+"""Slight noise, rare events and noisy limits. Rates are tested over many seeds."""
 
 import numpy as np
 import pytest

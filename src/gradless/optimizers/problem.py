@@ -94,7 +94,7 @@ class Problem:
     focus: float = 1.0
     paired: bool = False
     sigma: FloatArray | None = None
-    flat: Flat = Flat()
+    flat: Flat = field(default_factory=Flat)
 
     @property
     def box(self) -> Box:

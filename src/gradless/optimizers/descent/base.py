@@ -134,7 +134,7 @@ class Descent(Sensing):
 
     @property
     def silent(self) -> BoolArray:
-        """In which variables the first slopes were faint beside the others, or the last were zero."""
+        """In which variables the first slopes were faint, or the last were zero."""
         return np.asarray(self._faint | ~self._slopes.gradients.any(axis=1))
 
     def tell(self, costs: ArrayLike) -> None:

@@ -184,10 +184,12 @@ class ResponseSurface(Procedure):
         if self._data.shape[1] != rows.shape[1]:
             self._data, self._blend = rows[:0], np.eye(values.shape[1])[0]
         self._data = np.concatenate([self._data, rows])[-_MOST_REMEMBERED:]
-        rise = self._note_repeats(np.where(works[:, None], values, np.nan) @ self._blend, repeats)
-        # Under limits the cost has to rise, on the way to meeting them.
-        is_comparable = (self.centre != self._trusted).any() and len(self._blend) == 1
-        return float(1 - works.mean()), rise if is_comparable else 0.0
+        rise = self._compare(np.where(works[:, None], values, np.nan), repeats)
+        return float(1 - works.mean()), rise if (self.centre != self._trusted).any() else 0.0
+
+    def _compare(self, rows: FloatArray, repeats: int) -> float:
+        """Return the centre's rise, from a round's rows. The last are repeats."""
+        return self._note_repeats(rows @ self._blend, repeats)
 
     def _note_repeats(self, values: FloatArray, repeats: int) -> float:
         """Note the noise among the repeats, and return the centre's rise."""

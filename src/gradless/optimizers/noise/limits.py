@@ -1,16 +1,19 @@
 """Searching under noisy constraints: a regression for each, and steps that respect them all."""
 
+import dataclasses
 import itertools
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
 
-from gradless.arrays import FloatArray, IntArray
+from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.core.search import Method, Procedure, Steps
 from gradless.optimizers.descent.model_step import model_step
 from gradless.optimizers.descent.probes import region_slopes
-from gradless.optimizers.models.logistic import Logistic, logistic
+from gradless.optimizers.models.logistic import logistic
 from gradless.optimizers.models.regression import Fit, regress
 from gradless.optimizers.models.response_surface import ResponseSurface
 from gradless.optimizers.noise.evidence import coins, working
@@ -20,15 +23,26 @@ from gradless.sampling.streams import generator
 
 # The repeats that tell whether any constraint is noisy.
 _REPEATS = 4
-# The first ellipsoid, as a share of the first steps, is the method's last but no less than this.
-_LEAST_OPENING = 0.3
-# The share of the old multipliers that a round keeps.
+# The rows that are kept to tell a 0/1 outcome.
+_REMEMBERED = 1_000
+# The first ellipsoid, as a share of the first steps. A search with shorter steps has settled.
+_OPENING = 0.3
+# The share of the old multipliers and noise that a round keeps.
 _MEMORY = 0.5
 # Near a limit, a deviation of the ellipsoid should change its output by this many of the noise's.
 # Less cannot be told from noise. The log odds of a 0/1 outcome should change by this much.
 _LEAST_SIGNAL, _ODDS_SIGNAL = 0.5, 2.5
 # The factors by which the ellipsoid may change in a round, to that end.
 _GROWTH_RANGE = (0.7, 1.3)
+# A limit is near within this many deviations of the ellipsoid and of the noise.
+_NEAR = 2
+# Its misfit may be this multiple of its noise, plus the square of this share of its slope.
+_MISFIT, _MISFIT_OF_SLOPE = 3, 0.15
+# A step is undone if it breaks a limit by this many of those deviations more than before.
+_OVERSHOOT = 2
+# Steps along a limit are shorter by this factor than free ones, as its curve soon tells.
+_CAUTION = 3
+_TINY = 1e-9
 # A regression's level is trusted as much as this many evaluations at the point itself.
 _WORTH = 30
 # The chance that a 0/1 outcome is aimed at is at least this, over the evaluations that test it.
@@ -39,19 +53,17 @@ _NEWTON_STEPS = 4
 _MOST_ROUNDED = 8
 
 
-@dataclass(frozen=True)
-class _Coin:
-    """A level that is `high` by the chance that `fit` gives, and otherwise `low`."""
+class _Coin(NamedTuple):
+    """A level that is `high` by a chance of at most `ceiling`, and otherwise `low`."""
 
-    fit: Logistic
     low: float
     high: float
+    ceiling: float
 
-    def excess(self, z: FloatArray, margin: float, offset: float, least: float) -> FloatArray:
-        """Return by how much the log odds exceed those at which the level is `-margin`."""
-        share = max((-margin - self.low) / (self.high - self.low), least) / self.fit.ceiling
-        allowed = math.log(share / (1 - share)) if share < 1 else 30
-        return self.fit.level + z @ self.fit.gradient + offset - allowed
+    def odds(self, margin: float, least: float) -> float:
+        """Return the log odds at which the mean level is `-margin`, for a chance above `least`."""
+        chance = max((-margin - self.low) / (self.high - self.low), least)
+        return float(logit(min(chance / self.ceiling, 1 - _TINY)))
 
 
 class LimitedSurface(ResponseSurface):
@@ -64,10 +76,13 @@ class LimitedSurface(ResponseSurface):
         self, problem: Problem, centre: FloatArray, share: float, rng: np.random.Generator
     ):
         super().__init__(problem, centre, np.diag(share * problem.box.sigma), rng, problem.paired)
-        self._levels: list[Fit | _Coin] = []
+        # A 0/1 level's fit is of its log odds.
+        self._levels: list[Fit] = []
+        self.coins: dict[int, _Coin] = {}
         # For each level, over the tests: what was seen, what the model expected, and how often.
         count = len(problem.outputs.equal)
         self._tests, self._offsets = np.zeros((3, count)), np.zeros(count)
+        self._multipliers, self._noise = np.zeros(count), np.zeros(count)
 
     @property
     def can_aim(self) -> bool:
@@ -75,14 +90,12 @@ class LimitedSurface(ResponseSurface):
 
     @property
     def deviations(self) -> FloatArray:
-        """What the models leave of each level's variation."""
-        return np.sqrt([each.misfit if isinstance(each, Fit) else 0 for each in self._levels])
+        """How far one evaluation of each level is from its model."""
+        return np.sqrt(np.maximum([each.misfit for each in self._levels], self._noise))
 
     @property
-    def coins(self) -> dict[int, tuple[float, float]]:
-        """The two values of each level that has no others."""
-        levels = enumerate(self._levels)
-        return {j: (each.low, each.high) for j, each in levels if isinstance(each, _Coin)}
+    def is_exact(self) -> BoolArray:
+        return self._noise == 0
 
     @property
     def doubt(self) -> float:
@@ -92,40 +105,61 @@ class LimitedSurface(ResponseSurface):
     def cost_at(self, point: FloatArray) -> float:
         return self._cost.at(self._z(point[None, : self._box.dimension])).item()
 
+    def _compare(self, rows: FloatArray, repeats: int) -> float:
+        """The cost has to rise on the way to the limits, so a mistake is to break one by far."""
+        super()._compare(rows, repeats)
+        centre = working(rows[2:-repeats:3] if self._paired else rows[-repeats:])[:, 1:]
+        if len(centre) < 2:
+            return 0.0
+        variances = (centre - centre[0]).var(axis=0, ddof=1)
+        self._noise = (
+            _MEMORY * np.where(self._noise, self._noise, variances) + (1 - _MEMORY) * variances
+        )
+        if not self._levels:
+            return 0.0
+        slopes = np.array([np.linalg.norm(each.gradient) for each in self._levels])
+        expected = np.array([max(each.level, 0) for each in self._levels])
+        is_far = centre.mean(axis=0) > expected + _OVERSHOOT * (slopes + self.deviations)
+        is_far[list(self.coins)] = False
+        return math.inf if is_far.any() else 0.0
+
     def _fit(self, z: FloatArray, rows: FloatArray, weights: FloatArray, groups: IntArray) -> Fit:
-        is_coin, levels = coins(self._data[:, self._box.dimension : -1]), list[Fit | _Coin]()
-        for j in range(1, rows.shape[1]):
-            if is_coin[j]:
-                seen = self._data[:, self._box.dimension + j]
-                levels.append(_Coin(logistic(z, rows[:, j] > 0, weights), seen.min(), seen.max()))
-            else:
-                levels.append(regress(z, rows[:, j], weights, groups))
-        self._blend[1:] *= ~is_coin[1:]
+        seen, levels, found = self._data[:, self._box.dimension + 1 : -1], list[Fit](), {}
+        for j, is_coin in enumerate(coins(seen).tolist()):
+            if is_coin:
+                odds, ceiling = logistic(z, rows[:, 1 + j] > 0, weights)
+                found[j] = _Coin(seen[:, j].min(), seen[:, j].max(), ceiling)
+            levels.append(odds if is_coin else regress(z, rows[:, 1 + j], weights, groups))
         self._cost = regress(z, rows[:, 0], weights, groups)
-        self._levels, self._frame = levels, (self.centre, self._root)
-        return regress(z, rows @ self._blend, weights, groups)
+        self._levels, self.coins, self._frame = levels, found, (self.centre, self._root)
+        self._blend[1:] = np.where(coins(seen), 0, self._multipliers)
+        fit = regress(z, rows @ self._blend, weights, groups)
+        bends = sum(self._multipliers[j] * np.abs(levels[j].hessian) for j in found)
+        return dataclasses.replace(fit, hessian=fit.hessian + bends)
 
     def _slopes(self, fit: Fit) -> FloatArray:
-        return self._cost.gradient
+        return _CAUTION * self._cost.gradient
 
     def _step(self, root: FloatArray, fit: Fit) -> FloatArray:
-        self._newton = root
-        none = np.zeros(len(self._levels))
+        self._newton, none = root, np.zeros(len(self._levels))
         step, multipliers = self._solve(self.centre, none, 1 / len(self._data))
-        blend = _MEMORY * self._blend[1:] + (1 - _MEMORY) * multipliers[: len(none)]
-        self._blend[1:] = np.where([isinstance(each, Fit) for each in self._levels], blend, 0)
+        self._multipliers = _MEMORY * self._multipliers + (1 - _MEMORY) * multipliers[: len(none)]
         return step
 
     def _growth(self, fit: Fit, stride: float) -> float:
-        growth, reach = super()._growth(fit, stride), 2 * math.sqrt(self._box.dimension)
-        for level in self._levels:
-            if isinstance(level, _Coin):
-                slope = np.linalg.norm(level.fit.gradient).item()
-                if level.excess(np.zeros(self._box.dimension), 0, 0, 1e-3) > -reach * (1 + slope):
-                    return float(np.clip(math.sqrt(_ODDS_SIGNAL / (slope + 1e-9)), *_GROWTH_RANGE))
-            elif level.level > -(noise := math.sqrt(level.misfit)):
-                is_faint = np.linalg.norm(level.gradient) < _LEAST_SIGNAL * noise
-                growth = max(growth, _GROWTH_RANGE[1] * is_faint.item())
+        """Keep each limit that is near both visible above its noise, and well fitted."""
+        growth, d = super()._growth(fit, stride), self._box.dimension
+        excesses = self._excess(np.zeros((1, d)), 0 * self._noise, 1 / len(self._data))[0]
+        for j, level in enumerate(self._levels):
+            slope, deviation = np.linalg.norm(level.gradient).item(), self.deviations[j]
+            if j in self.coins:
+                if excesses[j] > -_NEAR * math.sqrt(d) * (1 + slope):
+                    return float(np.clip(math.sqrt(_ODDS_SIGNAL / (slope + _TINY)), *_GROWTH_RANGE))
+            elif excesses[j] > -_NEAR * (slope + deviation):
+                if level.misfit > _MISFIT * self._noise[j] + (_MISFIT_OF_SLOPE * slope) ** 2:
+                    return _GROWTH_RANGE[0]
+                if slope < _LEAST_SIGNAL * deviation:
+                    growth = max(growth, _GROWTH_RANGE[1])
         return growth
 
     def _z(self, points: FloatArray) -> FloatArray:
@@ -134,25 +168,17 @@ class LimitedSurface(ResponseSurface):
 
     def _excess(self, z: FloatArray, margins: FloatArray, least: float) -> FloatArray:
         """Return, for each row, by how much the models put each level above its margin."""
-        seen, expected, _ = self._tests
-        columns = []
-        for j, level in enumerate(self._levels):
-            if isinstance(level, _Coin):
-                offset = math.log((seen[j] + 1) / (expected[j] + 1))
-                columns.append(level.excess(z, margins[j], offset, least))
-            else:
-                columns.append(level.at(z) + margins[j] + self._offsets[j])
-        return np.column_stack(columns)
+        margins = margins.copy()
+        for j, coin in self.coins.items():
+            margins[j] = -coin.odds(margins[j], least)
+        return np.transpose([each.at(z) for each in self._levels]) + margins + self._offsets
 
     def _solve(
         self, point: FloatArray, margins: FloatArray, least: float
     ) -> tuple[FloatArray, FloatArray]:
         """Return the step from `point` to the models' optimum, and its multipliers."""
         box, z, problem = self._box, self._z(point[None]), self._problem
-        slopes = [
-            each.fit.gradient if isinstance(each, _Coin) else each.gradient + each.hessian @ z[0]
-            for each in (self._cost, *self._levels)
-        ]
+        slopes = [each.gradient + each.hessian @ z[0] for each in (self._cost, *self._levels)]
         gradients = np.linalg.solve(self._frame[1].T, np.transpose(slopes)).astype(float)
         levels = self._excess(z, margins, least)[0]
         if problem.region:
@@ -179,16 +205,19 @@ class LimitedSurface(ResponseSurface):
 
     def correct(self, point: FloatArray, rows: FloatArray) -> None:
         """Take the rows of a test at `point`, which show how far off the models are there."""
-        z, found = self._z(point[None, : self._box.dimension]), []
-        for level, seen in zip(self._levels, rows[:, 1:].T, strict=True):
-            if isinstance(level, _Coin):
-                found.append([(seen > 0).sum(), len(seen) * level.fit.at(z)[0], len(seen)])
-            else:
-                found.append([seen.sum(), len(seen) * level.at(z)[0], len(seen)])
-        seen, expected, count = self._tests = self._tests + np.transpose(found)
-        latest = np.array([(a - b) / n for a, b, n in found])
-        is_exact = (rows[:, 1:] == rows[0, 1:]).all(axis=0)
-        self._offsets = np.where(is_exact, latest, (seen - expected) / (count + _WORTH))
+        z, seen = self._z(point[None, : self._box.dimension]), rows[:, 1:].copy()
+        expected = np.array([each.at(z)[0] for each in self._levels])
+        for j, coin in self.coins.items():
+            seen[:, j], expected[j] = seen[:, j] > 0, coin.ceiling * expit(expected[j])
+        self._tests += len(rows) * np.array([seen.mean(axis=0), expected, np.ones(len(expected))])
+        total, foretold, count = self._tests
+        is_exact = (seen == seen[0]).all(axis=0) & self.is_exact
+        self._offsets = np.where(
+            is_exact, seen[0] - expected, (total - foretold) / (count + _WORTH)
+        )
+        for j in self.coins:
+            rates = (np.array([total[j], foretold[j]]) + 1) / (count[j] + 2)
+            self._offsets[j] = logit(rates[0]) - logit(rates[1])
 
 
 class UnderLimits(Procedure, Replicating):
@@ -203,6 +232,7 @@ class UnderLimits(Procedure, Replicating):
         self._search = self._current = search
         self._problem, self._share, self._rng = problem, share, generator(problem.seed + 5)
         self.surface: LimitedSurface | None = None
+        self._seen = np.empty((0, 1))
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -216,15 +246,33 @@ class UnderLimits(Procedure, Replicating):
     def alternatives(self) -> list[FloatArray]:
         return list(self._search.alternatives)
 
+    def tell(self, costs: ArrayLike) -> None:
+        if not self.surface:
+            rows = working(np.asarray(costs, float))
+            self._seen = np.vstack([self._seen[-_REMEMBERED:], rows]) if len(self._seen) else rows
+        super().tell(costs)
+
     def _run(self) -> Steps[str]:
         problem, search = self._problem, self._search
-        yield from self._follow(search, self._share * (problem.budget or 0))
-        centre = problem.allowed(search.recommendation[None])[0]
+        share = max(1, self._share * (problem.budget or 0))
+        yield from self._follow(search, share)
         if not problem.noisy_limits:
+            centre = problem.allowed(search.recommendation[None])[0]
             levels = working((yield from self._replicate(centre, _REPEATS)))[:, 1:]
             problem.noisy_limits = bool((levels != levels[:1]).any())
-        if not problem.noisy_limits:
-            return (yield from self._follow(search))
-        opening = np.fmin(1, np.fmax(search.step_size, _LEAST_OPENING * problem.focus))
+        # A 0/1 outcome may well repeat.
+        while not (problem.noisy_limits or coins(self._seen)[1:].any()):
+            if search.stop_reason:
+                return search.stop_reason
+            yield from self._follow(search, share)
+        problem.noisy_limits = True
+        # A search that is cut short may be far outside the limits, where they are poorly modelled.
+        centre = self.best.point if self.best.cost < math.inf else problem.start
+        if search.step_size < _OPENING:
+            centre = problem.allowed(search.recommendation[None])[0]
+        centre = np.append(
+            centre[: problem.box.dimension], search.recommendation[problem.box.dimension :]
+        )
+        opening = _OPENING * problem.focus
         self.surface = LimitedSurface(problem, centre, opening, self._rng)
         return (yield from self._follow(self.surface))

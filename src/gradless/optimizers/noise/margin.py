@@ -20,7 +20,9 @@ _SPARE = 3.5
 # A point that was given up after few tests has had its luck, so it needs this many errors.
 _STRICT = 2.3
 # An exact limit that the models miss shows at once, and is aimed at again up to this often.
-_MOST_MISSES = 6
+_MOST_MISSES = 12
+# The first aim is this share of its model's misfit inside it.
+_SLACK = 0.3
 
 
 class Margin:
@@ -35,6 +37,8 @@ class Margin:
         self._surface, self._judge, self._replicate = surface, judge, replicate
         self._is_coin = np.isfinite(judge.coins) & np.ones(len(judge.outputs.equal), bool)
         self._deviations = np.where(self._is_coin, judge.coins, surface.deviations)
+        # An exact limit needs no evidence, but room for its model's error.
+        self._slack = _SLACK * surface.deviations * surface.is_exact
         self._tests: dict[tuple[float, ...], FloatArray] = {}
 
     def run(self, total: int) -> Steps[tuple[FloatArray, FloatArray]]:
@@ -54,9 +58,9 @@ class Margin:
 
     def _aim(self, left: int, score: float) -> tuple[float, ...]:
         doubt = math.sqrt(1 / left + self._surface.doubt)
-        margins = self._deviations * (PROOF / math.sqrt(left) + score * doubt)
+        margins = self._deviations * (PROOF / math.sqrt(left) + score * doubt) + self._slack
         # The rarer an event is made, the less its count varies, so it needs less margin.
-        for j, (low, high) in self._surface.coins.items():
+        for j, (low, high, _) in self._surface.coins.items():
             passes = max(-low - PROOF * self._deviations[j] / math.sqrt(left), 0) / (high - low)
             spread = max(score, _COIN_SCORE) / math.sqrt(left) / 2
             margins[j] = -low - (high - low) * (math.sqrt(passes + spread**2) - spread) ** 2
@@ -72,8 +76,9 @@ class Margin:
         is_exact = (np.ptp(rows[:, 1:], axis=0) == 0) & ~self._is_coin
         if len(rows) > 1 / _STAGES[0][0]:
             self._deviations = self._judge.deviations(rows)
-        is_broken = rows[0, 1:] > self._judge.outputs.tolerance
-        return len(rows) > 1 and bool((is_exact & is_broken).any())
+        is_broken = is_exact & (rows[0, 1:] > self._judge.outputs.tolerance) & (len(rows) > 1)
+        self._slack = np.where(is_broken, 2 * np.maximum(self._slack, rows[0, 1:]), self._slack)
+        return bool(is_broken.any())
 
     def _should_move(
         self, point: tuple[float, ...], left: int, score: float, may_advance: bool
