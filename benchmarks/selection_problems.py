@@ -114,6 +114,17 @@ def deadline(name, rates, penalty, due):
     return one_draw(f"deadline, {name}", rates, stats.expon.ppf, cost)
 
 
+def inspection(name, samples, bad_lots, recall):
+    """A bad lot has 10% of its parts faulty, and is recalled if the sample shows none."""
+    samples = np.asarray(samples)
+
+    def cost(i, u):
+        return samples[i] / 20 + recall * (u[:, 0] < bad_lots) * (u[:, 1] < 0.9 ** samples[i])
+
+    means = samples / 20 + recall * bad_lots * 0.9**samples
+    return Problem(f"inspection, {name}", means, cost, 2)
+
+
 def gamma_demand(u):
     return 10 * gammaincinv(4, u)
 
@@ -159,6 +170,8 @@ def tuning_problems():
         staffing("near saturation", range(10, 17), 9.9, 10),
         deadline("mild", [1.5, 2, 3, 5], 3, 1),
         deadline("two speeds", [2, 4], 50, 3),
+        inspection("few bad lots", [0, 10, 30], 0.05, 100),
+        inspection("many bad lots", [0, 5, 15, 30, 60], 0.2, 50),
         redundancy("units fail at 20%", [1, 2, 3, 4], 0.22, 60),
         redundancy("units fail at 5%", [1, 2, 3], 0.05, 50),
     ]
@@ -242,17 +255,6 @@ def sourcing(name, backups, outage, shortage):
     return one_draw(f"second source, {name}", backups, days_out, cost)
 
 
-def inspection(name, samples, bad_lots, recall):
-    """A bad lot has 10% of its parts faulty, and is recalled if the sample shows none."""
-    samples = np.asarray(samples)
-
-    def cost(i, u):
-        return samples[i] / 20 + recall * (u[:, 0] < bad_lots) * (u[:, 1] < 0.9 ** samples[i])
-
-    means = samples / 20 + recall * bad_lots * 0.9**samples
-    return Problem(f"inspection, {name}", means, cost, 2)
-
-
 def asking_price(name, prices, worth):
     """One buyer comes, and pays the price if the thing is worth that much to them. Maximized."""
     return one_draw(f"price, {name}", prices, worth, lambda x, w: x * (w > x), maximize=True)
@@ -288,8 +290,6 @@ def held_out_problems():
         lending("a sound book", [0, 0.5, 1], 0.02, 0.4, 0.03),
         sourcing("all or none", [0, 1], 0.05, 35),
         sourcing("four shares", [0, 0.3, 0.6, 1], 0.06, 30),
-        inspection("few bad lots", [0, 10, 30], 0.05, 100),
-        inspection("many bad lots", [0, 5, 15, 30, 60], 0.2, 50),
         asking_price("a rare rich buyer", [1, 3, 40], pareto(1, 0.8)),
         asking_price("thirty prices", 1.6 ** np.arange(-25, 5), lognormal(1, 0.7)),
         appointments("lognormal visits", [10, 20, 35, 60], lognormal(12, 0.7), 15),

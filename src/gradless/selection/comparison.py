@@ -140,7 +140,9 @@ def _compare(
             # Welch and Satterthwaite's degrees of freedom for the gap.
             part = own[i] / (own[i] + shared[i])
             freedom[i] = 1 / (part**2 / freedom[i] + (1 - part) ** 2 / freedom[leader])
-    _allow_for_surprises(leader, chosen, gaps, counts, surprises, common_surprise, own, shared)
+    _allow_for_surprises(
+        leader, chosen, gaps, counts, surprises, common_surprise, slopes, own, shared
+    )
     return leader, chosen, table
 
 
@@ -163,6 +165,7 @@ def _allow_for_surprises(
     counts: IntArray,
     surprises: FloatArray,
     common_surprise: float,
+    slopes: FloatArray,
     own: FloatArray,
     shared: FloatArray,
 ) -> None:
@@ -183,6 +186,11 @@ def _allow_for_surprises(
         gain = max(-surprises[i], -surprises[leader], min(nearby_gain, most))
         loss = max(surprises[i], surprises[leader], min(nearby_loss, most))
         its, leaders = (loss, gain) if chosen[i] else (gain, loss)
+        if counts[i] < counts[leader]:
+            # As far as a design's mean follows the leader's, only the streams that both have had
+            # can show an event that strikes the leader alone.
+            follows = min(max(slopes[i], 0.0), 1.0)
+            its, leaders = max(its, follows * leaders), (1 - follows) * leaders
         its, leaders = its / counts[i], leaders / counts[leader]
         if its + leaders > 0:
             # The side that is the easier to move takes the more of the gap.
