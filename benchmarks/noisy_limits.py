@@ -95,7 +95,7 @@ def _machine():
 
 
 def _portfolio():
-    """The best mean return from shares that add up to 1, with a mean square loss of at most 0.01."""
+    """The best mean return from shares that add up to 1, with a variance of at most 0.01."""
     means, deviations = np.array([0.02, 0.06, 0.1, 0.14]), np.array([0.02, 0.1, 0.2, 0.35])
 
     def simulate(x, rng):

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -30,8 +31,10 @@ class NoisyAuto(Procedure):
 
     is_local = True
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, exact: Callable[[Problem], Method]) -> None:
+        """`exact` builds the search for a problem without noise."""
         super().__init__(problem.start, problem.outputs)
+        self._exact = exact
         self._problem, self._rng = problem, generator(problem.seed)
         self._dimension = len(problem.start)
         self._method = CMAES if self._dimension <= _MOST_FOR_MATRICES else SepCMAES
@@ -52,7 +55,7 @@ class NoisyAuto(Procedure):
         while True:
             if problem.jump:
                 start = dataclasses.replace(problem, start=self.recommendation)
-                yield from self._follow(RareEvents(start, self._rng))
+                yield from self._follow(RareEvents(start, self._exact, self._rng))
             elif problem.is_plain:
                 yield from self._then_regress(cast(CMAES, search))
             else:

@@ -33,7 +33,7 @@ _FINISHING_SHARE = 0.01
 def portfolio(problem: Problem) -> Method:
     """Return the default search for `problem`."""
     if problem.noisy:
-        return NoisyAuto(problem)
+        return NoisyAuto(problem, portfolio)
     if len(problem.start) > _MOST_FOR_MATRICES:
         return SettlingLoop(functools.partial(SepCMAES, population=problem.filling(24)), problem)
     search: Method = Auto(problem)

@@ -24,6 +24,8 @@ _UNBEATEN, _SLOW = 10, 500
 _MOST_TO_DESCEND = 200
 # The evaluations for each variable that look beyond a trap, or along a ridge.
 _FURTHER = 300
+# An answer is far out at this many scales from the start.
+_FAR_OUT = 1e3
 # Steps from the edge of a plateau are this share of the first, so as not to land on it again.
 _CAUTIOUS = 0.03
 
@@ -75,6 +77,8 @@ class SettlingLoop(RestartLoop):
                 reason = yield from self._resume(survey.scales(survey.gain))
             elif survey.flat.any() and (yield from self._look_further(survey)):
                 reason = yield from self._resume(problem.box.sigma)
+            elif (yield from self._distrust_distance(survey)):
+                reason = Stop.CONVERGED
             elif not survey.is_kinked:
                 return Stop.CONVERGED
             elif not is_small:
@@ -124,6 +128,13 @@ class SettlingLoop(RestartLoop):
             stopped = np.flatnonzero(plateau.stopped_mattering)
             problem.flat = problem.flat._replace(stopped=tuple(stopped.tolist()))
             yield from self._restart(_FURTHER * len(flat))
+        return survey.is_beaten_by(self.best)
+
+    def _distrust_distance(self, survey: Survey) -> Steps[bool]:
+        """Say whether restarts beat a point so far out that its valley may never end."""
+        box = self._problem.box
+        if (np.abs(self.best.point[: box.dimension] - box.start) > _FAR_OUT * box.sigma).any():
+            yield from self._restart(_FURTHER * box.dimension)
         return survey.is_beaten_by(self.best)
 
     def _follow_ridge(self, survey: Survey) -> Steps[bool]:
