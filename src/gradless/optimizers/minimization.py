@@ -118,7 +118,11 @@ class Minimization(NoisyRun):
         if self._outdated:
             self._begin_again()
             self._steps, costs = self._run(), None
-        super()._advance(costs)
+        if self._is_noisy:  # Statistics of huge values overflow, and are checked before use.
+            with np.errstate(all="ignore"):
+                super()._advance(costs)
+        else:
+            super()._advance(costs)
         if archive.asked >= self._next_step and self._search:
             self._next_step = archive.asked + max(archive.asked * _STEP_SHARE, _STEP_GAP)
             if math.isfinite(size := self._search.step_size):

@@ -44,7 +44,7 @@ def coin_deviations(rows: FloatArray) -> FloatArray:
 
 
 def working(costs: FloatArray) -> FloatArray:
-    rows = costs.reshape(len(costs), -1)
+    rows = costs[:, None] if costs.ndim == 1 else costs
     return rows[np.isfinite(rows).all(axis=1)]
 
 

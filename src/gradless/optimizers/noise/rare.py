@@ -60,7 +60,7 @@ def is_rare(costs: FloatArray, usual: float, jump: float) -> bool:
 
 
 class _UsualSurface(ResponseSurface):
-    """Minimizes the usual values. While `is_wide`, it stays and samples wherever the mean could be lower."""
+    """Minimizes the usual values. While `is_wide`, it stays and samples far around."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         root = np.diag(_OPENING * problem.box.sigma)

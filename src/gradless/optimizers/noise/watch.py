@@ -53,7 +53,7 @@ class NoiseWatch:
         self.where: FloatArray | None = None
         self._archive, self._gap = archive, 6 * (len(archive.space.start) + 1)
         self._first: FloatArray | None = None
-        self._squares, self._freedom, self.jump = 0.0, 0, 0.0
+        self._scatter, self._freedom, self.jump = 0.0, 0, 0.0
 
     def is_due(self) -> bool:
         """Say whether it is time for a check, or the archive shows something that calls for one."""
@@ -93,7 +93,7 @@ class NoiseWatch:
         after = (yield from self._afresh(points)).reshape(before.shape)
         gaps = np.nan_to_num(np.abs(after - before))
         gaps *= gaps > self._rounding(before)
-        self._squares += gaps[:, 0] @ gaps[:, 0] / 2
+        self._scatter = math.hypot(self._scatter, *gaps[:, 0])
         self._freedom += len(gaps)
         if gaps[:, 0].max() > self.jump:
             i = gaps[:, 0].argmax()
@@ -109,7 +109,7 @@ class NoiseWatch:
     @property
     def pooled(self) -> tuple[float, int]:
         """The deviation of the cost over all checks, and its degrees of freedom."""
-        return math.sqrt(self._squares / max(self._freedom, 1)), self._freedom
+        return self._scatter / math.sqrt(2 * max(self._freedom, 1)), self._freedom
 
     @property
     def sees_counts(self) -> bool:
@@ -132,7 +132,7 @@ class NoiseWatch:
         rises = np.abs(costs - best.cost)
         windows = np.lib.stride_tricks.sliding_window_view(rises[1:], _NEIGHBOURS)
         rises, beyond = rises[: len(windows)], np.median(windows, axis=1)
-        odd = (rises > ratio * beyond) & (rises > self._rounding(np.atleast_2d(best.values))[0, 0])
+        odd = (rises / ratio > beyond) & (rises > self._rounding(np.atleast_2d(best.values))[0, 0])
         settled = [cost for cost, count in self._repeated.items() if count >= _MOST_DOUBTS]
         odd &= ~np.isin(costs[: len(odd)], settled)
         return int(np.where(odd, rises, 0).argmax()) if odd.any() else None
