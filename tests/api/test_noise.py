@@ -53,11 +53,13 @@ def test_noise_in_proportion_to_the_cost_does_not_stop_convergence(rng):
     ],
     ids=["coin", "failed start", "only near the optimum", "large offset"],
 )
-@pytest.mark.parametrize("seed", range(4))
-def test_finds_noise_that_hides_at_first(make, seed):
-    result = gl.minimize(make(np.random.default_rng(seed)), bounds=BOX, budget=1500, seed=seed)
-    assert result.stderr > 0
-    assert bowl(result.x) < 1.5
+def test_finds_noise_that_hides_at_first(make):
+    runs = [
+        gl.minimize(make(np.random.default_rng(s)), bounds=BOX, budget=1500, seed=s)
+        for s in range(4)
+    ]
+    assert all("noisy" in run.message for run in runs)
+    assert np.median([bowl(run.x) for run in runs]) < 1
 
 
 @pytest.mark.parametrize("jitter", [1e-15, 1e-12])

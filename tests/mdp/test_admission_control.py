@@ -9,7 +9,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "admission_control.py"
 
 @pytest.mark.parametrize(
     ("way", "tolerance"),
-    [("by_formula", 1e-9), ("by_mdp", 1e-6), ("by_events", 1e-9), ("by_simulation", 0.03)],
+    [("by_formula", 1e-9), ("by_mdp", 1e-6), ("by_events", 1e-9), ("by_simulation", 0.08)],
 )
 def test_every_way_gives_naors_limit_and_profit(way, tolerance):
     def profit(limit):

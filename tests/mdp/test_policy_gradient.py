@@ -35,7 +35,8 @@ def test_the_sampled_gradient_matches_the_exact_one(arrays, features, shape, rng
         episodes=100_000,
         seed=0,
     )
-    assert np.linalg.norm(sampled - exact) < 0.02 * np.linalg.norm(exact)
+    # The sampling error does not shrink with the gradient, which a draw may make small.
+    assert np.linalg.norm(sampled - exact) < 0.02 * np.linalg.norm(exact) + 0.015
 
 
 def test_the_baseline_adds_no_bias_even_to_two_episodes():

@@ -25,7 +25,7 @@ def test_square_root_search_solves_the_classics(f, goal, factor):
 def test_square_root_search_learns_the_inverse_hessian_at_determinant_one(rng):
     shape = rng.normal(size=(4, 4)) * [1, 3, 10, 30]
     search = gl.SqrtSearch(np.ones(4), 1.0, factor="symmetric", seed=0)
-    for _ in range(100):
+    for _ in range(200):
         search.tell(((search.ask() @ shape) ** 2).sum(axis=1))
     root = search.gaussian.factor
     assert root == pytest.approx(root.T)

@@ -23,7 +23,8 @@ def test_counts_are_independent_and_poisson():
 @pytest.mark.parametrize("quiet", [0, 0.3, 0.8])
 def test_the_rate_does_not_depend_on_the_time_since_the_last_arrival(quiet):
     gaps = np.diff(TIMES)
-    assert 1 / np.mean(gaps[gaps > quiet] - quiet) == pytest.approx(3, rel=0.04)
+    waits = gaps[gaps > quiet] - quiet
+    assert 1 / waits.mean() == pytest.approx(3, rel=4.5 / np.sqrt(len(waits)))
 
 
 @pytest.mark.parametrize(

@@ -242,18 +242,20 @@ class Minimization(NoisyRun):
                 return reason
 
     def _check(self) -> Steps[bool]:
-        """Look for noise, and say whether it has shown for the first time."""
-        watch, was_noisy, budget = self._watch, self._watch.is_noisy, self._plan.budget
+        """Look for noise, and say whether the search should be built again, to allow for it."""
+        watch, budget = self._watch, self._plan.budget
+        before = watch.is_noisy, watch.noise.any()
         if self._is_noisy and self.archive.asked + _CHECK_ROOM > self._pacing.quiet_end(budget):
             return False
-        if (yield from watch.check(budget)):
-            self._is_noisy = True
-            for problem in (self._problem, self._running):
-                problem.noise, problem.noisy_limits = watch.noise, bool(watch.noise[1:].any())
+        self._is_noisy |= yield from watch.check(budget)
+        for problem in (self._problem, self._running):
+            problem.noise = watch.noise
+            problem.noisy_limits = watch.is_noisy and bool(watch.noise[1:].any())
         if self._is_noisy:
             self._pacing.weigh(watch)
             self._note_best()
-        return watch.is_noisy and not was_noisy
+        is_young = self.archive.asked - self._launched_at <= _CHECK_ROOM
+        return watch.is_noisy > before[0] or (is_young and watch.noise.any() > before[1])
 
     def _note_best(self) -> None:
         best = self.archive.best

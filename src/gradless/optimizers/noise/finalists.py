@@ -52,8 +52,10 @@ class Replicating:
             rule.tell(np.where(np.abs(values) < 1e150, values, np.nan))
         self.streams = None
         winner = rule.recommendation or 0
-        lead, errors = rule.means[0] - rule.means[winner], rule.stderr[[0, winner]]
-        return 0 if lead < self._doubt * math.hypot(*errors) else winner
+        # A run of equal values has no error of its own, so each is given the larger deviation.
+        lead, counts = rule.means[0] - rule.means[winner], rule.counts[[0, winner]]
+        deviation = np.fmax.reduce(rule.stderr[[0, winner]] * np.sqrt(counts))
+        return 0 if lead < self._doubt * deviation * math.sqrt((1 / counts).sum()) else winner
 
     def _feasible(self, points: FloatArray, budget: int, judge: Judge) -> Steps[FloatArray]:
         """Return the points whose constraints surely hold on average, or else the nearest one."""

@@ -223,7 +223,7 @@ class NoisyRun(Generations[Result], Replicating):
         best = self.archive.best
         points += [best.point] * (best.cost < math.inf)
         # A short search may not have caught up with what was found before noise mattered.
-        if self._quiet_best is not None:
+        if self._quiet_best is not None and not self._pacing.is_loud:
             points.insert(1, self._quiet_best)
         return np.array(_distinct(points))
 

@@ -39,6 +39,7 @@ class NoiseWatch:
     noise : array
         The deviation of the cost and of each level in the latest check that showed any.
     is_noisy : bool
+        Whether that was ever more than a sum in another order might leave, and so worth reporting.
     where, usual, jump
         The point whose cost differed most, the lower of its two costs, and the difference.
     """
@@ -82,8 +83,8 @@ class NoiseWatch:
         # A 0/1 outcome varies only where it changes over, so the nearest other value is repeated.
         is_coin = np.append(False, coins(rows)[1:]) & (not self.is_noisy)
         if spent > 1 and not self.is_noisy and (self.sees_counts or is_coin.any()):
-            differs = (rows[order] != chosen[0][1])[:, is_coin if is_coin.any() else [0]]
-            other = order[differs.any(axis=1).argmax()]
+            is_other = (rows[order] != chosen[0][1])[:, is_coin if is_coin.any() else [0]]
+            other = order[is_other.any(axis=1).argmax()]
             rounds = int(np.clip(min(budget / 100, spent / 4), 1, _MOST_FOR_COUNTS))
             chosen += [(points[other], rows[other]), chosen[0]] * rounds
         self._due = (_COIN_THINNING if is_coin.any() else _THINNING) * spent + self._gap
@@ -92,19 +93,22 @@ class NoiseWatch:
         points, before = map(np.array, zip(*chosen, strict=True))
         after = (yield from self._afresh(points)).reshape(before.shape)
         gaps = np.nan_to_num(np.abs(after - before))
-        gaps *= gaps > self._rounding(before)
+        terms = np.maximum(np.abs(before), np.minimum(np.abs(self._first), _LARGEST_TERMS))
+        gaps *= gaps > _OF_TERMS * terms
+        if gaps.any():
+            self.noise = np.hypot.reduce(gaps) / math.sqrt(2 * len(gaps))
+        differs = bool((gaps > self._rounding(before)).any())
+        self.is_noisy |= differs
         self._scatter = math.hypot(self._scatter, *gaps[:, 0])
         self._freedom += len(gaps)
-        if gaps[:, 0].max() > self.jump:
+        if differs and gaps[:, 0].max() > self.jump:
             i = gaps[:, 0].argmax()
             self.where, self.usual, self.jump = (
                 points[i],
                 min(before[i, 0], after[i, 0]),
                 gaps[i, 0],
             )
-        if gaps.any():
-            self.is_noisy, self.noise = True, np.hypot.reduce(gaps) / math.sqrt(2 * len(gaps))
-        return bool(gaps.any())
+        return differs
 
     @property
     def pooled(self) -> tuple[float, int]:

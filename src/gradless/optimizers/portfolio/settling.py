@@ -20,6 +20,9 @@ MOST_RESUMES = 10
 # Scales are checked if the start is still the best, and then if the run is still going, after so
 # many evaluations for each variable and each member of the population.
 _UNBEATEN, _SLOW = 10, 500
+# A run is cut short after this many, and more in proportion beyond so many variables. One that goes
+# on from a check gets this share of that.
+_CRAWLING, _QUADRATIC_FROM, _RESUMED_SHARE = 1_000, 10, 0.3
 # Up to this many variables, BFGS and CMA-ES check for a way down between the axes.
 _MOST_TO_DESCEND = 200
 # The evaluations for each variable that look beyond a trap, or along a ridge.
@@ -41,6 +44,13 @@ class SettlingLoop(RestartLoop):
         """Whether the end of a run is surveyed."""
         return bool(self.is_local and self._problem.box.dimension and not self._problem.noisy)
 
+    @property
+    def _patience(self) -> float:
+        """The most evaluations for a run that is checked, as some methods crawl for ever."""
+        size = len(self._problem.start)
+        most = _CRAWLING * (size + self._population) * max(1, size / _QUADRATIC_FROM)
+        return most if self._checks else math.inf
+
     def _opening(self) -> Steps[str]:
         if not self._skips_start:
             yield self._problem.start[None]
@@ -56,7 +66,7 @@ class SettlingLoop(RestartLoop):
                     continue
                 if (yield from self._survey(self._unsure()))[1]:
                     first = self._launch(start=self.best.point, rival=math.inf)
-        return (yield from self._attempt(first))
+        return (yield from self._attempt(first, self._patience))
 
     def _settle(self, reason: str) -> Steps[str]:
         """Go on until the cost is seen to rise around the best point, or stays flat far from it."""
@@ -73,18 +83,17 @@ class SettlingLoop(RestartLoop):
             if is_small and self._unsure().any():
                 yield from self._polish()
             survey, is_rescaled = yield from self._survey(self._unsure())
+            is_ridge = is_small and survey.is_kinked and not is_rescaled
+            if is_ridge and (yield from self._follow_ridge(survey)):
+                continue
             if survey.gain or is_rescaled:
                 reason = yield from self._resume(survey.scales(survey.gain))
             elif survey.flat.any() and (yield from self._look_further(survey)):
                 reason = yield from self._resume(problem.box.sigma)
             elif (yield from self._distrust_distance(survey)):
                 reason = Stop.CONVERGED
-            elif not survey.is_kinked:
-                return Stop.CONVERGED
-            elif not is_small:
-                return reason
-            elif not (yield from self._follow_ridge(survey)):
-                return Stop.CONVERGED
+            else:
+                return reason if survey.is_kinked and not is_small else Stop.CONVERGED
         return Stop.STALLED
 
     def _unsure(self) -> BoolArray:
@@ -113,7 +122,8 @@ class SettlingLoop(RestartLoop):
     def _resume(self, scales: FloatArray) -> Steps[str]:
         """Run the method from the best point, with steps no longer than these."""
         shrink = np.fmin(1, scales / self._problem.box.sigma)
-        return self._attempt(self._launch(start=self.best.point, shrink=shrink, rival=math.inf))
+        search = self._launch(start=self.best.point, shrink=shrink, rival=math.inf)
+        return self._attempt(search, _RESUMED_SHARE * self._patience)
 
     def _run_from(self, start: Incumbent) -> Steps[Any]:
         return self._attempt(self._launch(start=start.point, shrink=_CAUTIOUS, rival=math.inf))
