@@ -136,3 +136,12 @@ def test_a_descent_that_sticks_on_a_ridge_is_not_left_there():
     for seed in range(3):
         result = gl.minimize(ridge, [1, -2, 0.5], method="gradient_descent", seed=seed)
         assert result.fun < 1e-4
+
+
+def test_a_variable_that_ends_far_below_its_bounds_is_rescaled_on_an_equality():
+    def can(x):
+        return {"area": 2 * np.pi * x[0] * x.sum(), "volume": np.pi * x[0] ** 2 * x[1]}
+
+    limits = {"volume": (1e-12, 1e-12)}
+    result = gl.minimize(can, bounds=[(0, 1)] * 2, objective="area", constraints=limits, seed=0)
+    assert result.fun == pytest.approx(6 * np.pi * (1e-12 / 2 / np.pi) ** (2 / 3), rel=1e-3)

@@ -161,3 +161,20 @@ def test_the_fewest_agents_meet_the_service_level():
     ]
     fewest = min(n for n, level in exact.items() if level >= 0.8)
     assert sum(run.success and run.x["agents"] == fewest for run in runs) >= 4
+
+
+@either_way
+def test_loud_noise_does_not_hide_a_scale(given):
+    def f(x, rng):
+        return np.sum(((x - [137e-9, 70e9]) / [30e-9, 20e9]) ** 2) + 0.1 * rng.normal()
+
+    runs = [gl.minimize(given(f, s), [0, 0], bounds=[(0, None)] * 2, seed=s) for s in range(5)]
+    assert np.median([run.x for run in runs], axis=0) == pytest.approx([137e-9, 70e9], rel=0.1)
+
+
+def test_a_few_values_without_the_rare_loss_do_not_meet_a_target():
+    def f(x, rng):
+        return bowl(x) + 0.01 * rng.normal() + 100 * (rng.random() < 0.1)
+
+    runs = [gl.minimize(f, bounds=SQUARE, target=2, budget=300, seed=seed) for seed in range(8)]
+    assert sum(run.success for run in runs) <= 2

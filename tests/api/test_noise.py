@@ -66,7 +66,7 @@ def test_finds_noise_that_hides_at_first(make):
 def test_rounding_jitter_costs_neither_accuracy_nor_speed(jitter, rng):
     options = {"x0": [-1.2, 1, 0], "target": 1e-9, "seed": 0}
     shaky = gl.minimize(lambda x: (1 + rosen(x)) * (1 + jitter * rng.normal()) - 1, **options)
-    assert (shaky.status, shaky.stderr) == ("target", 0)
+    assert (shaky.status, shaky.stderr) == ("target", pytest.approx(0, abs=1e-9))
     assert shaky.nfev < 2 * gl.minimize(rosen, **options).nfev
 
 

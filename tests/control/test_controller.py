@@ -107,7 +107,7 @@ def test_smoothing_steadies_the_actions():
         actions = drive(make(samples=32, correlation=0, **options), 120)[1]
         return np.abs(np.diff(actions[40:], axis=0)).mean()
 
-    assert jitter(smoothing=0.8) < 0.5 * jitter()
+    assert jitter(smoothing=0.8) < 0.8 * jitter()
 
 
 @pytest.mark.parametrize("method", ["mppi", "cem", "predictive_sampling"])

@@ -14,10 +14,11 @@ from gradless.core.result import Estimate, Limit, Result, Snapshot, answer, snap
 from gradless.core.search import Method, Steps, Stop
 from gradless.optimizers.constraints.linear import Polytope
 from gradless.optimizers.launch import Builder
+from gradless.optimizers.noise.bearings import Bearings
 from gradless.optimizers.noise.pacing import Pacing
 from gradless.optimizers.noise.run import NoisyRun
 from gradless.optimizers.noise.watch import NoiseWatch
-from gradless.optimizers.problem import Problem
+from gradless.optimizers.problem import Flat, Problem
 from gradless.optimizers.recall import Recall
 from gradless.optimizers.registry import build
 from gradless.optimizers.verdict import verdict
@@ -27,6 +28,8 @@ from gradless.sampling.streams import generator
 _LEAST_BUDGET_TO_WATCH = 4
 # A check of known noise must not eat into the final estimate, and takes up to this many.
 _CHECK_ROOM = 3
+# Finding the scales for averaging takes at most this share of what is left.
+_BEARINGS_SHARE = 0.3
 # Step sizes are noted this many evaluations apart, or after this share more. No plot shows more.
 _STEP_GAP, _STEP_SHARE = 30, 0.02
 
@@ -140,6 +143,8 @@ class Minimization(NoisyRun):
             if reason := (yield from self._quietly()):
                 return reason
             self._problem.sigma, self._problem.flat = self._running.sigma, self._running.flat
+            if self._problem.noisy:
+                yield from self._take_bearings()
             self._launch(same_seed=True)
         while True:
             assert self._search is not None
@@ -150,6 +155,21 @@ class Minimization(NoisyRun):
             if self._search.stop_reason:
                 self._launch()
 
+    def _take_bearings(self) -> Steps[None]:
+        """Find a start and scales for averaging, unless the bounds are plainly the scales."""
+        problem, archive = self._problem, self.archive
+        is_plain = self._pacing.is_loud and problem.sigma is None and problem.box.bounded.all()
+        if is_plain or not (self._is_local and problem.box.dimension):
+            return
+        found = dataclasses.replace(problem, start=self._best_coordinates(), noisy=False)
+        bearings = Bearings(found)
+        end = archive.asked + _BEARINGS_SHARE * (self._budget - archive.asked)
+        while bearings.stop_reason is None and archive.asked + bearings.population < end:
+            coordinates, self.streams = bearings.ask(), bearings.streams
+            bearings.tell((yield self._points_of(coordinates)))
+        self.streams, problem.sigma, problem.flat = None, found.sigma, Flat()
+        self._estimate = Estimate(self._points_of(found.start[None])[0], archive.best.cost)
+
     def _launch(self, same_seed: bool = False) -> None:
         """Build the method from the best so far, with random numbers of its own."""
         self._launched_at = spent = self.archive.asked
@@ -159,6 +179,7 @@ class Minimization(NoisyRun):
             self._problem, start=start, seed=seed, budget=budget
         )
         self._search = build(self._method, self._running)
+        self._is_local = self._search.is_local
 
     def _best_coordinates(self) -> FloatArray:
         best = self._estimate or self.archive.best
@@ -255,7 +276,7 @@ class Minimization(NoisyRun):
             self._pacing.weigh(watch)
             self._note_best()
         is_young = self.archive.asked - self._launched_at <= _CHECK_ROOM
-        return watch.is_noisy > before[0] or (is_young and watch.noise.any() > before[1])
+        return watch.is_noisy > before[0] or bool(is_young and watch.noise.any() > before[1])
 
     def _note_best(self) -> None:
         best = self.archive.best

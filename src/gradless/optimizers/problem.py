@@ -69,8 +69,6 @@ class Problem:
         Whether a constraint has shown noise.
     jump : float
         The size of a rare event in a cost that is otherwise nearly exact, or 0.
-    focus : float
-        The first steps as a share of `sigma`, which is less if the start is known to be good.
     paired : bool
         Whether evaluations on the same stream share their random numbers.
     sigma : array or None
@@ -91,7 +89,6 @@ class Problem:
     noise: FloatArray = field(default_factory=lambda: np.zeros(1))
     noisy_limits: bool = False
     jump: float = 0.0
-    focus: float = 1.0
     paired: bool = False
     sigma: FloatArray | None = None
     flat: Flat = field(default_factory=Flat)

@@ -29,7 +29,7 @@ _MESSAGES: dict[str, str] = {
     Limit.RUNNING: "The study is still going.",
 }
 _CAPPED = "The search had not converged at the default cap on evaluations. Give a larger budget."
-_NOISY_CAP = "The default budget is spent. A larger one will find a better point."
+_NOISY_CAP = "The default budget is spent. A larger one may find a better point."
 _NEVER_VARIED = (
     "f was flat: all {:,} evaluations gave the same value, so x is only the start. Check that f "
     "uses its argument, and start or narrow the search where it varies."
@@ -38,7 +38,7 @@ _STOPPED_MATTERING = (
     "f is flat in {} around x, though not elsewhere, and no better point was found further off. x "
     "may be on a plateau. Start where every variable has an effect, or give bounds."
 )
-_FLAT = " f is flat in {} around x, so other values there do as well."
+_FLAT = " f is flat in {} around x, so other values may do as well."
 _MOST_NAMED = 5
 # This few evaluations may all be of the start.
 _LEAST_FLAT = 3

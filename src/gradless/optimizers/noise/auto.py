@@ -40,7 +40,7 @@ class NoisyAuto(Procedure):
         self._method = CMAES if self._dimension <= _MOST_FOR_MATRICES else SepCMAES
         self._launcher = Launcher(self._method, problem, self._rng)
         self._population = problem.filling(max(12, 4 + 3 * math.log(self._dimension)))
-        self._current = self._launch(problem.start, problem.focus)
+        self._current = self._launch(problem.start, 1)
         self.alternatives: list[FloatArray] = []
 
     @property
@@ -51,7 +51,7 @@ class NoisyAuto(Procedure):
     def _run(self) -> Steps[str]:
         problem, search = self._problem, self._current
         assert search is not None
-        shrink = problem.focus
+        shrink = 1.0
         while True:
             if problem.jump:
                 start = dataclasses.replace(problem, start=self.recommendation)

@@ -43,22 +43,32 @@ def coin_deviations(rows: FloatArray) -> FloatArray:
     return np.sqrt(np.where(coins(rows), products, np.nan))[1:]
 
 
+def jumps(points: FloatArray, rows: FloatArray) -> FloatArray:
+    """Return the most by which each column has differed between two evaluations of one point."""
+    order = np.lexsort(points.T)
+    is_repeat = (points[order[1:]] == points[order[:-1]]).all(axis=1)
+    return np.abs(np.diff(rows[order], axis=0))[is_repeat].max(axis=0, initial=0)
+
+
 def working(costs: FloatArray) -> FloatArray:
     rows = costs[:, None] if costs.ndim == 1 else costs
     return rows[np.isfinite(rows).all(axis=1)]
 
 
 class Judge(NamedTuple):
-    """Holds replications to the limits of `outputs`. `coins` is as from `coin_deviations`."""
+    """Holds replications to the limits of `outputs`. The rest is as from the functions above."""
 
     outputs: Outputs
     coins: FloatArray | float = math.nan
+    jumps: FloatArray | float = 0.0
 
     @np.errstate(over="ignore", invalid="ignore")
     def deviations(self, rows: FloatArray) -> FloatArray:
         """Return that of each level."""
         levels = rows[:, 1:] - rows[0, 1:]
         own = levels.std(axis=0, ddof=int(len(rows) > 1)) * widening(max(len(rows) - 1, 2))
+        # A level that is known to jump may only not have done so yet.
+        own = np.where(own > 0, own, self.jumps / math.sqrt(len(rows)))
         return np.where(np.isnan(self.coins), own, self.coins)
 
     @np.errstate(over="ignore", invalid="ignore")

@@ -73,9 +73,9 @@ class LimitedSurface(ResponseSurface):
     """
 
     def __init__(
-        self, problem: Problem, centre: FloatArray, share: float, rng: np.random.Generator
+        self, problem: Problem, centre: FloatArray, deviations: FloatArray, rng: np.random.Generator
     ):
-        super().__init__(problem, centre, np.diag(share * problem.box.sigma), rng, problem.paired)
+        super().__init__(problem, centre, np.diag(deviations), rng, problem.paired)
         # A 0/1 level's fit is of its log odds.
         self._levels: list[Fit] = []
         self.coins: dict[int, _Coin] = {}
@@ -267,12 +267,16 @@ class UnderLimits(Procedure, Replicating):
             yield from self._follow(search, share)
         problem.noisy_limits = True
         # A search that is cut short may be far outside the limits, where they are poorly modelled.
-        centre = self.best.point if self.best.cost < math.inf else problem.start
-        if search.step_size < _OPENING:
+        is_within = self.best.cost < math.inf and not self.best.violation
+        centre = self.best.point if is_within else problem.start
+        if is_within and search.step_size < _OPENING and not coins(self._seen)[1:].any():
             centre = problem.allowed(search.recommendation[None])[0]
         centre = np.append(
             centre[: problem.box.dimension], search.recommendation[problem.box.dimension :]
         )
-        opening = _OPENING * problem.focus
-        self.surface = LimitedSurface(problem, centre, opening, self._rng)
+        # Too narrow an ellipsoid soon grows, but too wide a one is slow to shrink.
+        box, numbers = problem.box, centre[: problem.box.dimension]
+        sizes = np.where((box.low >= 0) & (numbers > _TINY * box.sigma), numbers, np.inf)
+        deviations = np.minimum(_OPENING * box.sigma, sizes)
+        self.surface = LimitedSurface(problem, centre, deviations, self._rng)
         return (yield from self._follow(self.surface))

@@ -26,6 +26,8 @@ _LEAST_LEFT, _LEAST_PER_VARIABLE = 48, 30
 _ESTIMATING, MOST_ESTIMATING = 0.25, 30
 # Without a budget, the evaluations for each variable: under loud noise, and the most before it.
 _DEFAULT_BUDGET, _MOST_QUIET = 1_000, 8_000
+# However slight the noise seemed, averaging gets this many.
+_LEAST_DEFAULT = 150
 
 
 class Pacing:
@@ -50,10 +52,10 @@ class Pacing:
 
     def weigh(self, watch: NoiseWatch) -> None:
         """Set the noise against the variation that the search has seen."""
-        clarity = watch.clarity() if watch.is_noisy else math.inf
+        clarity, is_seen = watch.clarity(), bool(watch.noise.any())
         share = math.log(max(clarity, _CLEAR) / _CLEAR) / math.log(_SLIGHT / _CLEAR)
-        self.slightness = min(share, _MOST_SLIGHTNESS) * watch.is_noisy
-        self.is_loud = clarity < _LOUD or (not watch.is_noisy and watch.sees_counts)
+        self.slightness = min(share, _MOST_SLIGHTNESS) * is_seen
+        self.is_loud = clarity < _LOUD or (not is_seen and watch.sees_counts)
 
     def should_average(self, watch: NoiseWatch, budget: int | None, has_ended: bool) -> bool:
         """Take note of a generation, and say whether the time has come."""
@@ -82,7 +84,7 @@ class Pacing:
 
     def default_budget(self, quiet_part: int) -> int:
         whole = int(_DEFAULT_BUDGET * self._size * (1 - self.slightness))
-        return max(whole, quiet_part + whole // 2 + _LEAST_LEFT)
+        return max(whole, quiet_part + max(whole // 2, _LEAST_DEFAULT * self._size) + _LEAST_LEFT)
 
     def _has_looked_around(self) -> bool:
         space = self._archive.space

@@ -9,7 +9,7 @@ from gradless.arrays import FloatArray
 from gradless.core.generations import Generations
 from gradless.core.result import Estimate, Limit, Result, widening
 from gradless.core.search import Incumbent, Method, Steps
-from gradless.optimizers.noise.evidence import Judge, coin_deviations, coins, recent, working
+from gradless.optimizers.noise.evidence import Judge, coin_deviations, coins, jumps, recent, working
 from gradless.optimizers.noise.finalists import Replicating
 from gradless.optimizers.noise.limits import LimitedSurface, UnderLimits
 from gradless.optimizers.noise.margin import Margin
@@ -38,8 +38,8 @@ _TEST_SPACING, _MARK_SPACING, _LEAST_MARK_GAP = 1.3, 1.02, 8
 _FINALISTS, _SMOOTH_FINALISTS = 8, 3
 # When time is short, the ending gets this share more evaluations.
 _HURRIED = 1 / 8
-# Averaging starts with steps that are shorter by this factor if the noise is very slight.
-_LEAST_FOCUS = 0.01
+# From this slightness, one fresh value confirms a target. More would cost as much as the search.
+_NEGLIGIBLE = 0.5
 # The repeats that tell a rare event from ordinary noise.
 _RARITY_REPEATS = 8
 # The most repeats, and the most of what is left, to look for declared noise that has not shown.
@@ -60,8 +60,8 @@ class NoisyRun(Generations[Result], Replicating):
     # The evaluations before noise began to matter, and the best point of those.
     _quiet_part = 0
     _quiet_best: FloatArray | None = None
-    # The last trial that was tested against the target.
-    _tested = math.nan
+    # The last trial that was tested against the target, and when the next may be.
+    _tested, _next_test = math.nan, 0.0
 
     @property
     def _budget(self) -> int:
@@ -72,7 +72,7 @@ class NoisyRun(Generations[Result], Replicating):
 
     @property
     def _is_slight(self) -> bool:
-        return self._watch.is_noisy and not (self._problem.noisy or self._pacing.is_loud)
+        return bool(self._watch.noise.any()) and not (self._problem.noisy or self._pacing.is_loud)
 
     def _clear_best(self) -> FloatArray:
         """Return the best point whose limits hold by more than their noise."""
@@ -91,6 +91,9 @@ class NoisyRun(Generations[Result], Replicating):
         if not (is_clear and self._is_slight and best.number != self._tested):
             return False
         self._tested = best.number
+        if self._pacing.slightness < _NEGLIGIBLE:
+            is_due = self._next_test < self.archive.asked < self._budget - 2 * _TEST
+            return is_due and (yield from self._reaches_target(self._clear_best()))
         yield from self._conclude(self._clear_best(), 1)
         return self._meets_target(self._estimate, errors=0)
 
@@ -111,7 +114,6 @@ class NoisyRun(Generations[Result], Replicating):
             problem.jump = watch.jump * (len(costs) > 0 and is_rare(costs, watch.usual, watch.jump))
         self._quiet_part, self._quiet_best = self.archive.asked, self._clear_best()
         problem.noisy, problem.noise = True, np.zeros(1)
-        problem.focus = _LEAST_FOCUS**self._pacing.slightness
 
     def _shares(self) -> tuple[int, int]:
         """Return the evaluations kept for choosing among finalists, and for the final estimate."""
@@ -132,16 +134,20 @@ class NoisyRun(Generations[Result], Replicating):
         return float((np.ptp(levels, axis=0) / -levels.min(axis=0)).max()) if levels.size else 0.0
 
     def _judge(self) -> Judge:
-        if not self._running.noisy_limits:
-            return Judge(self.archive.outputs)
-        return Judge(self.archive.outputs, coin_deviations(recent(self.archive)[1]))
+        outputs = self.archive.outputs
+        if not outputs.limits:
+            return Judge(outputs)
+        points, rows = recent(self.archive)
+        seen = jumps(points, rows)[1:]
+        is_noisy = self._running.noisy_limits | (seen > 0)
+        return Judge(outputs, np.where(is_noisy, coin_deviations(rows), np.nan), seen)
 
     def _with_noise(self, search: Method) -> Steps[str]:
         archive, judge = self.archive, Judge(self.archive.outputs)
         # What the search recommended from time to time, each with the costs that it was seeing.
         trail: list[Estimate] = []
         lately: list[FloatArray] = []
-        next_mark, next_test, planned = 0.0, 0.0, None
+        next_mark, planned = 0.0, None
         while search.stop_reason is None and not self._hurried:
             if planned != (self._plan, self._running.noisy_limits):
                 planned = self._plan, self._running.noisy_limits
@@ -162,8 +168,7 @@ class NoisyRun(Generations[Result], Replicating):
             seen = judge.estimate(point, np.concatenate(lately))
             self._estimate, lately = Estimate(point, seen.cost, violation=seen.violation), []
             trail.append(self._estimate)
-            if next_test < archive.asked < end - _TEST and archive.best.cost <= self._target:
-                next_test = _TEST_SPACING * archive.asked + 2 * _TEST
+            if self._next_test < archive.asked < end - _TEST and archive.best.cost <= self._target:
                 if (yield from self._reaches_target(point)):
                     return Limit.TARGET
         surface = search.surface if isinstance(search, UnderLimits) else None
@@ -172,12 +177,13 @@ class NoisyRun(Generations[Result], Replicating):
         return (yield from self._end_with_finalists(self._finalists(search, trail), search))
 
     def _reaches_target(self, point: FloatArray) -> Steps[bool]:
+        self._next_test = _TEST_SPACING * self.archive.asked + 2 * _TEST
         test = self._judge().estimate(point, (yield from self._replicate(point, _TEST)))
         if not self._meets_target(test, _TEST_ERRORS):
             return False
         # A test that passed is itself a little lucky, so it is not the estimate.
         yield from self._conclude(point, min(self._shares()[1], _MOST_AT_TARGET))
-        return self._meets_target(self._estimate, errors=0)
+        return self._meets_target(self._estimate, _FINAL_ERRORS)
 
     def _for_ending(self) -> int:
         """Return the evaluations that the ending may have."""
@@ -240,6 +246,9 @@ class NoisyRun(Generations[Result], Replicating):
             deviation, freedom = self._watch.pooled
             stderr = widening(freedom) * deviation / math.sqrt(found.count)
             found = dataclasses.replace(found, stderr=stderr)
+        elif found.stderr < (unseen := self._problem.jump / found.count):
+            # The event that the run has seen may only have stayed away from this sample.
+            found = dataclasses.replace(found, stderr=unseen)
         # If a larger budget added too little to estimate a new answer, the old one stands.
         if found.stderr >= 0 or not (self._settled and self._settled.stderr >= 0):
             self._settled = found

@@ -100,7 +100,7 @@ class Auto(SettlingLoop):
     def _patience(self) -> float:
         """The most evaluations for a sampling run, which on an equality may never settle."""
         unsettled = self._problem.outputs.has_equality
-        return _SAMPLES_ON_EQUALITY * len(self._problem.start) if unsettled else math.inf
+        return _SAMPLES_ON_EQUALITY * len(self._problem.start) if unsettled else super()._patience
 
     def _scan(self) -> Steps[str]:
         patience = 100 if self._problem.budget else 30

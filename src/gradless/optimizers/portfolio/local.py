@@ -17,6 +17,8 @@ _FARTHEST = 72.0
 _DWARFING, _DECADES = 20, 50
 # A variable that moves less than this share of its scale may have been given the wrong one.
 _STILL = 1e-5
+# So may one that ends at this share of it, where a limit keeps the descent from showing that.
+_TINY = 1e-3
 
 
 class Warp:
@@ -100,7 +102,9 @@ class Local(Procedure):
         """Which numeric variables the descent says little about, as they or the cost kept still."""
         box = self._problem.box
         moved = np.abs(self.best.point - self._origin)[: box.dimension]
-        doubtful = (moved < _STILL * box.sigma) & ~box.integer
+        sizes = np.abs(self.best.point[: box.dimension])
+        is_tiny = (sizes > 0) & (sizes < _TINY * box.sigma) & self._problem.constrained
+        doubtful = ((moved < _STILL * box.sigma) | is_tiny) & ~box.integer
         if self.bfgs:
             doubtful[self._real] |= self.bfgs.silent
         return doubtful

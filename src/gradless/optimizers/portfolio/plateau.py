@@ -11,14 +11,14 @@ from gradless.optimizers.portfolio.survey import Survey
 from gradless.optimizers.problem import Problem
 
 # Points for each flat variable: as a rule, if one has stopped mattering, and if all is flat.
-_SAMPLES, _TRAP_SAMPLES, _BLIND_SAMPLES = 100, 400, 2_500
+_SAMPLES, _TRAP_SAMPLES, _BLIND_SAMPLES = 200, 500, 3_000
 # Unless all is flat, they take at most this share of a budget.
 _BUDGET_SHARE = 0.2
 _ROUND = 32
 # Without bounds, points are up to this many decades farther than a first step.
 _DECADES = 1.5
-# This share of the points are nearer to the start than that.
-_NEAR_SHARE = 0.25
+# This share of the points are nearer than that, to the start or to zero.
+_NEAR_SHARE = 0.4
 # An edge is close within this many of a variable's scale.
 _CLOSE = 10
 # At this many other places, a flat variable is moved to see if it changes this share of the cost.
@@ -80,12 +80,15 @@ class Plateau(Procedure):
         points = np.tile(self._origin.point, (count, 1))
         within = np.array([self._problem.random_point(rng)[: box.dimension] for _ in points])
         reach = box.sigma * 10 ** rng.uniform(0, _DECADES, within.shape)
-        # A plateau may be all of a range but a sliver by the start, of any width.
+        # A plateau may be all of a range but a sliver by the start or by zero, of any width.
         given = self._problem.space.box.sigma
         least = np.log(np.minimum(np.minimum(given, box.sigma), 1) / 10**_DECADES)
         is_near = rng.random((count, 1)) < _NEAR_SHARE
         reach = np.where(is_near, np.exp(rng.uniform(least, np.log(box.sigma), reach.shape)), reach)
-        around = box.clip(box.start + reach * rng.standard_normal(within.shape))
+        by_zero = is_near & (rng.random((count, 1)) < 0.5)
+        offsets = reach * rng.standard_normal(within.shape)
+        offsets = np.where(by_zero & (box.low >= 0), np.abs(offsets), offsets)
+        around = box.clip(np.where(by_zero, box.clip(0 * box.start), box.start) + offsets)
         numbers = points[:, : box.dimension]
         numbers[:, moved] = np.where(box.bounded & ~is_near, within, around)[:, moved]
         return points

@@ -37,7 +37,7 @@ class RestartLoop(Procedure):
         self._problem, self._rng = problem, generator(problem.seed)
         self._launcher = Launcher(method, problem, self._rng)
         # Built now, so that wrong options are refused before any evaluation.
-        self._first = self._launcher(start=problem.start, shrink=problem.focus)
+        self._first = self._launcher(start=problem.start)
         self._declared, self._population = self._launcher.declared, self._first.population
         self.is_local = self._declared.is_local
         self._skips_start = skips_start or self._declared.sees_to_start

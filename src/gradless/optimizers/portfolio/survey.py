@@ -35,7 +35,7 @@ _SHRINK_POWER, _SHRINK_RANGE = 0.6, (1e-10, 0.1)
 # The edge of a flat is found to within this factor.
 _EDGE = 4
 # As multiples of a variable's scale: the shortest step, and the longest on a flat and on a slope.
-_SHORTEST, _LONGEST_FLAT, _LONGEST = 1e-40, 1e6, 1e30
+_SHORTEST, _LONGEST_FLAT, _LONGEST = 1e-40, 1e12, 1e30
 # A flat that is this share of a variable's scale wide may be a plateau.
 _WIDE = 0.3
 # A rise that grows with a lower power of the step than this is a kink's.
@@ -57,6 +57,8 @@ class _Ladder:
     changes: dict[float, float] = field(default_factory=dict)
     # Whether a limit or a failure was in the way.
     blocked: bool = False
+    # A rise that is enough to end the climb, if any.
+    enough: float = 0.0
 
     def next_step(self, seen: float, slight: float) -> float | None:
         if not self.changes:
@@ -73,7 +75,7 @@ class _Ladder:
                 step = math.sqrt(flat) * math.sqrt(nearest)
             elif rises[nearest] > slight and not flat and nearest > self.least:
                 step = nearest * np.clip((slight / rises[nearest]) ** _SHRINK_POWER, *_SHRINK_RANGE)
-            elif self.blocked or max(rises.values()) > _TRUE_RISE * rises[nearest]:
+            elif self.blocked or max(rises.values()) > (self.enough or _TRUE_RISE * rises[nearest]):
                 return None
             else:
                 step = min(_WHILE_ROUGH * max(rises), self.most_flat)
@@ -121,16 +123,17 @@ class _Ladder:
 class Survey(Procedure):
     """Climbs the ladders of these `axes` from `origin`, after a search that has `gained` so much.
 
-    While `origin` is infeasible, its violation takes the place of the cost.
+    While `origin` is infeasible, its violation takes the place of the cost. A gain must exceed the
+    share `margin` of that. The ladders go on to a `rise` of so many deviations of the noise.
     """
 
     def __init__(
-        self, problem: Problem, origin: Incumbent, gained: float, axes: BoolArray, margin: float
+        self, problem: Problem, origin: Incumbent, gained: float, axes: BoolArray, margin: float, rise: float = 0
     ) -> None:
         super().__init__(origin.point)
         self.best, self.origin, self._problem = copy.copy(origin), copy.copy(origin), problem
         self._height = origin.violation or origin.cost
-        noise = problem.noise[1:].sum() if origin.violation else problem.noise[0]
+        noise = self.deviation = problem.noise[1:].sum() if origin.violation else problem.noise[0]
         size, self._gained, self._margin = abs(self._height), gained, margin
         self.seen = _ROUNDING * size + _DEVIATIONS * noise
         self._slight = _SLIGHT * min(size, gained) + _SLIGHT_NEAR_ZERO * min(1, gained)
@@ -143,6 +146,7 @@ class Survey(Procedure):
             for sign, end in ((-1, box.low.item(axis)), (1, box.high.item(axis))):
                 room = min(abs(end - at), _LONGEST * unit)
                 self._ladders.append(_Ladder(axis, sign, scale, least, room, _LONGEST_FLAT * unit))
+                self._ladders[-1].enough = rise * noise
 
     def _run(self) -> Steps[str]:
         for first in range(0, len(self._ladders), _TOGETHER):
@@ -177,12 +181,26 @@ class Survey(Procedure):
             ladder.changes[step] = change
 
     @property
+    def fall(self) -> float:
+        """The most that one axis gains, or 0 if that cannot be seen."""
+        return max((each.fall for each in self._ladders if each.fall > self.seen), default=0.0)
+
+    @property
+    def fall_steps(self) -> FloatArray:
+        """The step by which each variable gained most, or 0."""
+        steps = np.zeros(self._problem.box.dimension)
+        for each in self._ladders:
+            if each.fall > self.seen:
+                steps[each.axis] = max(steps[each.axis], each.best_step)
+        return steps
+
+    @property
     def gain(self) -> float:
         """The most that one axis gains, or 0 if that is slight, or within the roughness."""
         settled = (each for each in self._ladders if each.fall <= self.seen and not each.blocked)
         rises = [min(found.values()) for each in settled if (found := each.rises(self.seen))]
         roughness = sorted(rises)[(len(rises) - 1) // 2] if rises else 0
-        gain = max((each.fall for each in self._ladders), default=0)
+        gain = self.fall
         found_room = self.origin.violation and not self.best.violation
         return gain if found_room or gain > max(self._slight, _EDGE * roughness) else 0.0
 
@@ -234,10 +252,11 @@ class Survey(Procedure):
         """Return the least and the most that each variable's scale can be, or NaN."""
         most = self.scales(max(self.gain, self._gained, abs(self._height)))
         box = self._problem.box
+        # What was gained on the way says nothing of a variable that has itself become tiny.
+        sizes = np.abs(self.origin.point[: box.dimension])
+        own = np.maximum(self.scales(abs(self._height)), sizes)
+        most = np.where(sizes > 0, np.fmin(most, own), most)
         # A variable whose whole scale makes only a slight change is larger than was thought.
         is_faint = self.scales(self._slight) > box.sigma
-        least = np.where(is_faint, self.scales(self.clear), np.nan)
-        for each in self._ladders:
-            if each.fall > self.seen:
-                least[each.axis] = np.fmax(least[each.axis], each.best_step)
+        least = np.fmax(np.where(is_faint, self.scales(self.clear), 0), self.fall_steps)
         return np.minimum(least, (box.high - box.low) / 4), most

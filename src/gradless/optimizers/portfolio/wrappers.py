@@ -21,6 +21,7 @@ class FullBatches(Procedure):
     def __init__(self, main: Method, spare: Method, problem: Problem) -> None:
         super().__init__(main.recommendation, problem.outputs)
         self._current = self._main = main
+        self.is_local = main.is_local
         self._spare, self._width = spare, problem.width
 
     def _run(self) -> Steps[str]:
@@ -43,6 +44,7 @@ class NoRepeats(Procedure):
     def __init__(self, main: Method, problem: Problem) -> None:
         super().__init__(main.recommendation, problem.outputs)
         self._current = self._main = main
+        self.is_local = main.is_local
         self._problem, self._rng = problem, generator(problem.seed + 3)
         box = problem.space.whole_box
         self._many_to_one = math.prod(map(int, box.high - box.low + 1)) > problem.space.size
