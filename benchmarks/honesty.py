@@ -11,8 +11,8 @@ from noisy_limits import LIMITED
 
 import gradless as gl
 
-# Seeds 0 to 9 were used for tuning.
-SEEDS = (100, 101)
+# Seeds up to 120 were used for tuning.
+SEEDS = {"tuned": [200], "held out": [200, 201, 202]}
 
 
 def ours(method):
@@ -59,7 +59,7 @@ def outcome(solve, family, treatment, seed):
 def claims():
     rows = []
     for kind, families in (("tuned", TUNED), ("held out", HELD_OUT)):
-        cases = [(f, t, seed) for f in families for t in TREATMENTS for seed in SEEDS]
+        cases = [(f, t, seed) for f in families for t in TREATMENTS for seed in SEEDS[kind]]
         for name, solve in SOLVERS.items():
             shares = 100 * np.mean([outcome(solve, *case) for case in cases], axis=0)
             rows.append([kind, name, len(cases), *shares])
@@ -83,7 +83,7 @@ def slight_noise():
     rows = []
     for kind, families in (("tuned", TUNED), ("held out", HELD_OUT)):
         logs = np.log(
-            [[[spent(f, size, s) for s in range(100, 120)] for size in (0, 1e-6)] for f in families]
+            [[[spent(f, size, s) for s in range(200, 220)] for size in (0, 1e-6)] for f in families]
         ).mean(axis=2)
         ratios = logs[:, 1] - logs[:, 0]
         rows.append([kind, *np.exp(logs.mean(axis=0)), np.exp(ratios.mean()), np.exp(ratios.max())])
@@ -95,7 +95,7 @@ def slight_noise():
 def noisy_limits(runs=40):
     rows = []
     for name, limited in LIMITED.items():
-        results = [gl.minimize(**limited.arguments, seed=seed) for seed in range(100, 100 + runs)]
+        results = [gl.minimize(**limited.arguments, seed=seed) for seed in range(200, 200 + runs)]
         success = np.array([result.success for result in results])
         feasible = np.array([limited.is_feasible(result.x) for result in results])
         cost = np.median([limited.cost(result.x) for result in results])
@@ -103,7 +103,8 @@ def noisy_limits(runs=40):
         rows.append([name, limited.arguments["budget"], *shares, cost, limited.least])
     method = (
         f"{runs} runs each, judged by the exact means. The cost is the median, and its excess over "
-        "the least is mostly the margin that shows the limits to hold."
+        "the least is mostly the margin that shows the limits to hold. "
+        "The last three played no part in tuning."
     )
     header = ["problem", "budget", "percent feasible successes", "false ones", "cost", "least"]
     harness.table("Noisy constraints", method, header, rows)

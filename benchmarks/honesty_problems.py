@@ -54,8 +54,6 @@ TUNED = {
         lambda z: np.sum((z - 1) ** 2), [-1, -0.5, -1, 0.3], 1, lambda z: z.sum() - 2
     ),
     "one variable": Family(lambda z: np.exp(z[0]) - 3 * z[0], [-1], 3 - 3 * np.log(3)),
-}
-HELD_OUT = {
     "Beale": Family(
         lambda z: np.sum(([1.5, 2.25, 2.625] - z[0] * (1 - z[1] ** np.arange(1, 4))) ** 2), [1, 0.8]
     ),
@@ -80,6 +78,29 @@ HELD_OUT = {
     ),
     "ball": Family(
         lambda z: np.sum((z - [2, 2, 1]) ** 2), [0.2, -0.3, 0.4], 4, lambda z: z @ z - 1
+    ),
+}
+HELD_OUT = {
+    "Dixon and Price": Family(
+        lambda z: (z[0] - 1) ** 2 + np.arange(2, 5) @ (2 * z[1:] ** 2 - z[:-1]) ** 2, [2, 1.5, 1, 2]
+    ),
+    "Zakharov": Family(
+        lambda z: (u := z - 0.6) @ u + (s := np.arange(1, 6) @ u / 2) ** 2 + s**4,
+        [1, -1, 2, 0.3, -2],
+    ),
+    "springs": Family(
+        lambda z: np.sum(np.diff(np.concatenate([[0], z, [3]])) ** 2), [1, -1] * 4, 1
+    ),
+    "robust line": Family(
+        lambda z: np.sum(np.hypot(z[0] + z[1] * TIMES - (1.5 - 0.7 * TIMES), 0.1) - 0.1), [-1, 1]
+    ),
+    "cubic valley": Family(lambda z: 20 * (z[1] - z[0] ** 3) ** 2 + (z[0] - 1.2) ** 2, [-1, 0.5]),
+    "cone": Family(
+        lambda z: np.linalg.norm((z + 1.1) @ TURN[5] * [1, 2, 3, 5, 8]), [1, 2, -2, 1, 3]
+    ),
+    "saturation fit": Family(_fit(lambda a, b: a * np.tanh(b * TIMES), [2.5, 0.8]), [1, 2]),
+    "ellipse": Family(
+        lambda z: -z @ [1, 2, 3], [0.1, 0.4, -0.2], -np.sqrt(3), lambda z: z**2 @ [1, 4, 9] - 1
     ),
 }
 

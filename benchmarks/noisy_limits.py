@@ -159,7 +159,6 @@ def _event(excess, rng):
     return float(excess + 0.1 * rng.normal() > 0) - 0.01
 
 
-# The last four were written after the tuning.
 LIMITED = {
     "a plane, deviation 0.1": _plane(2, lambda g, rng: g + 0.1 * rng.normal(), 500),
     "a plane, deviation 1": _plane(2, lambda g, rng: g + rng.normal(), 2000),
@@ -171,8 +170,8 @@ LIMITED = {
     "two curved limits": _two_balls(),
     "spare parts: integers, 0/1": _spares(),
     "a choice and a speed": _machine(),
-    "a portfolio, with a linear equality": _portfolio(),
     "a mean shortage, mostly zero": _base_stock(),
+    "a portfolio, with a linear equality": _portfolio(),
     "two parts, failing at a rate of 5%": _strength(),
     "Rosenbrock in a disk, heavy tails": _valley(),
 }

@@ -63,6 +63,7 @@ class Space:
             linear,
             bool(x0) if isinstance(x0, Mapping) else x0 is not None,
         )
+        self.sigma_given = sigma is not None
         if self.variables is None:
             start = self._read_arrays(x0, bounds)
         elif bounds is None:

@@ -28,8 +28,9 @@ from gradless.sampling.streams import generator
 _LEAST_BUDGET_TO_WATCH = 4
 # A check of known noise must not eat into the final estimate, and takes up to this many.
 _CHECK_ROOM = 3
-# Finding the scales for averaging takes at most this share of what is left.
-_BEARINGS_SHARE = 0.3
+# Finding the scales for averaging takes about this many evaluations a variable, and at most this
+# share of what is left.
+_BEARINGS_COST, _BEARINGS_SHARE = 15, 0.3
 # Step sizes are noted this many evaluations apart, or after this share more. No plot shows more.
 _STEP_GAP, _STEP_SHARE = 30, 0.02
 
@@ -156,14 +157,16 @@ class Minimization(NoisyRun):
                 self._launch()
 
     def _take_bearings(self) -> Steps[None]:
-        """Find a start and scales for averaging, unless the bounds are plainly the scales."""
+        """Find a start and scales for averaging, unless the scales are plain or were given."""
         problem, archive = self._problem, self.archive
         is_plain = self._pacing.is_loud and problem.sigma is None and problem.box.bounded.all()
-        if is_plain or not (self._is_local and problem.box.dimension):
+        room = _BEARINGS_SHARE * (self._budget - archive.asked)
+        is_affordable = 0 < _BEARINGS_COST * problem.box.dimension < room
+        if is_plain or self._space.sigma_given or not (self._is_local and is_affordable):
             return
         found = dataclasses.replace(problem, start=self._best_coordinates(), noisy=False)
         bearings = Bearings(found)
-        end = archive.asked + _BEARINGS_SHARE * (self._budget - archive.asked)
+        end = archive.asked + room
         while bearings.stop_reason is None and archive.asked + bearings.population < end:
             coordinates, self.streams = bearings.ask(), bearings.streams
             bearings.tell((yield self._points_of(coordinates)))
@@ -290,7 +293,8 @@ class Minimization(NoisyRun):
         self._note_best()
         has_ended = search.stop_reason is not None
         if not self._hurried and pacing.should_average(self._watch, budget, has_ended):
-            yield from self._begin_averaging(self._method == "auto" and self._problem.is_plain)
+            if (yield from self._seek_noise()) or has_ended:
+                yield from self._begin_averaging(self._method == "auto" and self._problem.is_plain)
         elif has_ended or self._hurried or archive.asked >= pacing.quiet_end(budget):
             if archive.best.cost == math.inf:
                 return search.stop_reason or Limit.BUDGET

@@ -27,8 +27,8 @@ _REPEATS = 4
 _REMEMBERED = 1_000
 # The first ellipsoid, as a share of the first steps. A search with shorter steps has settled.
 _OPENING = 0.3
-# The share of the old multipliers and noise that a round keeps.
-_MEMORY = 0.5
+# The share of the old multipliers, and of the old noise, that a round keeps.
+_MEMORY, _NOISE_MEMORY = 0.5, 0.7
 # Near a limit, a deviation of the ellipsoid should change its output by this many of the noise's.
 # Less cannot be told from noise. The log odds of a 0/1 outcome should change by this much.
 _LEAST_SIGNAL, _ODDS_SIGNAL = 0.5, 2.5
@@ -37,7 +37,7 @@ _GROWTH_RANGE = (0.7, 1.3)
 # A limit is near within this many deviations of the ellipsoid and of the noise.
 _NEAR = 2
 # Its misfit may be this multiple of its noise, plus the square of this share of its slope.
-_MISFIT, _MISFIT_OF_SLOPE = 3, 0.15
+_MISFIT, _MISFIT_OF_SLOPE = 5, 0.15
 # A step is undone if it breaks a limit by this many of those deviations more than before.
 _OVERSHOOT = 2
 # Steps along a limit are shorter by this factor than free ones, as its curve soon tells.
@@ -112,9 +112,7 @@ class LimitedSurface(ResponseSurface):
         if len(centre) < 2:
             return 0.0
         variances = (centre - centre[0]).var(axis=0, ddof=1)
-        self._noise = (
-            _MEMORY * np.where(self._noise, self._noise, variances) + (1 - _MEMORY) * variances
-        )
+        self._noise += (variances - self._noise) * np.where(self._noise, 1 - _NOISE_MEMORY, 1)
         if not self._levels:
             return 0.0
         slopes = np.array([np.linalg.norm(each.gradient) for each in self._levels])
@@ -255,17 +253,17 @@ class UnderLimits(Procedure, Replicating):
     def _run(self) -> Steps[str]:
         problem, search = self._problem, self._search
         share = max(1, self._share * (problem.budget or 0))
-        yield from self._follow(search, share)
-        if not problem.noisy_limits:
-            centre = problem.allowed(search.recommendation[None])[0]
-            levels = working((yield from self._replicate(centre, _REPEATS)))[:, 1:]
-            problem.noisy_limits = bool((levels != levels[:1]).any())
-        # A 0/1 outcome may well repeat.
-        while not (problem.noisy_limits or coins(self._seen)[1:].any()):
+        while True:
+            yield from self._follow(search, share)
+            if not problem.noisy_limits:
+                # The best is the luckiest, and so the likeliest to differ. A 0/1 outcome may not.
+                levels = working((yield from self._replicate(self.best.point, _REPEATS)))[:, 1:]
+                is_coin = coins(self._seen)[1:].any()
+                problem.noisy_limits = bool(is_coin or (levels != levels[:1]).any())
+            if problem.noisy_limits:
+                break
             if search.stop_reason:
                 return search.stop_reason
-            yield from self._follow(search, share)
-        problem.noisy_limits = True
         # A search that is cut short may be far outside the limits, where they are poorly modelled.
         is_within = self.best.cost < math.inf and not self.best.violation
         centre = self.best.point if is_within else problem.start

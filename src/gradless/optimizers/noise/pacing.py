@@ -38,12 +38,14 @@ class Pacing:
     slightness : float
         The share of a budget that is better spent on searching than on averaging.
     is_loud : bool
+    seems_exact : bool
+        Whether noise was declared, and many repeats have shown none.
     """
 
     def __init__(self, archive: Archive, width: int) -> None:
         self._archive, self._size = archive, len(archive.space.start)
         self._patience, self._width = _PATIENCE * (self._size + 3), width
-        self.slightness, self.is_loud = 0.0, False
+        self.slightness, self.is_loud, self.seems_exact = 0.0, False, False
         self.begin()
 
     def begin(self) -> None:
@@ -54,7 +56,7 @@ class Pacing:
         """Set the noise against the variation that the search has seen."""
         clarity, is_seen = watch.clarity(), bool(watch.noise.any())
         share = math.log(max(clarity, _CLEAR) / _CLEAR) / math.log(_SLIGHT / _CLEAR)
-        self.slightness = min(share, _MOST_SLIGHTNESS) * is_seen
+        self.slightness = min(share, _MOST_SLIGHTNESS) * (is_seen or self.seems_exact)
         self.is_loud = clarity < _LOUD or (not is_seen and watch.sees_counts)
 
     def should_average(self, watch: NoiseWatch, budget: int | None, has_ended: bool) -> bool:

@@ -103,12 +103,20 @@ class NoisyRun(Generations[Result], Replicating):
         yield from self._conclude(self._clear_best(), max(1, left))
         return self._reason(hurried)
 
+    def _seek_noise(self) -> Steps[bool]:
+        """Say whether there is noise to average. If none has shown, look once for a rare kind."""
+        watch, pacing = self._watch, self._pacing
+        if watch.noise.any() or watch.sees_counts or pacing.seems_exact:
+            return True
+        most = int(_SEEKING_SHARE * (self._budget - self.archive.asked))
+        yield from watch.check(None, max(1, min(_SEEKING_REPEATS, most)))
+        pacing.seems_exact = not watch.noise.any()
+        pacing.weigh(watch)
+        return not pacing.seems_exact
+
     def _begin_averaging(self, avoids_events: bool) -> Steps[None]:
         """Find out what kind the noise is, and set the problem for a search that averages."""
         watch, problem = self._watch, self._problem
-        if not (watch.is_noisy or watch.sees_counts):
-            most = int(_SEEKING_SHARE * (self._budget - self.archive.asked))
-            yield from watch.check(None, max(1, min(_SEEKING_REPEATS, most)))
         if avoids_events and watch.where is not None and not watch.sees_counts:
             costs = working((yield from self._replicate(watch.where, _RARITY_REPEATS)))[:, 0]
             problem.jump = watch.jump * (len(costs) > 0 and is_rare(costs, watch.usual, watch.jump))
@@ -168,9 +176,10 @@ class NoisyRun(Generations[Result], Replicating):
             seen = judge.estimate(point, np.concatenate(lately))
             self._estimate, lately = Estimate(point, seen.cost, violation=seen.violation), []
             trail.append(self._estimate)
-            if self._next_test < archive.asked < end - _TEST and archive.best.cost <= self._target:
-                if (yield from self._reaches_target(point)):
-                    return Limit.TARGET
+            is_due = self._next_test < archive.asked < end - _TEST
+            is_low = is_due and archive.best.cost <= self._target
+            if is_low and (yield from self._reaches_target(point)):
+                return Limit.TARGET
         surface = search.surface if isinstance(search, UnderLimits) else None
         if surface and surface.can_aim:
             return (yield from self._end_with_margin(surface))

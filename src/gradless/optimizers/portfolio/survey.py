@@ -128,7 +128,13 @@ class Survey(Procedure):
     """
 
     def __init__(
-        self, problem: Problem, origin: Incumbent, gained: float, axes: BoolArray, margin: float, rise: float = 0
+        self,
+        problem: Problem,
+        origin: Incumbent,
+        gained: float,
+        axes: BoolArray,
+        margin: float,
+        rise: float = 0,
     ) -> None:
         super().__init__(origin.point)
         self.best, self.origin, self._problem = copy.copy(origin), copy.copy(origin), problem
