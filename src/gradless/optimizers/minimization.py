@@ -145,6 +145,7 @@ class Minimization(NoisyRun):
                 return reason
             self._problem.sigma, self._problem.flat = self._running.sigma, self._running.flat
             if self._problem.noisy:
+                self._forget_luck()
                 yield from self._take_bearings()
             self._launch(same_seed=True)
         while True:
@@ -155,6 +156,12 @@ class Minimization(NoisyRun):
                 return reason
             if self._search.stop_reason:
                 self._launch()
+
+    def _forget_luck(self) -> None:
+        """Go back to the start if noise was loud there, as the best since is then mostly luck."""
+        if self._pacing.is_loud and self._launched_at <= _CHECK_ROOM and not self.archive.failures:
+            start = self._points_of(self._running.start[None])[0]
+            self._estimate = Estimate(start, self.archive.best.cost)
 
     def _take_bearings(self) -> Steps[None]:
         """Find a start and scales for averaging, unless the scales are plain or were given."""

@@ -23,7 +23,7 @@ from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import resolve_seed
 
 # Repeats are those of a rare event if this share of them agree to within this share of its size.
-_MOST_AGREE, _AGREEMENT = 0.5, 0.01
+_MOST_AGREE, _AGREEMENT = 0.65, 0.01
 # A value has had the event if it is off the fit by this share of that size.
 _EVENT, _REFITS = 0.3, 3
 # The first ellipsoid, as a share of the first steps.
@@ -55,8 +55,14 @@ _MOST_ROUNDS, _WORTHWHILE, _PATIENCE, _BUDGET_PATIENCE = 150, 0.1, 0.3, 0.85
 
 
 def is_rare(costs: FloatArray, usual: float, jump: float) -> bool:
-    """Say whether most of these repeats agree with the lower of two that were `jump` apart."""
-    return bool((np.abs(costs - usual) < _AGREEMENT * jump).mean() >= _MOST_AGREE)
+    """Say whether most repeats agree with the lower of two that were `jump` apart.
+
+    The rest must be like the higher. A loss that may be of any size grows with the variables, as
+    a newsvendor's does, and is better left to a regression on the means.
+    """
+    excess = np.abs(costs - usual) / jump
+    is_usual = excess < _AGREEMENT
+    return bool(is_usual.mean() >= _MOST_AGREE and (is_usual | (abs(excess - 1) < _EVENT)).all())
 
 
 class _UsualSurface(ResponseSurface):

@@ -41,7 +41,7 @@ _HURRIED = 1 / 8
 # From this slightness, one fresh value confirms a target. More would cost as much as the search.
 _NEGLIGIBLE = 0.5
 # The repeats that tell a rare event from ordinary noise.
-_RARITY_REPEATS = 8
+_RARITY_REPEATS = 16
 # The most repeats, and the most of what is left, to look for declared noise that has not shown.
 _SEEKING_REPEATS, _SEEKING_SHARE = 30, 0.1
 
