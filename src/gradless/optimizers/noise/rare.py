@@ -43,15 +43,17 @@ _BEYOND, _GUESSES = np.array([1.0, 1.15, 1.4, 2.0, 4.0])[:, None, None], 30
 _BELIEF = 0.62
 # It gives up this much of that belief for a point that is nearer by the whole loss.
 _THRIFT = 0.3
+# It tests it until about this many events are expected, were it not safe.
+_EVENTS_A_ROUND = 0.4
 # One round in so many tests the answer itself.
 _CONFIRMING = 5
 # Whatever the fit says, the usual values are taken to rise by this share of what is typical.
 _LEAST_RISE = 0.1
-# It tests it until about this many events are expected, were it not safe.
-_EVENTS_A_ROUND = 0.4
 # The search for an edge ends after this many rounds for each variable or, if no point is expected
 # to save this share of the loss, after a share of those rounds or of the budget.
 _MOST_ROUNDS, _WORTHWHILE, _PATIENCE, _BUDGET_PATIENCE = 150, 0.1, 0.3, 0.85
+# Each round reads all the earlier ones, so no more variables than this count.
+_MOST_VARIABLES = 10
 
 
 def is_rare(costs: FloatArray, usual: float, jump: float) -> bool:
@@ -178,10 +180,8 @@ class RareEvents(Procedure, Replicating):
         """Look for the event's edge, and say whether it pays to stay beyond it."""
         box, size, rate = self._problem.box, self._surface.size, self._surface.rate
         # A unit of distance is where the usual value has risen by the whole expected loss.
-        unit, most = (
-            math.sqrt(box.dimension * rate * size / _rise(fit)),
-            _MOST_ROUNDS * box.dimension,
-        )
+        unit = math.sqrt(box.dimension * rate * size / _rise(fit))
+        most = _MOST_ROUNDS * min(box.dimension, _MOST_VARIABLES)
         hazard = Hazard(root / box.sigma[:, None], min(rate, _MOST_AGREE), self._rng)
         if math.sqrt(fit.misfit) < _WELL_FITTED * size:  # Otherwise misfit may pass for events.
             hazard.note(z / unit, events.astype(float), np.ones(len(z)))
