@@ -100,13 +100,13 @@ class Problem:
         return box if self.sigma is None else dataclasses.replace(box, sigma=self.sigma)
 
     def box_around(self, point: FloatArray) -> Box:
-        """Return the box for a run from `point`. A learned scale holds only near the start."""
+        """Return the box for a run from `point`. The smaller of two scales holds near the start."""
         box, given = self.box, self.space.box
         if self.sigma is None:
             return box
-        is_far = np.abs(point[: box.dimension] - box.start) > _REACH * box.sigma
-        wider = np.maximum(box.sigma, given.sigma)
-        return dataclasses.replace(box, sigma=np.where(is_far, wider, box.sigma))
+        narrow, wide = np.sort([box.sigma, given.sigma], axis=0)
+        is_far = np.abs(point[: box.dimension] - box.start) > _REACH * narrow
+        return dataclasses.replace(box, sigma=np.where(is_far, wide, narrow))
 
     def rescale(self, least: FloatArray, most: FloatArray) -> bool:
         """Take the scales that are far outside these limits to them, and say whether any was."""

@@ -21,6 +21,7 @@ from gradless.optimizers.portfolio.restarts import Regime, RestartLoop
 from gradless.optimizers.portfolio.settling import MOST_RESUMES, SettlingLoop
 from gradless.optimizers.portfolio.wrappers import FullBatches, NoRepeats
 from gradless.optimizers.problem import Problem
+from gradless.sampling.streams import resolve_seed
 
 _MOST_FOR_MATRICES = 500
 _MOST_FOR_SURROGATE = 60
@@ -134,7 +135,11 @@ class Auto(SettlingLoop):
         return {self._local_run: 0.3} | super()._regimes()
 
     def _local_run(self) -> Steps[None]:
-        local = self._local(self._problem.incumbent(self._problem.start))
+        problem = self._problem
+        # Scales that were learned in one valley may not suit another.
+        if problem.sigma is not None and self._rng.random() < 0.5:
+            problem = dataclasses.replace(problem, sigma=None)
+        local = Local(problem, problem.incumbent(problem.start), resolve_seed(self._rng))
         local.start_elsewhere(self._rng)
         yield from self._descend(local)
         self._note(local)
