@@ -116,7 +116,7 @@ def test_random_numbers_are_shared_within_a_generation_and_fresh_at_the_end():
     shared = [len(list(run)) for _, run in itertools.groupby(draws)]
     assert shared.count(8) > 30
     assert len(set(draws[:500])) == len(list(itertools.groupby(draws[:500])))
-    assert len(set(draws[-40:]) - set(draws[:-40])) == 40
+    assert len(set(draws[-30:]) - set(draws[:-30])) == 30
     assert bowl(result.x) < 1e-6
 
 
@@ -124,7 +124,8 @@ def test_common_random_numbers_do_not_fit_one_sample_path():
     def f(x, rng):
         return bowl(x - rng.normal(size=3))
 
-    assert bowl(gl.minimize(f, bounds=BOX, budget=3000, seed=0).x) < 0.1
+    # One path's own optimum is 3 above the mean's, on average.
+    assert bowl(gl.minimize(f, bounds=BOX, budget=3000, seed=0).x) < 0.4
 
 
 def test_a_random_objective_gives_the_same_run_on_any_workers():

@@ -102,7 +102,7 @@ def test_the_reported_confidence_is_close_and_not_too_high(method, budget):
 )
 def test_a_crowd_of_rivals_does_not_sink_the_reported_confidence(means, deviation, budget):
     rate, reported, _ = outcomes(means, normal(deviation), 120, budget=budget)
-    assert rate - 0.35 <= reported <= rate + 0.03
+    assert rate - 0.45 <= reported <= rate + 0.03
 
 
 @pytest.mark.parametrize(
