@@ -15,17 +15,19 @@ PROOF = 1.28
 # An equality can only be shown not to hold, by this many.
 _LEEWAY = 3
 # Only this many of the latest rows are read.
-_RECENT = 5_000
+RECENT = 5_000
 
 
-def recent(archive: Archive) -> tuple[FloatArray, FloatArray]:
+def recent(archive: Archive, most: int = RECENT) -> tuple[FloatArray, FloatArray]:
     """Return the latest points of this run that worked, and a row of costs for each."""
-    points = archive.points
-    numbers = np.flatnonzero((archive.is_eligible() & ~archive.is_known())[: len(points)])[
-        -_RECENT:
-    ]
-    costs = archive.outputs.costs(archive.values[numbers])
-    return points[numbers], costs[:, None] if costs.ndim == 1 else costs
+    end = len(points := archive.points)
+    first = max(0, end - most)
+    costs = archive.outputs.costs(archive.values[first:end])
+    rows = costs[:, None] if costs.ndim == 1 else costs
+    kept = np.isfinite(rows[:, 0])
+    if archive.known:
+        kept &= ~archive.is_known()[first:end]
+    return points[first:][kept], rows[kept]
 
 
 def coins(rows: FloatArray) -> BoolArray:

@@ -9,7 +9,7 @@ import numpy as np
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.archive import Archive
 from gradless.core.search import Steps
-from gradless.optimizers.noise.evidence import coins, recent
+from gradless.optimizers.noise.evidence import RECENT, coins, recent
 
 # Checks come at this multiple of the evaluations so far, and once at this share of the budget.
 _THINNING, _LATE = 4, 0.8
@@ -21,6 +21,8 @@ _MOST_FOR_COUNTS = 8
 _ODD, _NEIGHBOURS = 100, 5
 # The event may happen again, so an odd value is believed only after this many repeats.
 _MOST_DOUBTS = 3
+# Unless the watch is eager, a check reads only this many of the latest rows.
+_FEW_ROWS = 100
 # Between checks, the archive is read at this multiple of the evaluations, for a row this odd.
 _LOOKING, _VERY_ODD = 1.25, 1e4
 # Rounding is below this share of the value and, once that is known, this share of what was gained.
@@ -48,6 +50,7 @@ class NoiseWatch:
         self, archive: Archive, afresh: Callable[[FloatArray], Steps[FloatArray]], is_eager: bool
     ) -> None:
         self._afresh, self._next_look = afresh, 0 if is_eager else math.inf
+        self._rows = RECENT if is_eager else _FEW_ROWS
         self._repeated: Counter[float] = Counter()
         self.usual = math.nan
         self._due, self.is_noisy, self.noise = 0.0, False, np.zeros(1)
@@ -74,15 +77,17 @@ class NoiseWatch:
             return False
         if self._first is None:
             self._first = np.atleast_1d(best.values)
-        points, rows = recent(archive)
+        points, rows = recent(archive, self._rows)
         order = _by_distance(points, best.point)
         chosen = [(best.point, np.atleast_1d(best.values))] * (repeats + self.is_noisy)
         if (odd := self._oddest(rows[order, 0], _ODD)) is not None:
             self._repeated[rows[order[odd], 0]] += 1
             chosen.append((points[order[odd]], rows[order[odd]]))
         # A 0/1 outcome varies only where it changes over, so the nearest other value is repeated.
-        is_coin = np.append(False, coins(rows)[1:]) & (not self.is_noisy)
-        if spent > 1 and not self.is_noisy and (self.sees_counts or is_coin.any()):
+        is_coin = np.zeros(rows.shape[1], bool)
+        if archive.outputs.limits and not self.is_noisy:
+            is_coin[1:] = coins(rows[:, 1:])
+        if spent > 1 and not self.is_noisy and (_are_counts(rows) or is_coin.any()):
             is_other = (rows[order] != chosen[0][1])[:, is_coin if is_coin.any() else [0]]
             other = order[is_other.any(axis=1).argmax()]
             rounds = int(np.clip(min(budget / 100, spent / 4), 1, _MOST_FOR_COUNTS))
@@ -92,6 +97,9 @@ class NoiseWatch:
             self._due = min(self._due, _LATE * budget)
         points, before = map(np.array, zip(*chosen, strict=True))
         after = (yield from self._afresh(points)).reshape(before.shape)
+        self._freedom += len(after)
+        if (after == before).all():
+            return False
         gaps = np.nan_to_num(np.abs(after - before))
         terms = np.maximum(np.abs(before), np.minimum(np.abs(self._first), _LARGEST_TERMS))
         gaps *= gaps > _OF_TERMS * terms
@@ -100,7 +108,6 @@ class NoiseWatch:
         differs = bool((gaps > self._rounding(before)).any())
         self.is_noisy |= differs
         self._scatter = math.hypot(self._scatter, *gaps[:, 0])
-        self._freedom += len(gaps)
         if differs and gaps[:, 0].max() > self.jump:
             i = gaps[:, 0].argmax()
             self.where, self.usual, self.jump = (
@@ -117,8 +124,7 @@ class NoiseWatch:
 
     @property
     def sees_counts(self) -> bool:
-        costs = recent(self._archive)[1][:, 0]
-        return bool(len(costs) and (costs == np.rint(costs)).all())
+        return _are_counts(recent(self._archive)[1])
 
     def clarity(self) -> float:
         """Return how many deviations of its noise the least clear output has varied by."""
@@ -134,9 +140,11 @@ class NoiseWatch:
             return None
         best = self._archive.best
         rises = np.abs(costs - best.cost)
-        windows = np.lib.stride_tricks.sliding_window_view(rises[1:], _NEIGHBOURS)
-        rises, beyond = rises[: len(windows)], np.median(windows, axis=1)
-        odd = (rises / ratio > beyond) & (rises > self._rounding(np.atleast_2d(best.values))[0, 0])
+        windows = rises[np.arange(1, len(rises) - _NEIGHBOURS + 1)[:, None] + range(_NEIGHBOURS)]
+        rises, beyond = rises[: len(windows)], np.sort(windows)[:, _NEIGHBOURS // 2]
+        if not (odd := rises / ratio > beyond).any():
+            return None
+        odd &= rises > self._rounding(np.atleast_2d(best.values))[0, 0]
         settled = [cost for cost, count in self._repeated.items() if count >= _MOST_DOUBTS]
         odd &= ~np.isin(costs[: len(odd)], settled)
         return int(np.where(odd, rises, 0).argmax()) if odd.any() else None
@@ -148,6 +156,10 @@ class NoiseWatch:
         rounding = np.fmin(_OF_VALUE * sizes, np.where(gained > 0, _OF_GAIN * gained, np.nan))
         terms = np.maximum(sizes, np.minimum(np.abs(self._first), _LARGEST_TERMS))
         return np.maximum(rounding, _OF_TERMS * terms)
+
+
+def _are_counts(rows: FloatArray) -> bool:
+    return bool(len(rows) and (rows[:, 0] == np.rint(rows[:, 0])).all())
 
 
 def _by_distance(points: FloatArray, centre: FloatArray) -> IntArray:
