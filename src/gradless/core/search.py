@@ -141,6 +141,8 @@ class Method:
         The size of its steps, as a multiple of the first, for plots.
     alternatives : list of arrays
         Other points that are worth comparing with its recommendation under noise.
+    surface : object or None
+        Its models of the noisy limits, from which the end of a run takes a margin.
     """
 
     takes: ClassVar[tuple[str, ...]] = ()
@@ -153,6 +155,7 @@ class Method:
     recommendation: Any
     step_size: Any = math.nan
     alternatives: Any = ()
+    surface: Any = None
 
     def ask(self) -> FloatArray:
         raise NotImplementedError

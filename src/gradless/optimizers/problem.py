@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gradless.arrays import FloatArray
+from gradless.arrays import BoolArray, FloatArray
 from gradless.core.box import Box
 from gradless.core.outputs import Outputs
 from gradless.core.result import Estimate
@@ -21,6 +21,8 @@ from gradless.optimizers.constraints.linear import Region
 _FAR_OFF = 1e3
 # Random points lie within this many of a variable's scale, once that has been learned.
 _REACH = 4
+# A variable is far out at this many of its scales from the start.
+_FAR_OUT = 1e3
 # Variables this many times their first size, or 1, have run off.
 _RUNAWAY = 1e25
 MOST_TO_REGRESS = 100
@@ -130,6 +132,11 @@ class Problem:
         box = self.space.box
         sizes = np.maximum(np.abs(box.start) + box.sigma, 1)
         return bool((np.abs(coordinates[: box.dimension]) > _RUNAWAY * sizes).any())
+
+    def far_out(self, coordinates: FloatArray) -> BoolArray:
+        """Say which numeric coordinates are very many of their scales from the start."""
+        box = self.box
+        return np.abs(coordinates[: box.dimension] - box.start) > _FAR_OUT * box.sigma
 
     def filling(self, count: float) -> int:
         """Round a population up, so that it keeps every worker busy."""

@@ -11,7 +11,7 @@ from gradless.core.result import Estimate, Limit, Result, widening
 from gradless.core.search import Incumbent, Method, Steps
 from gradless.optimizers.noise.evidence import Judge, coin_deviations, coins, jumps, recent, working
 from gradless.optimizers.noise.finalists import Replicating
-from gradless.optimizers.noise.limits import LimitedSurface, UnderLimits
+from gradless.optimizers.noise.limits import LimitedSurface
 from gradless.optimizers.noise.margin import Margin
 from gradless.optimizers.noise.pacing import CLEARLY, MOST_ESTIMATING, Pacing
 from gradless.optimizers.noise.rare import is_rare
@@ -180,9 +180,8 @@ class NoisyRun(Generations[Result], Replicating):
             is_low = is_due and archive.best.cost <= self._target
             if is_low and (yield from self._reaches_target(point)):
                 return Limit.TARGET
-        surface = search.surface if isinstance(search, UnderLimits) else None
-        if surface and surface.can_aim:
-            return (yield from self._end_with_margin(surface))
+        if search.surface and search.surface.can_aim:
+            return (yield from self._end_with_margin(search.surface))
         return (yield from self._end_with_finalists(self._finalists(search, trail), search))
 
     def _reaches_target(self, point: FloatArray) -> Steps[bool]:
@@ -222,10 +221,10 @@ class NoisyRun(Generations[Result], Replicating):
         yield from self._conclude(finalists[winner], max(1, min(end, self._budget) - archive.asked))
         return self._reason(hurried)
 
-    def _reason(self, hurried: bool, otherwise: str = Limit.BUDGET) -> str:
+    def _reason(self, hurried: bool) -> str:
         if self._meets_target(self._estimate, _FINAL_ERRORS):
             return Limit.TARGET
-        return Limit.MAX_TIME if hurried else otherwise
+        return Limit.MAX_TIME if hurried else Limit.BUDGET
 
     def _finalists(self, search: Method, trail: list[Estimate]) -> FloatArray:
         """Return the search's own answer first, then the best that the run passed on the way."""

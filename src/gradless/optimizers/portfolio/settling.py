@@ -27,8 +27,6 @@ _CRAWLING, _QUADRATIC_FROM, _RESUMED_SHARE = 1_000, 10, 0.3
 _MOST_TO_DESCEND = 200
 # The evaluations for each variable that look beyond a trap, or along a ridge.
 _FURTHER = 300
-# An answer is far out at this many scales from the start.
-_FAR_OUT = 1e3
 # Steps from the edge of a plateau are this share of the first, so as not to land on it again.
 _CAUTIOUS = 0.03
 
@@ -142,9 +140,8 @@ class SettlingLoop(RestartLoop):
 
     def _distrust_distance(self, survey: Survey) -> Steps[bool]:
         """Say whether restarts beat a point so far out that its valley may never end."""
-        box = self._problem.box
-        if (np.abs(self.best.point[: box.dimension] - box.start) > _FAR_OUT * box.sigma).any():
-            yield from self._restart(_FURTHER * box.dimension)
+        if self._problem.far_out(self.best.point).any():
+            yield from self._restart(_FURTHER * self._problem.box.dimension)
         return survey.is_beaten_by(self.best)
 
     def _follow_ridge(self, survey: Survey) -> Steps[bool]:

@@ -40,8 +40,6 @@ _SHORTEST, _LONGEST_FLAT, _LONGEST = 1e-40, 1e12, 1e30
 _WIDE = 0.3
 # A rise that grows with a lower power of the step than this is a kink's.
 _KINK_POWER = 1.3
-# A variable has run far off at this many of its scales from the start.
-_RUN_OFF = 1e3
 # Ladders that are climbed together. More would only take more memory.
 _TOGETHER = 128
 
@@ -267,6 +265,6 @@ class Survey(Procedure):
         # A variable whose whole scale makes only a slight change is larger than was thought.
         is_faint = self.scales(self._slight) > box.sigma
         # Unless it has run far off, to where it no longer matters.
-        is_faint &= np.abs(self.origin.point[: box.dimension] - box.start) < _RUN_OFF * box.sigma
+        is_faint &= ~self._problem.far_out(self.origin.point)
         least = np.fmax(np.where(is_faint, self.scales(self.clear), 0), self.fall_steps)
         return np.minimum(least, (box.high - box.low) / 4), most
