@@ -9,6 +9,7 @@ from gradless.arrays import BoolArray, FloatArray
 from gradless.core.search import Incumbent, Procedure, Steps, Stop
 from gradless.optimizers.descent.bfgs import BFGS
 from gradless.optimizers.descent.sensing import OFF_CENTRE
+from gradless.optimizers.portfolio.exchanges import exchanges
 from gradless.optimizers.problem import Problem
 
 # About 1e30 times the start.
@@ -187,6 +188,15 @@ class Local(Procedure):
             row[:] = reached.values
         return values
 
+    def _exchange(self, neighbours: FloatArray, values: FloatArray, mending: bool) -> Steps[bool]:
+        """Trade integers against each other under the limits, and say whether that gained."""
+        problem, standing = self._problem, copy.copy(self.best)
+        if problem.constrained and len(self._integers) > 1 and not mending:
+            points = exchanges(problem, standing, neighbours, values)
+            if len(points):
+                yield problem.allowed(points)
+        return self.best.beats(standing)
+
     def _move_discrete(self, mending: bool = False) -> Steps[bool]:
         """Change one integer or choice at a time while that helps, and say whether it ever did.
 
@@ -224,6 +234,8 @@ class Local(Procedure):
                 yield self._problem.allowed(together[None])
             stuck = together[self._integers] == before[self._integers]
             if (together == before).all() and finest:
-                return moved
+                if not (yield from self._exchange(points, values, mending)):
+                    return moved
+                moved = True
             moved |= (together != before).any()
             self._strides[stuck] = np.ceil(self._strides[stuck] / 2)

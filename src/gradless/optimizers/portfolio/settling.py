@@ -1,7 +1,7 @@
 """Making sure that a method has ended at an optimum, and starting it again if it has not."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from gradless.optimizers.launch import Launcher
 from gradless.optimizers.portfolio.plateau import Plateau
 from gradless.optimizers.portfolio.restarts import RestartLoop
 from gradless.optimizers.portfolio.survey import Survey
+from gradless.optimizers.portfolio.valley import narrow_valley
 from gradless.optimizers.problem import Flat
 
 # A method that has ended this often short of an optimum has stalled.
@@ -25,6 +26,8 @@ _UNBEATEN, _SLOW = 10, 500
 _CRAWLING, _QUADRATIC_FROM, _RESUMED_SHARE = 1_000, 10, 0.3
 # Up to this many variables, BFGS and CMA-ES check for a way down between the axes.
 _MOST_TO_DESCEND = 200
+# Up to this many, the curvature of each pair is measured, to find a narrow valley.
+_MOST_FOR_VALLEY = 20
 # The evaluations for each variable that look beyond a trap, or along a ridge.
 _FURTHER = 300
 # Steps from the edge of a plateau are this share of the first, so as not to land on it again.
@@ -81,8 +84,7 @@ class SettlingLoop(RestartLoop):
             if is_small and self._unsure().any():
                 yield from self._polish()
             survey, is_rescaled = yield from self._survey(self._unsure())
-            is_ridge = is_small and survey.is_kinked and not is_rescaled
-            if is_ridge and (yield from self._follow_ridge(survey)):
+            if is_small and not is_rescaled and (yield from self._follow_ridge(survey)):
                 continue
             if survey.gain or is_rescaled:
                 reason = yield from self._resume(survey.scales(survey.gain))
@@ -145,10 +147,18 @@ class SettlingLoop(RestartLoop):
         return survey.is_beaten_by(self.best)
 
     def _follow_ridge(self, survey: Survey) -> Steps[bool]:
-        """Say whether CMA-ES finds a way down from a kink, which stops descents and the axes."""
-        shrink = np.fmin(1, survey.scales(survey.clear) / self._problem.box.sigma)
-        search = Launcher(CMAES, self._problem, self._rng)(start=self.best.point, shrink=shrink)
-        yield from self._follow(search, _FURTHER * len(shrink) ** 1.5)
+        """Say whether CMA-ES finds a way down between the axes, from a kink or along a valley."""
+        problem, steps, root = self._problem, survey.scales(survey.clear), None
+        launch = Launcher(CMAES, problem, self._rng)
+        if not survey.is_kinked:
+            if problem.smooth and len(steps) <= _MOST_FOR_VALLEY and not survey.gain:
+                root = yield from narrow_valley(problem, self.best, steps)
+            if root is None:
+                return False
+        search = launch(start=self.best.point, shrink=np.fmin(1, steps / problem.box.sigma))
+        if root is not None:
+            cast(CMAES, search).start_from(root)
+        yield from self._follow(search, _FURTHER * len(steps) ** 1.5)
         return survey.is_beaten_by(self.best)
 
     def tell(self, costs: ArrayLike) -> None:
