@@ -96,6 +96,18 @@ def test_a_fit_does_not_settle_for_a_constant():
     assert sum(run.fun < 1.001 * least for run in runs) >= 5
 
 
+@pytest.mark.parametrize(("method", "kind"), [("auto", np.float32), ("bfgs", float)])
+def test_a_line_is_fitted_to_unix_times(method, kind):
+    times = 1.7e9 + np.arange(0, 86400, 900.0)
+    readings = 20 + 1e-4 * (times - times[0])
+
+    def misfit(x):
+        return kind(np.mean((x[0] + x[1] * times - readings) ** 2))
+
+    misfits = [gl.minimize(misfit, [0, 0], method=method, seed=seed).fun for seed in range(7)]
+    assert np.median(misfits) < 1e-9
+
+
 def test_conductivities_are_fitted_to_rounded_heads():
     def heads(logs):
         k = np.repeat(np.exp(logs), 2)

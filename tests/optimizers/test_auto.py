@@ -95,14 +95,15 @@ def test_reaches_published_constrained_optima(problem):
     assert result.history.best[-1] == result.fun
 
 
-def test_constraints_keep_their_sign_when_maximizing_integers():
+@pytest.mark.parametrize("seed", range(8))
+def test_integers_are_traded_against_each_other_under_a_limit(seed):
     space = {name: gl.Integer(0, 20) for name in "abc"}
     result = gl.maximize(
         lambda p: 5 * p["a"] + 7 * p["b"] + 3 * p["c"],
         space=space,
         constraints=[lambda p: 3 * p["a"] + 4 * p["b"] + 2 * p["c"] - 23],
-        budget=1000,
-        seed=0,
+        budget=100,
+        seed=seed,
     )
     counts = np.indices((21,) * 3).reshape(3, -1).T
     assert result.fun == (counts @ [5, 7, 3])[counts @ [3, 4, 2] <= 23].max()

@@ -133,6 +133,11 @@ class Descent(Sensing):
         return float(np.abs(self.last_step / self._box.sigma).mean())
 
     @property
+    def error(self) -> float:
+        """The deviation of the error in the cost, as it was last measured."""
+        return float(self._errors.flat[0])
+
+    @property
     def silent(self) -> BoolArray:
         """In which variables the first slopes were faint, or the last were zero."""
         return np.asarray(self._faint | ~self._slopes.gradients.any(axis=1))

@@ -77,7 +77,8 @@ class Auto(SettlingLoop):
         if problem.smooth and box.bounded.all() and self.best.cost < math.inf:
             yield from self._scan()
             yield from self._polish()
-        cut_short = problem.smooth and local.stop_reason is None
+        # Errors in the values end a descent long before they would hinder sampling.
+        cut_short = problem.smooth and (local.stop_reason is None or local.error)
         if cut_short and (root := local.learned_root()) is not None:
             yield from self._attempt(
                 self._launch(start=self.best.point, root=root), limit=100 * box.dimension
@@ -112,6 +113,10 @@ class Auto(SettlingLoop):
         before = self._problem.incumbent(self.best.point)
         while self.best.beats(before, margin=self._margin(1e-9)):
             yield from self._follow(local := self._local(self.best))
+            if self._problem.outputs.has_equality and self._problem.sigma is not None:
+                # Scales were far off, so the way along the equality may cross many decades.
+                (local := self._local(self.best)).work_in_ratios()
+                yield from self._descend(local)
             before = copy.copy(self.best)
             if local.stop_reason == Stop.CONVERGED or not self._problem.space.box.dimension:
                 return

@@ -18,7 +18,10 @@ def exchanges(
     """Return the points that a linear model of the `neighbours` of `best` holds to be better."""
     from scipy.optimize import milp
 
-    box, rows = problem.box, np.vstack([np.atleast_1d(best.values), values.reshape(len(values), -1)])
+    box, rows = (
+        problem.box,
+        np.vstack([np.atleast_1d(best.values), values.reshape(len(values), -1)]),
+    )
     axes = np.flatnonzero(box.integer)
     if problem.region:
         rows = np.hstack([rows, problem.region.levels(np.vstack([best.point, neighbours]))])

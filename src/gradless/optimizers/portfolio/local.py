@@ -20,6 +20,8 @@ _DWARFING, _DECADES = 20, 50
 _STILL = 1e-5
 # So may one that ends at this share of it, where a limit keeps the descent from showing that.
 _TINY = 1e-3
+# Samples that follow a descent change the cost by about this many of its errors.
+_OVER_ERROR = 1e3
 
 
 class Warp:
@@ -81,6 +83,11 @@ class Local(Procedure):
         self.warp = Warp(box.start[real], box.sigma[real], box.low[real], box.high[real], wanted)
         self.bfgs: BFGS | None = None
 
+    def work_in_ratios(self) -> None:
+        """Put each positive variable that its bounds dwarf on a log scale, even on an equality."""
+        box, real = self._problem.space.box, self._real
+        self.warp = Warp(self._origin[real], box.sigma[real], box.low[real], box.high[real], True)
+
     def start_elsewhere(self, rng: np.random.Generator) -> None:
         """Start from a random point instead."""
         point = self._problem.random_point(rng)
@@ -110,13 +117,19 @@ class Local(Procedure):
             doubtful[self._real] |= self.bfgs.silent
         return doubtful
 
+    @property
+    def error(self) -> float:
+        """The deviation of the error in the cost, as the descent last measured it."""
+        return self.bfgs.error if self.bfgs else 0.0
+
     def learned_root(self) -> FloatArray | None:
         """Return a square root of the covariance that BFGS suggests, over the real variables."""
         if self.bfgs is None or self.bfgs.iterations < 2:
             return None
         root = self.bfgs.root / self.warp.sigma[:, None]
         stride = math.hypot(*self.bfgs.last_step / self.warp.sigma)
-        root *= min(max(stride, 1e-6), 1) / np.linalg.norm(root)
+        size = np.linalg.norm(root)
+        root *= min(max(stride, 1e-6, size * math.sqrt(_OVER_ERROR * self.error)), 1) / size
         return root * (self.warp.sigma * self.warp.slope(self.best.point[self._real]))[:, None]
 
     def _run(self) -> Steps[str]:
