@@ -67,6 +67,7 @@ class Minimization(NoisyRun):
         self._is_noisy, problem.noisy = problem.noisy or self._estimate is not None, False
         self._problem, self._method, self._watching = problem, method, watch or self._is_noisy
         self._watch = self._new_watch()
+        self._avoids_events = method == "auto" and problem.is_plain
         self._paired, self._own_seed = problem.paired, problem.seed + 1 + 16 * archive.asked
         # Finalists differ by little, so only paired comparisons may overrule the search lightly.
         self._doubt = 1.0 if problem.paired else 2.0
@@ -180,7 +181,7 @@ class Minimization(NoisyRun):
         self.streams, problem.sigma, problem.flat = None, found.sigma, Flat()
         self._estimate = Estimate(self._points_of(found.start[None])[0], archive.best.cost)
 
-    def _launch(self, same_seed: bool = False) -> None:
+    def _launch(self, same_seed: bool = False) -> Method:
         """Build the method from the best so far, with random numbers of its own."""
         self._launched_at = spent = self.archive.asked
         seed = self._running.seed if same_seed else self._problem.seed + 16 * spent
@@ -190,6 +191,7 @@ class Minimization(NoisyRun):
         )
         self._search = build(self._method, self._running)
         self._is_local = self._search.is_local
+        return self._search
 
     def _best_coordinates(self) -> FloatArray:
         best = self._estimate or self.archive.best
@@ -301,7 +303,7 @@ class Minimization(NoisyRun):
         has_ended = search.stop_reason is not None
         if not self._hurried and pacing.should_average(self._watch, budget, has_ended):
             if (yield from self._seek_noise()) or has_ended:
-                yield from self._begin_averaging(self._method == "auto" and self._problem.is_plain)
+                yield from self._begin_averaging()
         elif has_ended or self._hurried or archive.asked >= pacing.quiet_end(budget):
             if archive.best.cost == math.inf:
                 return search.stop_reason or Limit.BUDGET

@@ -16,6 +16,9 @@ PROOF = 1.28
 _LEEWAY = 3
 # Only this many of the latest rows are read.
 RECENT = 5_000
+# A value may hold a rare event if it is this many times farther out than is typical.
+EVENT = 15
+NO_EVENTS = np.zeros(1)
 
 
 def recent(archive: Archive, most: int = RECENT) -> tuple[FloatArray, FloatArray]:
@@ -58,11 +61,16 @@ def working(costs: FloatArray) -> FloatArray:
 
 
 class Judge(NamedTuple):
-    """Holds replications to the limits of `outputs`. The rest is as from the functions above."""
+    """Holds replications to the limits of `outputs`. The rest is as from the functions above.
+
+    `events` is the least deviation of the cost and of each level: a rare event that the run has met
+    may only have stayed away from a sample.
+    """
 
     outputs: Outputs
     coins: FloatArray | float = math.nan
     jumps: FloatArray | float = 0.0
+    events: FloatArray = NO_EVENTS
 
     @np.errstate(over="ignore", invalid="ignore")
     def deviations(self, rows: FloatArray) -> FloatArray:
@@ -71,6 +79,10 @@ class Judge(NamedTuple):
         own = levels.std(axis=0, ddof=int(len(rows) > 1)) * widening(max(len(rows) - 1, 2))
         # A level that is known to jump may only not have done so yet.
         own = np.where(own > 0, own, self.jumps / math.sqrt(len(rows)))
+        if len(self.events) > 1:  # A sample's own events are the better guide to their size here.
+            offsets = np.abs(levels - np.median(levels, axis=0))
+            has_event = offsets.max(axis=0) > EVENT * np.median(offsets, axis=0)
+            own = np.where(has_event, own, np.fmax(own, self.events[1:]))
         return np.where(np.isnan(self.coins), own, self.coins)
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -89,10 +101,7 @@ class Judge(NamedTuple):
             return Estimate(point, math.inf)
         stderr = math.nan
         if count >= LEAST_FOR_STDERR:
-            stderr = (
-                widening(count - 1)
-                * float((rows[:, 0] - rows[0, 0]).std(ddof=1))
-                / math.sqrt(count)
-            )
+            own = widening(count - 1) * float((rows[:, 0] - rows[0, 0]).std(ddof=1))
+            stderr = max(own, self.events.item(0)) / math.sqrt(count)
         violation, is_proven = self.violation(rows, 0), not self.violation(rows, PROOF)
         return Estimate(point, float(rows[:, 0].mean()), stderr, violation, count, is_proven)

@@ -55,7 +55,10 @@ class Pacing:
     def weigh(self, watch: NoiseWatch) -> None:
         """Set the noise against the variation that the search has seen."""
         clarity, is_seen = watch.clarity(), bool(watch.noise.any())
-        share = math.log(max(clarity, _CLEAR) / _CLEAR) / math.log(_SLIGHT / _CLEAR)
+        # Wide bounds make any noise look slight, even one that is as large as the best value.
+        size, noise = max(abs(self._archive.best.cost), 1), watch.noise.item(0)
+        ratio = min(clarity / _CLEAR, size / noise if noise else math.inf)
+        share = math.log(max(ratio, 1)) / math.log(_SLIGHT / _CLEAR)
         self.slightness = min(share, _MOST_SLIGHTNESS) * (is_seen or self.seems_exact)
         self.is_loud = clarity < _LOUD or (not is_seen and watch.sees_counts)
 

@@ -23,7 +23,7 @@ from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import resolve_seed
 
 # Repeats are those of a rare event if this share of them agree to within this share of its size.
-_MOST_AGREE, _AGREEMENT = 0.65, 0.01
+_MOST_AGREE, _AGREEMENT = 0.55, 0.01
 # A value has had the event if it is off the fit by this share of that size.
 _EVENT, _REFITS = 0.3, 3
 # The first ellipsoid, as a share of the first steps.
@@ -37,21 +37,16 @@ _DESCENDING, _ROUNDS = 0.5, 3
 _MOST_REPEATS = 3
 # The fit tells events from usual values if it misses these by less than this share of an event.
 _WELL_FITTED = 0.05
-# Points are tried at these multiples of the distance to so many guesses of the event's edge.
-_BEYOND, _GUESSES = np.array([1.0, 1.15, 1.4, 2.0, 4.0])[:, None, None], 30
-# A round tests a point that is believed this much to be safe, where an outcome says the most.
-_BELIEF = 0.62
-# It gives up this much of that belief for a point that is nearer by the whole loss.
-_THRIFT = 0.3
-# It tests it until about this many events are expected, were it not safe.
+# A round considers so many points beyond guesses of the event's edge, by one of these shares of their
+# distance, and as many again between those and the answer.
+_GUESSES, _BEYOND = 40, np.geomspace(0.01, 3, 30)
+# It tests one until about this many events are expected, were it not safe.
 _EVENTS_A_ROUND = 0.4
-# One round in so many tests the answer itself.
-_CONFIRMING = 5
 # Whatever the fit says, the usual values are taken to rise by this share of what is typical.
 _LEAST_RISE = 0.1
 # The search for an edge ends after this many rounds for each variable or, if no point is expected
 # to save this share of the loss, after a share of those rounds or of the budget.
-_MOST_ROUNDS, _WORTHWHILE, _PATIENCE, _BUDGET_PATIENCE = 150, 0.1, 0.3, 0.85
+_MOST_ROUNDS, _WORTHWHILE, _PATIENCE, _BUDGET_PATIENCE = 150, 0.1, 0.5, 0.85
 # Each round reads all the earlier ones, so no more variables than this count.
 _MOST_VARIABLES = 10
 
@@ -189,23 +184,25 @@ class RareEvents(Procedure, Replicating):
         # The points that were tested, and by what factor each rose more than the fit said.
         tested, factors = np.zeros((1, box.dimension)), [1.0]
         for done in range(most):
-            offsets = (_BEYOND * hazard.guesses(_GUESSES)).reshape(-1, box.dimension)
+            beyond = self._rng.choice(_BEYOND, (_GUESSES, 1))
+            offsets = (1 + beyond) * hazard.guesses(_GUESSES)
             offsets /= np.maximum(1, np.linalg.norm(offsets, axis=1, keepdims=True))
-            points = box.clip(np.vstack([centre, kept, centre + unit * offsets @ root.T]))
+            guesses = box.clip(centre + unit * offsets @ root.T)
+            between = kept + self._rng.random((_GUESSES, 1)) * (guesses - kept)
+            points = np.vstack([centre, kept, guesses, between])
             z = np.linalg.solve(root, (points - centre).T).T.astype(float) / unit
             fitted = np.maximum(
                 fit.at(unit * z) - fit.level, _LEAST_RISE * loss * (z * z).sum(axis=1)
             )
             rises = fitted * np.take(factors, cdist(z, tested).argmin(axis=1))
-            chances, safety = hazard.chance(z)
-            means = rises + size * chances
+            means, worth = hazard.weigh(z, rises / size, self._budget - self.evaluations)
+            means *= size
             kept, pays = points[means.argmin()][None], means[0] - means.min() > _WORTHWHILE * loss
             self._answer = kept[0] if pays else centre
             is_late = done > _PATIENCE * most or self.evaluations > _BUDGET_PATIENCE * self._budget
             if is_late and not pays:
                 break
-            doubts = np.abs(safety - _BELIEF) + _THRIFT * rises / loss
-            i = int((means if pays and not done % _CONFIRMING else doubts).argmin())
+            i = int(worth.argmax())
             costs = yield from self._test(points[i], max(_EVENTS_A_ROUND / rate, _MOST_REPEATS))
             excess = costs - (usual := np.fmin.reduce(costs))
             is_usual = excess <= _EVENT * self._problem.jump

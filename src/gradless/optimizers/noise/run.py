@@ -9,7 +9,16 @@ from gradless.arrays import FloatArray
 from gradless.core.generations import Generations
 from gradless.core.result import Estimate, Limit, Result, widening
 from gradless.core.search import Incumbent, Method, Steps
-from gradless.optimizers.noise.evidence import Judge, coin_deviations, coins, jumps, recent, working
+from gradless.optimizers.noise.evidence import (
+    EVENT,
+    NO_EVENTS,
+    Judge,
+    coin_deviations,
+    coins,
+    jumps,
+    recent,
+    working,
+)
 from gradless.optimizers.noise.finalists import Replicating
 from gradless.optimizers.noise.limits import LimitedSurface
 from gradless.optimizers.noise.margin import Margin
@@ -42,6 +51,10 @@ _HURRIED = 1 / 8
 _NEGLIGIBLE = 0.5
 # The repeats that tell a rare event from ordinary noise.
 _RARITY_REPEATS = 16
+# While averaging, one is looked for at these multiples of the evaluations, if one more is left.
+_LOOK_SPACING = 1.5
+# Values that may hold a rare event are repeated with up to this share of an estimate's evaluations.
+_PROBING = 0.125
 # The most repeats, and the most of what is left, to look for declared noise that has not shown.
 _SEEKING_REPEATS, _SEEKING_SHARE = 30, 0.1
 
@@ -54,18 +67,24 @@ class NoisyRun(Generations[Result], Replicating):
     _watch: NoiseWatch
     _pacing: Pacing
     _target: float
+    _avoids_events: bool
     # The answer so far, and the last that was estimated with an error.
     _estimate: Estimate | None
     _settled: Estimate | None
     # The evaluations before noise began to matter, and the best point of those.
     _quiet_part = 0
     _quiet_best: FloatArray | None = None
+    # The largest difference between repeats that has been examined for a rare loss.
+    _common_jump = 0.0
     # The last trial that was tested against the target, and when the next may be.
     _tested, _next_test = math.nan, 0.0
 
     @property
     def _budget(self) -> int:
         return self._plan.budget or self._pacing.default_budget(self._quiet_part)
+
+    def _launch(self, same_seed: bool = False) -> Method:
+        raise NotImplementedError
 
     def _points_of(self, coordinates: FloatArray) -> FloatArray:
         raise NotImplementedError
@@ -114,12 +133,22 @@ class NoisyRun(Generations[Result], Replicating):
         pacing.weigh(watch)
         return not pacing.seems_exact
 
-    def _begin_averaging(self, avoids_events: bool) -> Steps[None]:
-        """Find out what kind the noise is, and set the problem for a search that averages."""
+    def _finds_rare_loss(self, point: FloatArray) -> Steps[bool]:
+        """Say whether the noise near `point` is mostly a rare loss, which `problem` then holds."""
         watch, problem = self._watch, self._problem
-        if avoids_events and watch.where is not None and not watch.sees_counts:
+        if not self._avoids_events or problem.jump or watch.where is None or watch.sees_counts:
+            return False
+        yield from watch.events_near(point, _RARITY_REPEATS)
+        if watch.jump > EVENT * self._common_jump:
             costs = working((yield from self._replicate(watch.where, _RARITY_REPEATS)))[:, 0]
+            self._common_jump = watch.jump
             problem.jump = watch.jump * (len(costs) > 0 and is_rare(costs, watch.usual, watch.jump))
+        return problem.jump > 0
+
+    def _begin_averaging(self) -> Steps[None]:
+        """Find out what kind the noise is, and set the problem for a search that averages."""
+        problem = self._problem
+        yield from self._finds_rare_loss(self.archive.best.point)
         self._quiet_part, self._quiet_best = self.archive.asked, self._clear_best()
         problem.noisy, problem.noise = True, np.zeros(1)
 
@@ -141,21 +170,21 @@ class NoisyRun(Generations[Result], Replicating):
         levels = levels[:, coins(levels) & (levels < 0).any(axis=0)]
         return float((np.ptp(levels, axis=0) / -levels.min(axis=0)).max()) if levels.size else 0.0
 
-    def _judge(self) -> Judge:
+    def _judge(self, events: FloatArray = NO_EVENTS) -> Judge:
         outputs = self.archive.outputs
         if not outputs.limits:
-            return Judge(outputs)
+            return Judge(outputs, events=events)
         points, rows = recent(self.archive)
         seen = jumps(points, rows)[1:]
         is_noisy = self._running.noisy_limits | (seen > 0)
-        return Judge(outputs, np.where(is_noisy, coin_deviations(rows), np.nan), seen)
+        return Judge(outputs, np.where(is_noisy, coin_deviations(rows), np.nan), seen, events)
 
     def _with_noise(self, search: Method) -> Steps[str]:
         archive, judge = self.archive, Judge(self.archive.outputs)
         # What the search recommended from time to time, each with the costs that it was seeing.
         trail: list[Estimate] = []
         lately: list[FloatArray] = []
-        next_mark, planned = 0.0, None
+        next_mark, next_look, planned = 0.0, _LOOK_SPACING * archive.asked + _TEST, None
         while search.stop_reason is None and not self._hurried:
             if planned != (self._plan, self._running.noisy_limits):
                 planned = self._plan, self._running.noisy_limits
@@ -180,6 +209,10 @@ class NoisyRun(Generations[Result], Replicating):
             is_low = is_due and archive.best.cost <= self._target
             if is_low and (yield from self._reaches_target(point)):
                 return Limit.TARGET
+            if next_look < archive.asked < end / _LOOK_SPACING - _RARITY_REPEATS:
+                next_look = _LOOK_SPACING * archive.asked
+                if (yield from self._finds_rare_loss(point)):
+                    search, planned = self._launch(), None
         if search.surface and search.surface.can_aim:
             return (yield from self._end_with_margin(search.surface))
         return (yield from self._end_with_finalists(self._finalists(search, trail), search))
@@ -202,9 +235,12 @@ class NoisyRun(Generations[Result], Replicating):
         def replicate(coordinates: FloatArray, count: int) -> Steps[FloatArray]:
             return self._replicate(self._points_of(coordinates[None])[0], count)
 
-        hurried, judge = self._hurried, self._judge()
-        answer, rows = yield from Margin(surface, judge, replicate).run(max(1, self._for_ending()))
-        self._settle(self._points_of(answer[None])[0], rows)
+        hurried, centre = self._hurried, self._points_of(surface.recommendation[None])[0]
+        end = self.archive.asked + (left := max(1, self._for_ending()))
+        events = yield from self._watch.events_near(centre, int(_PROBING * left))
+        margin = Margin(surface, self._judge(events), replicate)
+        answer, rows = yield from margin.run(end - self.archive.asked)
+        self._settle(self._judge(events).estimate(self._points_of(answer[None])[0], rows))
         return self._reason(hurried)
 
     def _end_with_finalists(self, finalists: FloatArray, search: Method) -> Steps[str]:
@@ -242,11 +278,14 @@ class NoisyRun(Generations[Result], Replicating):
         return np.array(_distinct(points))
 
     def _conclude(self, point: FloatArray, count: int) -> Steps[None]:
-        self._settle(point, (yield from self._replicate(point, count)))
+        end = self.archive.asked + count
+        events = yield from self._watch.events_near(point, int(_PROBING * count))
+        costs = yield from self._replicate(point, end - self.archive.asked)
+        self._settle(self._judge(events).estimate(point, costs))
 
-    def _settle(self, point: FloatArray, costs: FloatArray) -> None:
-        """Take `point` for the answer, with its fresh `costs`."""
-        best, found = self.archive.best, self._judge().estimate(point, costs)
+    def _settle(self, found: Estimate) -> None:
+        """Take a fresh estimate for the answer."""
+        best = self.archive.best
         if found.cost == math.inf:  # A point that only fails is never the answer.
             found = Estimate(best.point, best.cost, violation=best.violation)
         elif math.isnan(found.stderr) and self._is_slight:
@@ -254,9 +293,6 @@ class NoisyRun(Generations[Result], Replicating):
             deviation, freedom = self._watch.pooled
             stderr = widening(freedom) * deviation / math.sqrt(found.count)
             found = dataclasses.replace(found, stderr=stderr)
-        elif found.stderr < (unseen := self._problem.jump / found.count):
-            # The event that the run has seen may only have stayed away from this sample.
-            found = dataclasses.replace(found, stderr=unseen)
         # If a larger budget added too little to estimate a new answer, the old one stands.
         if found.stderr >= 0 or not (self._settled and self._settled.stderr >= 0):
             self._settled = found

@@ -9,7 +9,7 @@ import numpy as np
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.archive import Archive
 from gradless.core.search import Steps
-from gradless.optimizers.noise.evidence import RECENT, coins, recent
+from gradless.optimizers.noise.evidence import EVENT, RECENT, coins, recent
 
 # Checks come at this multiple of the evaluations so far, and once at this share of the budget.
 _THINNING, _LATE = 4, 0.8
@@ -19,6 +19,8 @@ _COIN_THINNING = 1.3
 _MOST_FOR_COUNTS = 8
 # A row is odd if its cost rises this many times more than those of as many rows just beyond it.
 _ODD, _NEIGHBOURS = 100, 5
+# Amid other noise, a rare event must stand out from more rows. So many of the oddest are repeated.
+_MORE_NEIGHBOURS, _PROBES = 11, 3
 # The event may happen again, so an odd value is believed only after this many repeats.
 _MOST_DOUBTS = 3
 # Unless the watch is eager, a check reads only this many of the latest rows.
@@ -108,14 +110,39 @@ class NoiseWatch:
         differs = bool((gaps > self._rounding(before)).any())
         self.is_noisy |= differs
         self._scatter = math.hypot(self._scatter, *gaps[:, 0])
-        if differs and gaps[:, 0].max() > self.jump:
-            i = gaps[:, 0].argmax()
-            self.where, self.usual, self.jump = (
-                points[i],
-                min(before[i, 0], after[i, 0]),
-                gaps[i, 0],
-            )
+        if differs:
+            self._note_jump(points, before[:, 0], after[:, 0])
         return differs
+
+    def events_near(self, point: FloatArray, most: int) -> Steps[FloatArray]:
+        """Return the deviation that rare events have given the cost and each level around `point`.
+
+        Values that stand out from their neighbours may be a cliff, so up to `most` are repeated,
+        and none counts for more than those then change by.
+        """
+        points, rows = recent(self._archive)
+        if len(rows) <= 2 * _MORE_NEIGHBOURS:
+            return np.zeros(rows.shape[1])
+        order = _by_distance(points, point)
+        rises = np.abs(rows[order] - np.median(rows[order[:_MORE_NEIGHBOURS]], axis=0))
+        rises, bars = _bars(rises, EVENT, _MORE_NEIGHBOURS)
+        odd = np.where(rises > bars, rises, 0)
+        oddest = np.argsort(-odd, axis=0, kind="stable")[:_PROBES]
+        chosen = order[oddest[np.take_along_axis(odd, oddest, axis=0) > 0][:most]]
+        if not len(chosen):
+            return np.zeros(rows.shape[1])
+        before = rows[chosen]
+        after = (yield from self._afresh(points[chosen])).reshape(before.shape)
+        self._note_jump(points[chosen], before[:, 0], after[:, 0])
+        sizes = np.where(np.isfinite(after), np.abs(after - before), 0).max(axis=0)
+        # Far out, the values vary too much for an event to have shown.
+        shown = np.maximum((bars < sizes).sum(axis=0), (odd > 0).sum(axis=0)).clip(1)
+        return np.asarray(np.hypot.reduce(np.minimum(odd, sizes)) / np.sqrt(shown))
+
+    def _note_jump(self, points: FloatArray, before: FloatArray, after: FloatArray) -> None:
+        gaps = np.nan_to_num(np.abs(after - before))
+        if gaps[i := gaps.argmax()] > self.jump:
+            self.where, self.usual, self.jump = points[i], min(before[i], after[i]), gaps[i]
 
     @property
     def pooled(self) -> tuple[float, int]:
@@ -139,10 +166,8 @@ class NoiseWatch:
         if len(costs) <= 2 * _NEIGHBOURS or self._first is None:
             return None
         best = self._archive.best
-        rises = np.abs(costs - best.cost)
-        windows = rises[np.arange(1, len(rises) - _NEIGHBOURS + 1)[:, None] + range(_NEIGHBOURS)]
-        rises, beyond = rises[: len(windows)], np.sort(windows)[:, _NEIGHBOURS // 2]
-        if not (odd := rises / ratio > beyond).any():
+        rises, bars = _bars(np.abs(costs - best.cost), ratio, _NEIGHBOURS)
+        if not (odd := rises > bars).any():
             return None
         odd &= rises > self._rounding(np.atleast_2d(best.values))[0, 0]
         settled = [cost for cost, count in self._repeated.items() if count >= _MOST_DOUBTS]
@@ -156,6 +181,13 @@ class NoiseWatch:
         rounding = np.fmin(_OF_VALUE * sizes, np.where(gained > 0, _OF_GAIN * gained, np.nan))
         terms = np.maximum(sizes, np.minimum(np.abs(self._first), _LARGEST_TERMS))
         return np.maximum(rounding, _OF_TERMS * terms)
+
+
+@np.errstate(over="ignore")
+def _bars(rises: FloatArray, ratio: float, neighbours: int) -> tuple[FloatArray, FloatArray]:
+    """Return the rises that have so many after them, and `ratio` times the median of those."""
+    windows = rises[np.arange(1, len(rises) - neighbours + 1)[:, None] + range(neighbours)]
+    return rises[: len(windows)], ratio * np.sort(windows, axis=1)[:, neighbours // 2]
 
 
 def _are_counts(rows: FloatArray) -> bool:
