@@ -125,6 +125,16 @@ def inspection(name, samples, bad_lots, recall):
     return Problem(f"inspection, {name}", means, cost, 2)
 
 
+def contract(name, fee, quantile, **options):
+    """A fixed fee, against a random amount that is scaled to a mean of 1."""
+    mean = tabulated(quantile)[0].mean()
+
+    def cost(fixed, amount):
+        return fixed * fee + (1 - fixed) * amount / mean
+
+    return one_draw(f"fixed fee, {name}", [0, 1], quantile, cost, **options)
+
+
 def gamma_demand(u):
     return 10 * gammaincinv(4, u)
 
@@ -174,6 +184,8 @@ def tuning_problems():
         inspection("many bad lots", [0, 5, 15, 30, 60], 0.2, 50),
         redundancy("units fail at 20%", [1, 2, 3, 4], 0.22, 60),
         redundancy("units fail at 5%", [1, 2, 3], 0.05, 50),
+        contract("lognormal repairs, σ = 2", 0.75, lognormal(1, 2)),
+        contract("Pareto royalties, maximized", 0.8, stats.lomax(2.1).ppf, maximize=True),
     ]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binom, gamma
+from scipy.stats import binom, gamma, lognorm, lomax
 
 from gradless.selection.selector import Selector
 
@@ -94,6 +94,33 @@ def test_a_few_small_claims_do_not_pass_for_all_claims():
         return np.where(insured, 3.0, claims)
 
     assert_seldom_wrong(searches(cost, 2, 250, True, indifference=2), {1}, 0.03)
+
+
+@pytest.mark.parametrize(
+    ("law", "fee", "maximize", "paired"),
+    [(lognorm(2), 0.75, False, True), (lomax(2.1), 0.8, True, False)],
+    ids=["lognormal costs", "Pareto gains"],
+)
+def test_a_long_tail_is_not_taken_to_end_with_the_values(law, fee, maximize, paired):
+    amounts = law.ppf((np.arange(2**16) + 0.5) / 2**16)
+    amounts /= amounts.mean()
+
+    def simulate(fixed, uniforms):
+        return np.where(fixed, fee, amounts[(uniforms * len(amounts)).astype(int)])
+
+    # Wrong choices come early, so the budget hides few of them.
+    options = {"confidence": 0.9, "indifference": 1 - fee, "maximize": maximize, "budget": 1500}
+    finished = list(searches(simulate, 2, 400, paired, **options))
+    claims = [search.recommendation for search in finished if search.guaranteed]
+    assert claims.count(int(maximize)) <= 0.1 * len(finished)
+    assert len(claims) > len(finished) / 4
+
+
+def test_a_rivals_wild_losses_do_not_keep_a_steady_leader_in_doubt():
+    def cost(designs, uniforms):
+        return np.where(designs, 1 + uniforms**-0.9, uniforms)
+
+    assert all(search.spent < 5000 for search in searches(cost, 2, 20, False))
 
 
 def test_a_loss_on_streams_that_a_rival_never_had_is_not_charged_to_it():

@@ -5,10 +5,11 @@ that they share. A slope of 1 gives plain paired differences and a slope of 0 gi
 means, so sharing the numbers helps as far as the designs move together, and costs little if they
 do not.
 
-A sample variance is least just when the sample has missed the tail that matters. So a gap's
-variance is taken as it would be if the gap were false, and due to too few draws from that tail.
-That is Bernstein's form: n values with a mean of g, a variance of s² and surprises of size B give a
-squared score of n g² / (s² + ⅔ g B), which stays finite when the values are all equal.
+A sample variance is least just when the sample has missed the tail that matters. So a gap of g may
+be false in two ways: by the noise that shows, of variance V, or by a surprise of size B, beyond all
+that n values have shown. A surprise that adds x to the mean is missed with probability exp(-nx/B).
+The likeliest mix of the two gives a squared score of g²/V while gB/n ≤ V, and from there on
+2gn/B - V(n/B)², which stays finite when the values are all equal.
 """
 
 import math
@@ -19,6 +20,7 @@ import numpy as np
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.jit import compiled, inlined, square
 from gradless.selection.allocation import boundary
+from gradless.selection.rarity import UNSEEN_SHARE
 from gradless.selection.record import Record
 
 # The slope common to all designs weighs as much as this many replications of one.
@@ -27,12 +29,14 @@ _SLOPE_PRIOR = 4.0
 _MOST_PRIOR_FREEDOM = 30.0
 # Streams that show under this share of the anchor's variance have missed what drives it.
 _TELLING_SHARE = 0.25
+# What a regression leaves is mere rounding if it is under this share of the sums of squares.
+_ROUNDING = 1e-12
 # A skew counts beyond this many of its standard errors, so that normal noise pays nothing for it.
 _SKEW_ERRORS = 2.0
-# The few events seen may have been small ones, so after m of them their size is multiplied by
-# 1 + (doubt / m)². The doubt grows with the log of the odds claimed. Less lets a run of small
-# lognormal claims pass for all, and more slows every choice among 0/1 outcomes.
-_LEAST_SIZE_DOUBT, _SIZE_DOUBT_RISE = 1.0, 5.0
+# Beyond any point, a power tail of index a has a mean of a / (a - 1) times that point. This is for
+# an index of 1.5, about that of a lognormal with σ = 2 where a few hundred values end. Less lets
+# such a tail decide the choice unseen, and more slows every choice among mildly skewed outputs.
+_TAIL_REACH = 3.0
 # An event that was seen elsewhere is looked for down to this chance. Without a limit, one wild
 # design would keep all the others in doubt.
 _RAREST_BORROWED = 0.01
@@ -67,11 +71,12 @@ def compare(
         record.means,
         record.squares,
         record.skews,
+        record.extremes,
         among,
         record.paired,
         top,
         tolerance,
-        _LEAST_SIZE_DOUBT - _SIZE_DOUBT_RISE * math.log1p(-(confidence or 0.0)),
+        UNSEEN_SHARE * (1 - (confidence or 0.0)),
     )
     return Comparison(
         leader, chosen, table[0], table[1], table[2], table[3], table[4], table[5], table[6]
@@ -86,11 +91,12 @@ def _compare(
     sample_means: FloatArray,
     sample_squares: FloatArray,
     sample_skews: FloatArray,
+    extremes: FloatArray,
     among: BoolArray,
     paired: bool,
     top: int,
     tolerance: float,
-    size_doubt: float,
+    risk: float,
 ) -> tuple[int, BoolArray, FloatArray]:
     size = len(counts)
     table = np.zeros((7, size))
@@ -105,14 +111,15 @@ def _compare(
         if among[i] and counts[i] > 0:
             means[i], squares[i], freedom[i] = sample_means[i], sample_squares[i], counts[i] - 1
             leverage[i] = 1 / counts[i]
-            surprises[i] = _surprise(sample_skews[i], squares[i], counts[i], size_doubt)
+            low, high = extremes[i, 0] - means[i], extremes[i, 1] - means[i]
+            surprises[i] = _surprise(sample_skews[i], low, high, squares[i], counts[i], risk)
             if means[anchor] == np.inf or (-counts[i], means[i]) < (-counts[anchor], means[anchor]):
                 anchor = i
     common = squares[anchor] / freedom[anchor] if paired and squares[anchor] > 0 else 0.0
     common_surprise = surprises[anchor]
     if common > 0:
         _regress(
-            keys, values, counts, anchor, size_doubt,
+            keys, values, counts, anchor, risk,
             means, squares, freedom, slopes, leverage, surprises, unexplained,
         )  # fmt: skip
     leader, first_out = boundary(means, top)
@@ -147,14 +154,23 @@ def _compare(
 
 
 @inlined
-def _surprise(skew: float, squares: float, count: int, size_doubt: float) -> float:
-    """Return the size of event to reckon with after this skew: a loss, or if below 0 a gain."""
+def _surprise(
+    skew: float, low: float, high: float, squares: float, count: int, risk: float
+) -> float:
+    """Return the size of an event that may lie beyond these values: a loss, or if below 0 a gain.
+
+    `low` and `high` are the extremes, measured from the mean. The size is reckoned from the one on
+    the side of the skew, as the moments of a long tail are far below its reach.
+    """
     by_chance = _SKEW_ERRORS * math.sqrt(6 * squares) / count
-    size = abs(skew) - by_chance
-    if size <= 0:
+    extreme = high if skew > 0 else low
+    if abs(skew) <= by_chance or extreme == 0:
         return 0.0
-    events = squares / size / size
-    return math.copysign(size * (1 + square(size_doubt / events)), skew)
+    largest = extreme * (1 - by_chance / abs(skew))
+    # The variance is that of m events of the largest size. They may have been small ones: all fall
+    # in the lowest risk^(1/m) of their range with probability `risk`.
+    events = max(squares / largest / largest, 1.0)
+    return _TAIL_REACH * largest * math.pow(risk, -1 / events)
 
 
 @inlined
@@ -171,32 +187,42 @@ def _allow_for_surprises(
 ) -> None:
     """Add to each gap's variance what a gain to the worse side, or a loss to the better, could do.
 
-    Either may meet any surprise that one of the two has shown, or that was shown near the leader.
-    That includes the `common_surprise` in the anchor's own values: an event that has so far struck
-    all designs alike may yet strike one alone.
+    Each may meet its own surprise, or borrow one. It borrows any event that was shown near the
+    leader, but not the tail beyond that event. And it borrows its slope's part of the anchor's
+    `common_surprise`: what has so far struck all designs alike may yet strike one alone.
     """
-    nearby_gain, nearby_loss = max(-common_surprise, 0.0), max(common_surprise, 0.0)
+    shown = common_surprise / _TAIL_REACH
+    nearby_gain, nearby_loss = max(-shown, 0.0), max(shown, 0.0)
     for i in range(len(gaps)):
-        nearby_gain = max(nearby_gain, -surprises[i] - gaps[i])
-        nearby_loss = max(nearby_loss, surprises[i] - gaps[i])
+        shown = surprises[i] / _TAIL_REACH
+        nearby_gain = max(nearby_gain, -shown - gaps[i])
+        nearby_loss = max(nearby_loss, shown - gaps[i])
     for i in range(len(gaps)):
         if i == leader or gaps[i] == np.inf:
             continue
         most = gaps[i] / _RAREST_BORROWED
-        gain = max(-surprises[i], -surprises[leader], min(nearby_gain, most))
-        loss = max(surprises[i], surprises[leader], min(nearby_loss, most))
-        its, leaders = (loss, gain) if chosen[i] else (gain, loss)
+        # The sign of a surprise in the leader that would close the gap.
+        side = -1.0 if chosen[i] else 1.0
+        its, leaders = (nearby_loss, nearby_gain) if chosen[i] else (nearby_gain, nearby_loss)
+        its_part = side * slopes[i] * common_surprise
+        leaders_part = side * slopes[leader] * common_surprise
+        its, leaders = min(max(its, -its_part), most), min(max(leaders, leaders_part), most)
+        its = max(its, -side * surprises[i])
+        leaders = max(leaders, side * surprises[leader], leaders_part - its_part)
         if counts[i] < counts[leader]:
             # As far as a design's mean follows the leader's, only the streams that both have had
             # can show an event that strikes the leader alone.
             follows = min(max(slopes[i], 0.0), 1.0)
             its, leaders = max(its, follows * leaders), (1 - follows) * leaders
         its, leaders = its / counts[i], leaders / counts[leader]
-        if its + leaders > 0:
-            # The side that is the easier to move takes the more of the gap.
+        variance, pull = own[i] + shared[i], gaps[i] * max(its, leaders)
+        if pull > variance:
+            # With this much more variance, g²/V is the score of the likeliest mix.
+            added = pull * square(1 - variance / pull) / (2 - variance / pull)
+            # The side that is the easier to move takes the more of it.
             part = its / (its + leaders)
-            own[i] += 2 / 3 * part * gaps[i] * its
-            shared[i] += 2 / 3 * (1 - part) * gaps[i] * leaders
+            own[i] += part * added
+            shared[i] += (1 - part) * added
 
 
 @compiled
@@ -205,7 +231,7 @@ def _regress(
     values: FloatArray,
     counts: IntArray,
     anchor: int,
-    size_doubt: float,
+    risk: float,
     means: FloatArray,
     squares: FloatArray,
     freedom: FloatArray,
@@ -216,17 +242,14 @@ def _regress(
 ) -> None:
     """Take out of each mean and sum of squares the luck that shows in the anchor's values.
 
-    The surprises become those of the differences from the anchor. `unexplained` is the variance
-    of a correction for luck of a kind that the design's own streams did not hold.
+    The surprises become those of what is left. `unexplained` is the variance of a correction
+    for luck of a kind that the design's own streams did not hold.
     """
     luck = np.zeros(len(values))
     for row in range(len(values)):
         if keys[row, 0] == anchor and np.isfinite(values[row]):
             luck[keys[row, 1]] = values[row] - means[anchor]
-    sums, scales = np.zeros((len(counts), 4)), np.zeros(len(counts))
-    for i in range(len(counts)):
-        # So scaled, the cubes of the differences cannot overflow.
-        scales[i] = 1 / math.sqrt(squares[i] + squares[anchor])
+    sums, scales = np.zeros((len(counts), 3)), np.zeros(len(counts))
     for row in range(len(values)):
         if np.isfinite(values[row]):
             i, x = keys[row, 0], luck[keys[row, 1]]
@@ -234,8 +257,6 @@ def _regress(
             sums[i, 0] += x
             sums[i, 1] += x * x
             sums[i, 2] += x * y
-            scaled = (y - x) * scales[i]
-            sums[i, 3] += scaled * scaled * scaled
     weight = pooled = 0.0
     for i in range(len(counts)):
         if i != anchor and means[i] < np.inf:
@@ -252,18 +273,26 @@ def _regress(
             slopes[i] = slope = (xy + ridge * pooled) / (xx + ridge)
             if counts[i] < counts[anchor] or abs(offset) > 1e-9 * np.sqrt(ridge):
                 means[i] -= slope * offset
-            apart = max(squares[i] - 2 * xy + xx, 0.0)
-            centre, spread = -offset * scales[i], apart * scales[i] * scales[i]
-            cubes = sums[i, 3] - centre * (3 * spread + counts[i] * centre * centre)
-            skew = cubes / spread / scales[i] if spread > 1e-12 else 0.0
-            surprises[i] = _surprise(skew, apart, counts[i], size_doubt)
-            squares[i] = max(squares[i] - 2 * slope * xy + slope**2 * xx, 0.0)
+            left = max(squares[i] - 2 * slope * xy + slope**2 * xx, 0.0)
+            if left > _ROUNDING * (squares[i] + squares[anchor]):
+                scales[i] = 1 / math.sqrt(left)
+            squares[i] = left
             shown = xx / (max(freedom[i], 1.0) * common)
             unexplained[i] = max(1 - shown / _TELLING_SHARE, 0.0) * offset**2
             freedom[i] *= 1 - xx / (xx + ridge) / counts[i]
             leverage[i] += offset**2 / (xx + ridge)
     slopes[anchor], squares[anchor], freedom[anchor] = 1.0, 0.0, 0.0
-    surprises[anchor] = 0.0
+    cubes, lows, highs = np.zeros(len(counts)), np.zeros(len(counts)), np.zeros(len(counts))
+    for row in range(len(values)):
+        if np.isfinite(values[row]):
+            i = keys[row, 0]
+            residual = values[row] - means[i] - slopes[i] * luck[keys[row, 1]]
+            lows[i], highs[i] = min(lows[i], residual), max(highs[i], residual)
+            # So scaled, the cubes cannot overflow.
+            cubes[i] += residual * square(residual * scales[i])
+    for i in range(len(counts)):
+        if means[i] < np.inf:
+            surprises[i] = _surprise(cubes[i], lows[i], highs[i], squares[i], counts[i], risk)
 
 
 @compiled

@@ -6,7 +6,7 @@ from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.jit import compiled
 from gradless.selection.comparison import Comparison, compare
 from gradless.selection.confidence import tie_odds, tolerable_odds
-from gradless.selection.rarity import replications_to_see
+from gradless.selection.rarity import UNSEEN_SHARE, replications_to_see
 from gradless.selection.record import Record
 from gradless.selection.rules import Rule
 
@@ -19,7 +19,7 @@ class KimNelson(Rule):
 
     For normal outputs, the last survivor is the best with probability `confidence` or more,
     whenever the best leads by `indifference` or more. For the sake of other outputs, the first
-    stage goes on until a rare event would have shown, and a design is kept while the skew of all
+    stage goes on until a rare event would have shown, and a design is kept while a tail beyond
     the values so far leaves it a chance.
     """
 
@@ -61,7 +61,8 @@ class KimNelson(Rule):
         comparison = compare(self.record, among, 1, self._indifference, self._confidence)
         ranked = survivors[np.argsort(comparison.means[survivors], kind="stable")]
         growth = self._stage / self._first_values.shape[1]
-        kept = tie_odds(comparison)[ranked] > tolerable_odds(self._risk / 2, growth)
+        tolerable = tolerable_odds((1 - UNSEEN_SHARE) * self._risk, growth)
+        kept = tie_odds(comparison)[ranked] > tolerable
         scale = self._h_squared / (2 * self._indifference * self._stage)
         _keep_close(ranked, comparison.means, self._first_values, scale, self._indifference, kept)
         return ranked[kept]

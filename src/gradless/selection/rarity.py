@@ -12,6 +12,8 @@ from gradless.arrays import FloatArray
 
 # The rarest event that is looked for. Halving it would double the cost of an easy choice.
 RARE_CHANCE = 0.04
+# The part of the risk that goes to what has not shown. The rest is for the noise that does show.
+UNSEEN_SHARE = 0.5
 # Up to this many designs are each searched in full for a rare gain. In a larger crowd that would
 # cost as much as equal allocation, and a thin search finds next to nothing, so it fades out.
 _SEARCHED_DESIGNS = 100
@@ -23,11 +25,8 @@ _DECAY = -math.log1p(-RARE_CHANCE)
 
 
 def replications_to_see(risk: float) -> int:
-    """Return the replications that a rare event escapes with at most half of the `risk` allowed.
-
-    The other half is left for the noise that does show.
-    """
-    return math.ceil(math.log(2 / risk) / _DECAY)
+    """Return the replications that a rare event escapes with at most its share of the `risk`."""
+    return math.ceil(-math.log(UNSEEN_SHARE * risk) / _DECAY)
 
 
 def least_counts(size: int, risk: float) -> tuple[int, int]:
