@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import rosen
+from scipy.stats import gamma
 
 import gradless as gl
 from gradless import queues
@@ -81,7 +82,24 @@ def test_a_rare_loss_is_seen_and_avoided(given):
         return bowl(x) + 100 * (x[0] > 0.5 and rng.random() < 0.1)
 
     runs = [gl.minimize(given(f, seed), bounds=SQUARE, budget=500, seed=seed) for seed in range(7)]
-    assert np.median([bowl(run.x) + 10 * (run.x[0] > 0.5) for run in runs]) < 0.6
+    assert np.median([bowl(run.x) + 10 * (run.x[0] > 0.5) for run in runs]) < 0.42
+
+
+def test_a_rare_loss_that_first_strikes_during_averaging_is_avoided():
+    def f(x, rng):
+        return bowl(x) + 0.05 * rng.normal() + 100 * (x[0] > 0.5 and rng.random() < 0.1)
+
+    runs = [gl.minimize(hidden(f, seed), bounds=SQUARE, budget=500, seed=seed) for seed in range(6)]
+    assert sum(run.x[0] < 0.5 for run in runs) >= 3
+
+
+def test_a_sale_that_is_lost_more_often_as_the_price_rises_is_no_rare_loss():
+    def f(x, rng):
+        return x[0] * (rng.random() < np.exp(-x[0] / 40))
+
+    runs = [gl.maximize(hidden(f, s), bounds=[(0, 1000)], budget=2000, seed=s) for s in range(14)]
+    # The mean is best at 40, and a third of that at 130.
+    assert sum(run.x[0] > 130 for run in runs) <= 1
 
 
 def test_a_rare_loss_that_can_happen_anywhere_does_not_blur_the_answer():
@@ -174,7 +192,35 @@ def test_loud_noise_does_not_hide_a_scale(given):
 
 def test_a_few_values_without_the_rare_loss_do_not_meet_a_target():
     def f(x, rng):
-        return bowl(x) + 0.01 * rng.normal() + 100 * (rng.random() < 0.1)
+        return bowl(x) + 0.5 * rng.normal() + 100 * (rng.random() < 0.04)
 
-    runs = [gl.minimize(f, bounds=SQUARE, target=2, budget=300, seed=seed) for seed in range(8)]
+    runs = [gl.minimize(f, bounds=SQUARE, target=2, budget=200, seed=seed) for seed in range(20)]
     assert sum(run.success for run in runs) <= 2
+
+
+def test_the_error_allows_for_a_rare_loss_that_the_last_evaluations_missed():
+    def f(x, rng):
+        return bowl(x) + 0.1 * rng.normal() + 200 * (rng.random() < 0.01)
+
+    options = {"bounds": SQUARE, "budget": 1000, "method": "cmaes"}
+    runs = [gl.minimize(hidden(f, seed), seed=seed, **options) for seed in range(12)]
+    assert sum(abs(run.fun - bowl(run.x) - 2) < 1.96 * run.stderr for run in runs) >= 9
+
+
+def test_wide_bounds_do_not_make_loud_noise_slight():
+    def profit(x, rng):
+        return 12 * min(x[0], rng.gamma(4, 2500)) - 5 * x[0]
+
+    runs = [gl.maximize(hidden(profit, s), bounds=[(0, 1e9)], seed=s) for s in range(12)]
+    orders = np.array([run.x[0] for run in runs]) / gamma.ppf(7 / 12, 4, scale=2500)
+    assert np.sum(np.abs(orders - 1) < 0.4) >= 10
+    assert np.median([run.nfev for run in runs]) > 800
+
+
+def test_a_limit_that_flattens_out_is_retreated_from():
+    def f(x, rng):
+        return {"cost": x @ [1, 2], "wait": rng.exponential([1, 2] / x).sum()}
+
+    options = {"objective": "cost", "constraints": {"wait": (None, 1)}, "budget": 1500}
+    runs = [gl.minimize(f, bounds=[(0.5, 20)] * 2, seed=s, **options) for s in range(16)]
+    assert sum(run.success and np.sum([1, 2] / run.x) <= 1 for run in runs) >= 14

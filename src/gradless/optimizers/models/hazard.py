@@ -1,4 +1,4 @@
-"""Beliefs about where a rare event can happen: everywhere, or on one side of some plane."""
+"""Beliefs about where a rare event can happen: everywhere, or up to some plane or ball."""
 
 import math
 

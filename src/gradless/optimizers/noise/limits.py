@@ -49,6 +49,8 @@ _WORTH = 30
 _LEAST_EVENTS = 0.05
 # Curved limits are aimed at in this many Newton steps.
 _NEWTON_STEPS = 4
+# They have converged if they leave this share of the first one's miss, and this of a deviation.
+_CONVERGED, _NEGLIGIBLE = 0.2, 0.04
 # Up to this many integers are rounded in every combination.
 _MOST_ROUNDED = 8
 
@@ -189,8 +191,13 @@ class LimitedSurface(ResponseSurface):
     def aim(self, margins: FloatArray, tests: int) -> FloatArray:
         """Return the best point whose levels are these `margins` below zero, by the models."""
         point, least, box = self.centre, _LEAST_EVENTS / tests, self._box
+        path = []
         for _ in range(_NEWTON_STEPS):
-            point = point + self._bounded(self._solve(point, margins, least)[0])
+            path.append(point := point + self._bounded(self._solve(point, margins, least)[0]))
+        first, last = np.maximum(self._excess(self._z(np.array(path)), margins, least), 0)[[0, -1]]
+        if (last > _CONVERGED * first + _NEGLIGIBLE * self.deviations).any():
+            # A model that bends away before it reaches the margin sends Newton's steps anywhere.
+            point = self.centre + self._bounded(self._solve(self.centre, margins + first, least)[0])
         options = point[None]
         if len(whole := np.flatnonzero(box.integer)[:_MOST_ROUNDED]):
             ways = np.array(list(itertools.product((0, 1), repeat=len(whole))))

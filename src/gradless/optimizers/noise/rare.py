@@ -37,8 +37,8 @@ _DESCENDING, _ROUNDS = 0.5, 3
 _MOST_REPEATS = 3
 # The fit tells events from usual values if it misses these by less than this share of an event.
 _WELL_FITTED = 0.05
-# A round considers so many points beyond guesses of the event's edge, by one of these shares of their
-# distance, and as many again between those and the answer.
+# A round considers so many points beyond guesses of the event's edge, by one of these shares of
+# their distance, and as many again between those and the answer.
 _GUESSES, _BEYOND = 40, np.geomspace(0.01, 3, 30)
 # It tests one until about this many events are expected, were it not safe.
 _EVENTS_A_ROUND = 0.4

@@ -53,6 +53,8 @@ _NEGLIGIBLE = 0.5
 _RARITY_REPEATS = 16
 # While averaging, one is looked for at these multiples of the evaluations, if one more is left.
 _LOOK_SPACING = 1.5
+# A loss is not of one size after all if it is seen this many times as large.
+_OUTGROWN = 2
 # Values that may hold a rare event are repeated with up to this share of an estimate's evaluations.
 _PROBING = 0.125
 # The most repeats, and the most of what is left, to look for declared noise that has not shown.
@@ -133,10 +135,16 @@ class NoisyRun(Generations[Result], Replicating):
         pacing.weigh(watch)
         return not pacing.seems_exact
 
-    def _finds_rare_loss(self, point: FloatArray) -> Steps[bool]:
-        """Say whether the noise near `point` is mostly a rare loss, which `problem` then holds."""
+    def _review_rare_loss(self, point: FloatArray) -> Steps[bool]:
+        """Decide if the noise near `point` is mostly a rare loss, and say whether that is news."""
         watch, problem = self._watch, self._problem
-        if not self._avoids_events or problem.jump or watch.where is None or watch.sees_counts:
+        if problem.jump:
+            # A loss that grows as the usual value falls leads the search to a mere lucky draw.
+            least, best = self.archive.best.cost, self.archive.best.point
+            again = yield from self._replicate(best, 1)
+            problem.jump *= not _OUTGROWN * problem.jump < again.item() - least < math.inf
+            return not problem.jump
+        if not self._avoids_events or watch.where is None or watch.sees_counts:
             return False
         yield from watch.events_near(point, _RARITY_REPEATS)
         if watch.jump > EVENT * self._common_jump:
@@ -148,7 +156,7 @@ class NoisyRun(Generations[Result], Replicating):
     def _begin_averaging(self) -> Steps[None]:
         """Find out what kind the noise is, and set the problem for a search that averages."""
         problem = self._problem
-        yield from self._finds_rare_loss(self.archive.best.point)
+        yield from self._review_rare_loss(self.archive.best.point)
         self._quiet_part, self._quiet_best = self.archive.asked, self._clear_best()
         problem.noisy, problem.noise = True, np.zeros(1)
 
@@ -211,7 +219,7 @@ class NoisyRun(Generations[Result], Replicating):
                 return Limit.TARGET
             if next_look < archive.asked < end / _LOOK_SPACING - _RARITY_REPEATS:
                 next_look = _LOOK_SPACING * archive.asked
-                if (yield from self._finds_rare_loss(point)):
+                if (yield from self._review_rare_loss(point)):
                     search, planned = self._launch(), None
         if search.surface and search.surface.can_aim:
             return (yield from self._end_with_margin(search.surface))

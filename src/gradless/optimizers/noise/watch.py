@@ -21,6 +21,8 @@ _MOST_FOR_COUNTS = 8
 _ODD, _NEIGHBOURS = 100, 5
 # Amid other noise, a rare event must stand out from more rows. So many of the oddest are repeated.
 _MORE_NEIGHBOURS, _PROBES = 11, 3
+# They are among this nearest share of the rows, and a repeat must keep less than this of the rise.
+_NEAR, _FALLEN = 0.7, 0.2
 # The event may happen again, so an odd value is believed only after this many repeats.
 _MOST_DOUBTS = 3
 # Unless the watch is eager, a check reads only this many of the latest rows.
@@ -118,25 +120,25 @@ class NoiseWatch:
         """Return the deviation that rare events have given the cost and each level around `point`.
 
         Values that stand out from their neighbours may be a cliff, so up to `most` are repeated,
-        and none counts for more than those then change by.
+        and none counts for more than the largest that then falls back among them.
         """
         points, rows = recent(self._archive)
-        if len(rows) <= 2 * _MORE_NEIGHBOURS:
-            return np.zeros(rows.shape[1])
-        order = _by_distance(points, point)
-        rises = np.abs(rows[order] - np.median(rows[order[:_MORE_NEIGHBOURS]], axis=0))
-        rises, bars = _bars(rises, EVENT, _MORE_NEIGHBOURS)
+        order, none = _by_distance(points, point)[: int(_NEAR * len(rows))], np.zeros(rows.shape[1])
+        if len(order) <= _MORE_NEIGHBOURS:
+            return none
+        usual = np.median(rows[order[:_MORE_NEIGHBOURS]], axis=0)
+        rises, bars = _bars(np.abs(rows[order] - usual), EVENT, _MORE_NEIGHBOURS)
         odd = np.where(rises > bars, rises, 0)
         oddest = np.argsort(-odd, axis=0, kind="stable")[:_PROBES]
-        chosen = order[oddest[np.take_along_axis(odd, oddest, axis=0) > 0][:most]]
+        chosen = oddest[np.take_along_axis(odd, oddest, axis=0) > 0][:most]
         if not len(chosen):
-            return np.zeros(rows.shape[1])
-        before = rows[chosen]
-        after = (yield from self._afresh(points[chosen])).reshape(before.shape)
-        self._note_jump(points[chosen], before[:, 0], after[:, 0])
-        sizes = np.where(np.isfinite(after), np.abs(after - before), 0).max(axis=0)
-        # Far out, the values vary too much for an event to have shown.
-        shown = np.maximum((bars < sizes).sum(axis=0), (odd > 0).sum(axis=0)).clip(1)
+            return none
+        points, before = points[order[chosen]], rows[order[chosen]]
+        after = (yield from self._afresh(points)).reshape(before.shape)
+        self._note_jump(points, before[:, 0], after[:, 0])
+        sizes = (odd[chosen] * (np.abs(after - usual) < _FALLEN * odd[chosen])).max(axis=0)
+        # Where the values vary more, such an event would not have shown.
+        shown = ((bars < sizes) | (odd > 0)).sum(axis=0).clip(1)
         return np.asarray(np.hypot.reduce(np.minimum(odd, sizes)) / np.sqrt(shown))
 
     def _note_jump(self, points: FloatArray, before: FloatArray, after: FloatArray) -> None:
