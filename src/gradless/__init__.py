@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from gradless import queues as queues
     from gradless.api import ordinal as ordinal
     from gradless.api.gradient import gradient as gradient
+    from gradless.api.least_squares import least_squares as least_squares
     from gradless.api.load import load as load
     from gradless.api.minimize import maximize as maximize
     from gradless.api.minimize import minimize as minimize
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from gradless.control.policy_search import search_model_policy as search_model_policy
     from gradless.control.policy_search import search_policy as search_policy
     from gradless.core.cost_weights import Spread as Spread
+    from gradless.core.fit import Fit as Fit
     from gradless.core.result import Result as Result
     from gradless.core.search import Method as Method
     from gradless.core.search import Procedure as Procedure
@@ -66,6 +68,7 @@ _HOMES = {
     "Choice": "core.variables",
     "Controller": "control.controller",
     "FailedEvaluationsWarning": "running.failures",
+    "Fit": "core.fit",
     "FixedSums": "optimizers.partitions.regions",
     "GaussianSearch": "optimizers.gaussian_search",
     "GradientDescent": "optimizers.descent.gradient_descent",
@@ -97,6 +100,7 @@ _HOMES = {
     "Trial": "api.study",
     "allocate": "selection.allocation",
     "gradient": "api.gradient",
+    "least_squares": "api.least_squares",
     "load": "api.load",
     "maximize": "api.minimize",
     "minimize": "api.minimize",

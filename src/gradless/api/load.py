@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gradless.core.fit import Fit, fit_fields
 from gradless.core.history import History
 from gradless.core.outputs import Outputs
 from gradless.core.result import Estimate, Limit, Result, answer
@@ -30,14 +31,14 @@ class LoggedSelection(Selection):
 
 
 def load(path: PathLike) -> Result | LoggedSelection:
-    """Read the log of `minimize`, `maximize`, `select` or a study, even while it runs.
+    """Read the log of `minimize`, `maximize`, `least_squares`, `select` or a study, even while it runs.
 
     None of the user's code is needed, and none is run. Designs and choices that were not plain
     data come back as text.
 
     Returns
     -------
-    Result or Selection
+    Result, Fit or Selection
         Its `.status` is "running" or "interrupted" until the run has ended. Its `.history` also
         has `.durations`.
 
@@ -76,6 +77,9 @@ def _result(stored: Contents, fields: dict[str, Any]) -> Result:
     archive = stored.archive(*read_problem(facts["problem"]))
     estimate = Estimate.from_fields(decode(facts.get("estimate")), archive.outputs.sign)
     history = archive.history(facts.get("step_sizes") or [], stored.durations)
+    if facts["problem"]["kind"] == "least_squares":
+        found = fit_fields(archive, estimate, decode(facts.get("fit")))
+        return Fit(**fields | found, history=history)
     return Result(**fields | answer(archive, estimate), history=history)
 
 

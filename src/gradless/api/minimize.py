@@ -14,7 +14,7 @@ from gradless.core.result import Result, Snapshot
 from gradless.core.space import Space, Start
 from gradless.core.variables import Choice, Variable
 from gradless.running.log.description import describe_problem, encode
-from gradless.running.loop import run
+from gradless.running.loop import Review, run
 from gradless.running.objective import Objective, Simulator
 from gradless.running.study import Setup
 from gradless.sampling.streams import Seed, resolve_seed
@@ -133,8 +133,7 @@ def minimize(
     >>> minimize(lambda x: (x[0] - 1) ** 2 + (x[1] + 2) ** 2, [0, 0], seed=0).x.round(5)
     array([ 1., -2.])
     """
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback = {callback!r} must be a function.")
+    review = reviewing(callback)
     setup, function = set_up(
         f, x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy,
         gradient, batch, target, seed, maximize,
@@ -149,7 +148,7 @@ def minimize(
         log=log,
         accept_edits=accept_edits,
         recheck=recheck,
-        review=callback and (lambda search: callback(search.snapshot())),
+        review=review,
         progress=progress,
     )
 
@@ -176,14 +175,9 @@ def set_up(
     limits = Constraints.read(constraints, objective)
     space = Space(x0, bounds, variables, sigma, limits.linear)
     outputs = Outputs(objective, limits.limits, maximize)
-    plan = Plan(
-        None if budget is None else whole_number("budget", budget),
-        None if target is None else real_number("target", target),
-    )
+    plan = planned(budget, target, noisy)
     if gradient is not None and not callable(gradient):
         raise TypeError(f"gradient = {gradient!r} must be a function.")
-    if noisy not in (None, True, False):
-        raise TypeError(f"noisy = {noisy!r} must be True, False or None.")
     if isinstance(f, Simulator):
         function = f.as_objective(space, resolve_seed(seed))
     else:
@@ -204,16 +198,43 @@ def set_up(
         problem.noisy = function.takes_rng if noisy is None else noisy
         return Minimization(archive, problem, method, noisy is None, state)
 
-    def describe() -> tuple[dict[str, Any], dict[str, Any]]:
-        settings = {"method": method, "constraints": len(limits.functions), "noisy": noisy}
-        problem = {"kind": "minimize"} | describe_problem(space, outputs)
-        choices = [kind.options for kind in (variables or {}).values() if isinstance(kind, Choice)]
-        code = {"the objective": f, "the gradient": gradient, "the choices": sum(choices, ())}
-        code |= limits.functions | (f.digested() if isinstance(f, Simulator) else {})
-        return problem | encode(settings | {"gradient": gradient is not None}), code
-
+    settings = {"kind": "minimize", "method": method, "noisy": noisy}
+    settings["gradient"] = gradient is not None
+    code = {"the objective": f, "the gradient": gradient}
+    describe = describing(space, outputs, limits, settings, code)
     cap, given = CAP_PER_VARIABLE * len(space.start), None if seed is None else function.seed
     return Setup(space, outputs, search, given, plan, cap, describe, known), function
+
+
+def reviewing(callback: Callable[[Snapshot], object] | None) -> Review | None:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback = {callback!r} must be a function.")
+    return callback and (lambda search: callback(search.snapshot()))
+
+
+def planned(budget: int | None, target: float | None, noisy: bool | None) -> Plan:
+    if noisy not in (None, True, False):
+        raise TypeError(f"noisy = {noisy!r} must be True, False or None.")
+    return Plan(
+        None if budget is None else whole_number("budget", budget),
+        None if target is None else real_number("target", target),
+    )
+
+
+def describing(
+    space: Space, outputs: Outputs, limits: Constraints, settings: dict[str, Any], code: Any
+) -> Callable[[], tuple[dict[str, Any], dict[str, Any]]]:
+    """Return what tells a log the problem, and the user's `code` by name. A plain run needs none."""
+
+    def describe() -> tuple[dict[str, Any], dict[str, Any]]:
+        f, kinds = code["the objective"], (space.variables or {}).values()
+        choices = sum((kind.options for kind in kinds if isinstance(kind, Choice)), ())
+        parts = limits.functions | (f.digested() if isinstance(f, Simulator) else {})
+        problem = {"kind": settings["kind"]} | describe_problem(space, outputs)
+        problem |= encode(settings | {"constraints": len(limits.functions)})
+        return problem, code | {"the choices": choices} | parts
+
+    return describe
 
 
 def _in_coordinates(

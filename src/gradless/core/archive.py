@@ -29,6 +29,8 @@ class Archive:
         All the rows; those that are not earlier results; of those, the finished, and the failed.
     pending : dict
         The trials that wait for an outcome, by their first number.
+    residuals : dict
+        Those of a fit, by trial. They are too many to keep, so the search deletes what it has read.
     trusts_known : bool
         Whether an earlier result may be the best.
     """
@@ -42,6 +44,7 @@ class Archive:
         self.size = self.asked = self.nfev = self.failures = 0
         self.pending: dict[int, Trials] = {}
         self.failed: dict[int, Failed] = {}
+        self.residuals: dict[int, FloatArray] = {}
         self.known: list[range] = []
         self.trusts_known = True
         self._start, self._outside = space.points(space.start[None])[0], list[int]()
@@ -60,7 +63,7 @@ class Archive:
 
     def close(self, trials: Trials, outcomes: Outcomes) -> None:
         """Take the outcomes of trials that are pending."""
-        (first, points, _), (values, extras, failed) = trials, outcomes
+        (first, points, _), (values, extras, failed, residuals) = trials, outcomes
         if (block := self.pending.pop(first, None)) is not trials:
             block = block or self.pending.pop(max(key for key in self.pending if key < first))
             for start, end in ((block.first, first), (trials.end, block.end)):
@@ -71,6 +74,8 @@ class Archive:
             self._values = _extended(self._values, values.tobytes())
         else:
             self.values[first : first + len(values)] = values
+        if residuals is not None:
+            self.residuals.update(enumerate(residuals, first))
         if failed:
             self.failures += len(failed)
             self.failed |= {first + row: why for row, why in failed.items()}
@@ -146,12 +151,12 @@ class Archive:
 
     def state(self) -> dict[str, Any]:
         """Return what a reader of the rows must be told."""
-        shapes = {name: list(shape) for name, shape in (self.outputs.shapes or {}).items()}
         tolerance = self.outputs.tolerance.tolist() if self.outputs.has_equality else None
-        return {"shapes": shapes, "tolerance": tolerance, "trusts_known": self.trusts_known}
+        return self.outputs.state() | {"tolerance": tolerance, "trusts_known": self.trusts_known}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take the `state` of an archive that had these rows."""
+        self.outputs.restore(state)
         self.trusts_known = state.get("trusts_known", True)
         if state.get("tolerance") and self.outputs.shapes:
             self.outputs.tolerance, self.outputs.has_equality = np.array(state["tolerance"]), True

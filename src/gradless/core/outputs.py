@@ -53,7 +53,14 @@ class Outputs:
         if limits:
             self._lay_out({name: low.shape for name, (low, _) in limits.items()})
 
-    def fix_shapes(self, shapes: dict[str, Sequence[int]] | None) -> None:
+    def state(self) -> dict[str, Any]:
+        """Return, as plain data, what the evaluations have laid down."""
+        return {"shapes": {name: list(shape) for name, shape in (self.shapes or {}).items()}}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._fix_shapes(state.get("shapes"))
+
+    def _fix_shapes(self, shapes: dict[str, Sequence[int]] | None) -> None:
         if shapes and self.shapes is None:
             self.shapes = {name: tuple(shapes[name]) for name in self.limits}
             self._lay_out(self.shapes)
@@ -77,6 +84,10 @@ class Outputs:
     def blank(self, count: int) -> FloatArray:
         """Return the values of `count` failed evaluations."""
         return np.full((count, self.width) if self.limits else count, np.nan)
+
+    def reduce(self, columns: Columns, count: int) -> tuple[Columns, FloatArray | None]:
+        """Return the columns with any residuals replaced by their cost, and the residuals."""
+        return columns, None
 
     def read(self, columns: Columns, count: int) -> tuple[FloatArray, dict[int, Exception]]:
         """Return the values, and what is wrong with each row that cannot be read."""
@@ -119,7 +130,7 @@ class Outputs:
                 return np.nan
             if wrong := self._wrong_shape(name, found[name].shape):
                 raise ValueError(f"The output {name!r} {wrong}.")
-        self.fix_shapes({name: found[name].shape for name in self.limits})
+        self._fix_shapes({name: found[name].shape for name in self.limits})
         return np.concatenate([found[name].ravel() for name in (self.name, *self.limits)])
 
     def _wrong_shape(self, name: str, shape: tuple[int, ...]) -> str | None:

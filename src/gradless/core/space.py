@@ -103,6 +103,18 @@ class Space:
         return [names[self._free[each]] for each in coordinates]
 
     @property
+    def columns_of_coordinates(self) -> IntArray:
+        """The column of a point that each search coordinate stands for."""
+        return self._free
+
+    @property
+    def is_log(self) -> BoolArray:
+        """Which search coordinates are logarithms."""
+        is_log = np.zeros(len(self.low), bool)
+        is_log[self._log] = True
+        return is_log[self._free]
+
+    @property
     def whole_box(self) -> Box:
         """All the coordinates, with each choice as an integer."""
         box, sizes = self.box, self.choices

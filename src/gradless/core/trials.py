@@ -40,3 +40,4 @@ class Outcomes(NamedTuple):
     values: FloatArray
     extras: Columns
     failed: dict[int, Failed]
+    residuals: FloatArray | None = None

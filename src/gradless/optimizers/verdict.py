@@ -8,6 +8,7 @@ import numpy as np
 
 from gradless.core.archive import Archive
 from gradless.core.generations import Plan
+from gradless.core.residuals import ResidualOutputs
 from gradless.core.result import Estimate, Limit, answer, plus_minus
 from gradless.core.search import Stop
 from gradless.optimizers.problem import Flat, Problem
@@ -77,7 +78,7 @@ def verdict(
         status, success, message = _with_an_answer(status, archive, estimate, plan, problem)
     if estimate and estimate.count and archive.outputs.limits:
         message += _estimates(archive, estimate)
-    if not (archive.trusts_known or estimate):
+    if not (archive.trusts_known or estimate or isinstance(archive.outputs, ResidualOutputs)):
         message += (
             " The best earlier result did not repeat to six digits, so the answer is among the "
             "new ones."
@@ -104,9 +105,9 @@ def _with_an_answer(
             status, success, message = Stop.FLAT, False, _NEVER_VARIED.format(archive.nfev)
         elif flat.stopped:
             status, success = Stop.FLAT, False
-            message = _STOPPED_MATTERING.format(_named(archive.space.names_of(flat.stopped)))
+            message = _STOPPED_MATTERING.format(named(archive.space.names_of(flat.stopped)))
         elif flat.axes:
-            message += _FLAT.format(_named(archive.space.names_of(flat.axes)))
+            message += _FLAT.format(named(archive.space.names_of(flat.axes)))
     if target is not None and status != Limit.TARGET:
         success, message = False, f"The target of {target:g} was not reached. {message}"
     if estimate and math.isnan(estimate.stderr):
@@ -126,7 +127,7 @@ def _broken(archive: Archive, estimate: Estimate | None) -> str:
     if estimate:
         return "the limits on average"
     levels = np.flatnonzero(archive.best.values[1:] > outputs.tolerance)
-    return f"the limits on {_named(dict.fromkeys(map(outputs.name_of_level, levels.tolist())))}"
+    return f"the limits on {named(dict.fromkeys(map(outputs.name_of_level, levels.tolist())))}"
 
 
 def _never_varied(archive: Archive) -> bool:
@@ -149,9 +150,9 @@ def _estimates(archive: Archive, estimate: Estimate) -> str:
         for name, error in fields["outputs_stderr"].items()
         if np.ndim(error) == 0
     ]
-    return f" At x, {_named(texts)}." if texts else ""
+    return f" At x, {named(texts)}." if texts else ""
 
 
-def _named(names: Iterable[str]) -> str:
+def named(names: Iterable[str]) -> str:
     names = list(names)
     return ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)

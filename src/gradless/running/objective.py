@@ -60,7 +60,9 @@ class Chunk(NamedTuple):
         """
         count, values, _, failures, _ = self
         extras: Columns = {}
+        residuals = None
         if isinstance(values, dict):
+            values, residuals = outputs.reduce(values, count)
             extras, (values, errors) = outputs.extras(values), outputs.read(values, count)
             failures |= {row: Failure.of(errors[row]) for row in errors if row not in failures}
         elif outputs.limits:
@@ -69,17 +71,18 @@ class Chunk(NamedTuple):
         if math.isfinite(
             sum(values.tolist()) if count < 40 and values.ndim == 1 else np.abs(values).max()
         ):
-            return Outcomes(values, extras, {})
+            return Outcomes(values, extras, {}, residuals)
         failed = np.flatnonzero(~np.isfinite(values.reshape(count, -1)).all(axis=1)).tolist()
         values[failed] = np.nan
         causes = {row: Failed(why.status, why.message) for row, why in failures.items()}
-        return Outcomes(values, extras, dict.fromkeys(failed, NOT_FINITE) | causes)
+        return Outcomes(values, extras, dict.fromkeys(failed, NOT_FINITE) | causes, residuals)
 
 
 class Objective:
     """A function, the constraint functions by name, and how to call them."""
 
     folders: "Folders | None" = None
+    _always_named = False
 
     def __init__(
         self,
@@ -92,7 +95,7 @@ class Objective:
     ) -> None:
         self._functions, self._names = [function, *constraints.values()], list(constraints)
         self.domain, self.batch, self._outputs = domain, batch, outputs or Outputs()
-        self._named = bool(self._outputs.objective or constraints)
+        self._named = bool(self._outputs.objective or constraints or self._always_named)
         self._random = [_takes_rng(each) for each in self._functions]
         self.takes_rng = any(self._random)
         # The rows of a random batch share one generator, so a split would change their values.
@@ -155,24 +158,25 @@ class Objective:
 
     def outputs_of(self, returned: Any, points: FloatArray, stream: int) -> dict[str, Any]:
         """Return what the function gave at a point or a batch by name, with the constraints."""
-        objective = self._outputs.objective
-        if objective is not None:
-            outputs = {str(key): _kept(value) for key, value in _by_name(returned, objective)}
-        else:
-            plain = isinstance(returned, float) and not self.batch
-            outputs = {"fun": returned if plain else plain_numbers(returned, len(points))}
+        outputs = self._by_name(returned, len(points))
         for index, name in enumerate(self._names):
             x = self.domain.batch(points) if self.batch else self.domain.arguments(points)[0]
             value = outputs[name] = self._call(1 + index, x, stream)
             if isinstance(value, float):
                 continue
-            outputs[name] = _kept(value)
+            outputs[name] = kept(value)
             if np.asarray(value).dtype == bool:
                 raise TypeError(
                     f"The constraint {name} returned {value!r:.40}. It must return a number, which "
                     "is kept at or below zero: for x[0] >= 1, write 1 - x[0]."
                 )
         return outputs
+
+    def _by_name(self, returned: Any, count: int) -> dict[str, Any]:
+        if (objective := self._outputs.objective) is not None:
+            return {str(key): kept(value) for key, value in _items(returned, objective)}
+        plain = isinstance(returned, float) and not self.batch
+        return {"fun": returned if plain else plain_numbers(returned, count)}
 
     def _column(self, name: str, value: Any, count: int) -> Any:
         """An extra may be one for the whole batch."""
@@ -206,7 +210,7 @@ def plain_numbers(values: Any, count: int) -> FloatArray:
         raise TypeError(f"The function must return {wanted}, but returned {got}.{hint}") from None
 
 
-def _by_name(returned: Any, objective: str) -> Any:
+def _items(returned: Any, objective: str) -> Any:
     if isinstance(returned, float) and not np.isfinite(returned):
         return [(objective, returned)]
     try:
@@ -216,13 +220,13 @@ def _by_name(returned: Any, objective: str) -> Any:
         raise TypeError(f"With objective={objective!r}, f must return a dict, not {got}.") from None
 
 
-def _kept(value: Any) -> Any:
+def kept(value: Any) -> Any:
     """Return a copy of what a simulator may fill again at its next call."""
     if isinstance(value, np.ndarray):
         return value.copy() if type(value) is np.ndarray else as_numbers(value)
     if type(value) in (list, tuple):
-        return type(value)(map(_kept, value))
-    return {key: _kept(each) for key, each in value.items()} if type(value) is dict else value
+        return type(value)(map(kept, value))
+    return {key: kept(each) for key, each in value.items()} if type(value) is dict else value
 
 
 def _takes_rng(function: Callable[..., Any]) -> bool:

@@ -138,8 +138,8 @@ class _Table:
 
 def _logged(path: Path) -> dict[str, Any]:
     stored = read_log(path)
-    if stored is None or stored.facts["problem"]["kind"] != "minimize":
-        raise ValueError(f"{path} is not the log of minimize, maximize or a study.")
+    if stored is None or stored.facts["problem"]["kind"] == "select":
+        raise ValueError(f"{path} is not the log of minimize, maximize, least_squares or a study.")
     return stored.archive(*read_problem(stored.facts["problem"])).history([]).table()
 
 

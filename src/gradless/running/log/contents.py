@@ -6,6 +6,7 @@ import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
 from gradless.core.generations import Plan
 from gradless.core.outputs import Outputs, as_columns
+from gradless.core.residuals import Layout
 from gradless.core.space import Space
 from gradless.core.trials import Failed, Outcomes, Trials
 from gradless.running.failures import Failure
@@ -24,6 +26,7 @@ from gradless.running.log.description import decode
 # A reader holds up the run's commits for as long as one query lasts.
 _PAGE_ROWS = 20_000
 _WAIT_SECONDS = 60
+_PAGE_RESIDUALS = 1_000_000
 # What each kind of event leaves its trials as. After an `ask` they are 0, or pending.
 _FINISHED, _KNOWN = 1, 2
 _STATES = {"tell": _FINISHED, "add": _KNOWN}
@@ -42,8 +45,11 @@ class Event(NamedTuple):
 class Contents:
     """The facts of a log, its events from the number `since`, and its trials from `offset`."""
 
-    def __init__(self, database: sqlite3.Connection, version: int, since: int, offset: int) -> None:
-        self.format, self._offset = version, offset
+    def __init__(
+        self, path: Path, database: sqlite3.Connection, version: int, since: int, offset: int
+    ) -> None:
+        self.format, self._path, self._offset = version, path, offset
+        self._residuals: dict[int, bytes] = {}
         # A live run may go on while the trials are read. These events say which of them count.
         with database:
             database.execute("BEGIN")
@@ -133,6 +139,27 @@ class Contents:
             values[list(failed)] = np.nan
         return Outcomes(values, extras, failed)
 
+    def residuals(self, first: int, end: int) -> FloatArray | None:
+        """Return those of a fit's finished trials, from the file, as all may not fit in memory."""
+        if not (size := self._residual_count):
+            return None
+        wanted = [number for number in range(first, end) if number not in self.failed]
+        if not all(number in self._residuals for number in wanted):
+            ends = first, max(end, first + _PAGE_RESIDUALS // size)
+            with closing(file.connect(self._path, "rw", _WAIT_SECONDS)) as database:
+                query = "SELECT * FROM residuals WHERE id >= ? AND id < ?"
+                self._residuals = dict(database.execute(query, ends))
+        rows = np.full((end - first, size), np.nan)
+        for number in wanted:
+            if len(data := self._residuals.get(number, b"")) != 8 * size:
+                raise file.LogError(f"{self._path} lacks the residuals of trial {number}.")
+            rows[number - first] = np.frombuffer(data, file.STORED_FLOAT)
+        return rows
+
+    @cached_property
+    def _residual_count(self) -> int:
+        return Layout.from_fields(self.facts["layout"]).size if self.facts.get("layout") else 0
+
     @property
     def evaluated(self) -> FloatArray:
         """The objective of each finished trial."""
@@ -141,7 +168,6 @@ class Contents:
     def archive(self, space: Space, outputs: Outputs, before: float = math.inf) -> Archive:
         """Return the archive as it was before the event of this number, with no search involved."""
         archive, states = Archive(space, outputs), self._states(before)
-        archive.outputs.fix_shapes(self.facts.get("shapes"))
         archive.restore(self.facts)
         edges = np.flatnonzero(np.diff(states, prepend=-1, append=-1)).tolist()
         for first, end in itertools.pairwise(edges):
@@ -152,6 +178,11 @@ class Contents:
                 archive.open(trials)
             if states[first] == _FINISHED:
                 archive.close(trials, self.outcomes(first, end, archive))
+        if self._residual_count:
+            answer = (decode(self.facts.get("fit")) or {}).get("rows", [])
+            for number in {*answer, archive.best.number} - {math.inf}:
+                if number < len(states) and states[int(number)] == _FINISHED:
+                    archive.residuals[int(number)] = self.residuals(number, number + 1)[0]  # type: ignore[index]
         return archive
 
     def _states(self, before: float) -> Any:
@@ -170,12 +201,12 @@ def read_log(path: Path, since: int = 0, offset: int = 0) -> Contents | None:
         # Undoing a commit that a crash cut short needs the right to write.
         with closing(file.connect(path, "rw", _WAIT_SECONDS)) as database:
             if (version := file.format_of(database, path)) != 1:
-                return Contents(database, version, since, offset) if version else None
+                return Contents(path, database, version, since, offset) if version else None
             # Reading changes no file, so the migration is made on a copy.
             with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
                 database.backup(copy)
                 copy.executescript(";".join(file.FROM_FORMAT_1))
-                return Contents(copy, version, since, offset)
+                return Contents(path, copy, version, since, offset)
     except file.LogError:
         raise
     except (sqlite3.Error, LookupError, TypeError, ValueError) as error:

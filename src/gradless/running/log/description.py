@@ -9,7 +9,9 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.constraints import Linear, read_ends
+from gradless.core.losses import Loss
 from gradless.core.outputs import Outputs
+from gradless.core.residuals import ResidualOutputs
 from gradless.core.space import Space
 from gradless.core.variables import Choice, Integer, Real, Variable
 
@@ -126,6 +128,8 @@ def read_problem(described: dict[str, Any]) -> tuple[Space, Outputs]:
     )
     limits = {name: read_ends(name, pair) for name, pair in pairs.items()}
     outputs = Outputs(problem.get("objective"), limits, problem["goal"] == "maximize")
+    if problem["kind"] == "least_squares":  # A reader needs no loss, as the costs are stored.
+        outputs = ResidualOutputs(problem["source"], limits, Loss())
     linear = Linear(**problem["linear"]) if "linear" in problem else None
     if problem["named"]:
         return Space(starts, variables=variables, linear=linear), outputs

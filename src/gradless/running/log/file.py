@@ -23,6 +23,7 @@ SCHEMA = (
     """CREATE TABLE IF NOT EXISTS events (
         number INTEGER PRIMARY KEY, kind TEXT NOT NULL, start INTEGER, stop INTEGER, detail TEXT
     )""",
+    "CREATE TABLE IF NOT EXISTS residuals (id INTEGER PRIMARY KEY, numbers BLOB NOT NULL)",
     """CREATE VIEW IF NOT EXISTS evaluations AS
         SELECT * FROM trials WHERE status != 'pending' AND stream IS NOT NULL""",
 )
@@ -88,5 +89,9 @@ def format_of(database: sqlite3.Connection, path: Path) -> int:
             f"{path} is a log of format {version}, and this release reads formats 1 to {FORMAT}. "
             "Upgrade gradless."
         )
-    require_memory(pages * page_size, f"Reading {path}", "Use a larger machine.")
+    size = pages * page_size
+    if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'residuals'").fetchone():
+        # These are read a few at a time.
+        size -= database.execute("SELECT total(length(numbers)) FROM residuals").fetchone()[0]
+    require_memory(int(size), f"Reading {path}", "Use a larger machine.")
     return int(version)

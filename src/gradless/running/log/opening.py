@@ -72,7 +72,7 @@ def _check_problem(path: Path, facts: Any, problem: Any, seed: int | None) -> No
     for key in ours | theirs:
         if theirs.get(key) != ours.get(key):
             where, old, new = _first_difference(key, theirs.get(key), ours.get(key))
-            hint = ", and this one as known" * (ours["kind"] == "minimize")
+            hint = ", and this one as known" * (ours["kind"] != "select")
             raise LogError(
                 f"{path} is the log of another problem: its {where} is {old!r:.200}, not "
                 f"{new!r:.200}. Undo the change to resume, or give this run another log{hint}."
@@ -81,7 +81,7 @@ def _check_problem(path: Path, facts: Any, problem: Any, seed: int | None) -> No
 
 def _unseen(known: Known, writer: LogWriter) -> Known | None:
     """The rows may have grown since the log took them, but not have changed."""
-    points, (values, extras, failed) = known
+    points, (values, extras, failed, _) = known
     taken, theirs = writer.facts.get("known") or (0, digest())
     if theirs != digest(points[:taken].tobytes(), values[:taken].tobytes()):
         raise LogError(

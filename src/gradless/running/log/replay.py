@@ -63,7 +63,7 @@ def restored(
 def replay(study: BaseStudy[Any], stored: Contents, events: list[Event]) -> Iterator[None]:
     """Repeat events on a study that has no log, and pause after each generation."""
     archive = study.archive
-    archive.outputs.fix_shapes(stored.facts.get("shapes"))
+    archive.outputs.restore(stored.facts)
 
     def ask(end: int) -> Trials:
         trials = study.search.ask(end - archive.size)
@@ -93,7 +93,9 @@ def replay(study: BaseStudy[Any], stored: Contents, events: list[Event]) -> Iter
                         if block.first == first and block.end <= end
                         else block.between(first, min(end, block.end))
                     )
-                    study.record(trials, stored.outcomes(first, trials.end, archive))
+                    outcomes = stored.outcomes(first, trials.end, archive)
+                    residuals = stored.residuals(first, trials.end)
+                    study.record(trials, outcomes._replace(residuals=residuals))
                     first = trials.end
                     if not archive.pending:
                         yield

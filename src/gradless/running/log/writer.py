@@ -29,7 +29,7 @@ _PATIENT_WAITS = 5
 _MOST_ERROR_CHARACTERS = 8000
 # The fields of a result that a reader cannot work out from the trials.
 _VERDICT = {"nfev", "success", "status", "message", "pcs", "guaranteed", "top_indices"}
-_CLEAR = "DELETE FROM run", "DELETE FROM trials", "DELETE FROM events"
+_CLEAR = *SCHEMA, *(f"DELETE FROM {name}" for name in ("run", "trials", "events", "residuals"))
 _TRIAL = "REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 Row = tuple[Any, ...]
@@ -55,6 +55,7 @@ class LogWriter:
         self._database: sqlite3.Connection | None = None
         # Each is a kind of event, the numbers of its trials, its detail, and their rows.
         self._news: list[tuple[str, int, int, Any, Iterable[Row]]] = []
+        self._residuals: list[tuple[int, bytes]] = []
         self._oldest, self._traced = math.inf, False
         self._mutex, self._closed = threading.Lock(), threading.Event()
         self._watch = threading.Thread(target=self._commit_when_idle, daemon=True)
@@ -84,6 +85,9 @@ class LogWriter:
         traced = [] if self._traced else sorted(chunk.failures)[:1]
         self._traced |= bool(traced)
         tracebacks = {row: _storable(chunk.failures[row].traceback) for row in traced}
+        if outcomes.residuals is not None:
+            with self._mutex:
+                self._residuals += enumerate(_blobs(outcomes.residuals), trials.first)
         self.event(
             "tell",
             None,
@@ -141,6 +145,10 @@ class LogWriter:
                     # Ctrl-C just after a commit leaves all this in hand, so it may come twice.
                     database.executemany("REPLACE INTO events VALUES (?, ?, ?, ?, ?)", numbered)
                     database.executemany(_TRIAL, rows)
+                    if self._residuals:
+                        database.executemany(
+                            "REPLACE INTO residuals VALUES (?, ?)", self._residuals
+                        )
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                     return False
@@ -148,7 +156,7 @@ class LogWriter:
                     f"{self.path} cannot be written ({error}). What it holds is safe. Make room "
                     "on its disk or mend the fault, then run again to resume."
                 ) from error
-            self._news, self.next_event = [], self.next_event + len(events)
+            self._news, self._residuals, self.next_event = [], [], self.next_event + len(events)
             self._setup, self._stored, self._oldest = (), facts, math.inf
             return True
 
@@ -188,7 +196,7 @@ def _merged(news: list[Any]) -> tuple[list[Row], list[Row]]:
 
 
 def _rows(trials: Trials, outcomes: Outcomes, durations: Any, traces: dict[int, str]) -> list[Row]:
-    values, extras, failed = outcomes
+    values, extras, failed, _ = outcomes
     nothing: list[Any] = [None] * len(values)
     statuses, errors, limited, texts = ["ok"] * len(values), nothing[:], nothing[:], nothing
     if values.ndim > 1:

@@ -1,0 +1,143 @@
+"""The coordinates in which a fit takes its steps, and how their scales are learned."""
+
+import copy
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradless.arrays import BoolArray, FloatArray
+from gradless.core.box import Box
+from gradless.jit import in_place, inlined
+
+# A parameter moves by ratios down to this share of its start, and by amounts from there to zero.
+_KNEE = 0.05
+# On a straight chart, a unit step is at least this share of the start.
+_LEAST_STRAIGHT = 0.3
+# A unit step changes the residuals by at most this many times their size, or a typical change.
+_STIFFEST = 100
+# A unit step is at least this share of the value, so that float64 can take a small part of it.
+_LEAST_UNIT = 1e-9
+# A restart lies this many units from the first start in each parameter, by turns.
+_SPREADS = 1.2, 0.6, 2.4
+
+
+@inlined
+def offset_of(value: float, centre: float, knee: float, scale: float) -> float:
+    """Return where `value` lies on a chart: a multiple of asinh(value / knee), less the centre's."""
+    if knee == math.inf or value == centre:
+        return (value - centre) / scale
+    here, there = math.hypot(centre, knee), math.hypot(value, knee)
+    if value * centre > 0:  # This form keeps the digits of a short offset.
+        turn = (value - centre) * ((value + centre) / (value * here + centre * there))
+    else:
+        turn = (value * here - centre * there) / knee / knee
+    return math.asinh(turn) * here / scale
+
+
+@in_place
+def _inward(point: FloatArray, chart: FloatArray, offsets: FloatArray) -> None:
+    for k in range(len(point)):
+        offsets[k] = point[k]
+        if math.isfinite(point[k]):
+            offsets[k] = offset_of(point[k], chart[0, k], chart[1, k], chart[2, k])
+
+
+@in_place
+def _outward(offsets: FloatArray, chart: FloatArray, point: FloatArray) -> None:
+    for k in range(len(point)):
+        centre, knee, move = chart[0, k], chart[1, k], chart[2, k] * offsets[k]
+        if knee < math.inf:
+            here = math.hypot(centre, knee)
+            half = math.sinh(move / here / 2)
+            move = here * math.sinh(move / here) + 2 * centre * half * half
+        point[k] = centre + move
+
+
+class Chart(NamedTuple):
+    """Offsets from a centre, in which a step of 1 is a large change of any parameter.
+
+    The rows of `table` are the centre, the knees and the scales. Beyond its knee a parameter moves
+    by ratios, which straightens the valleys of most fits. A scale is its change for a unit offset.
+    """
+
+    table: FloatArray
+
+    @property
+    def scales(self) -> FloatArray:
+        return self.table[2]
+
+    def inward(self, point: FloatArray) -> FloatArray:
+        _inward(point, self.table, offsets := np.empty(len(point)))
+        return offsets
+
+    def outward(self, offsets: FloatArray) -> FloatArray:
+        _outward(offsets, self.table, point := np.empty(len(offsets)))
+        return point
+
+
+@in_place
+def _fill(centre: FloatArray, sizes: FloatArray, is_bent: bool, table: FloatArray) -> None:
+    for k in range(len(centre)):
+        knee, least, most, unit = sizes[0, k], sizes[1, k], sizes[2, k], sizes[3, k]
+        scale = min(math.hypot(centre[k], knee if is_bent else least), most) * unit
+        table[0, k], table[1, k] = centre[k], knee if is_bent else math.inf
+        table[2, k] = max(scale, _LEAST_UNIT * abs(centre[k]))
+
+
+class Scales:
+    """The size of each parameter: at first its start's, and then as the residuals respond.
+
+    Attributes
+    ----------
+    units : array
+        The share of its size that is a unit step. It is small for the centre of a narrow peak.
+    """
+
+    def __init__(self, box: Box, is_log: BoolArray, sigma_given: bool) -> None:
+        self._box, sizes = box, np.abs(box.start)
+        knees = np.where(sizes > 0, _KNEE * sizes, 2 * box.sigma)
+        most = (box.high - box.low) / 2
+        if sigma_given:
+            knees = np.maximum(knees, 2 * box.sigma - sizes)
+            most = np.where(4 * box.sigma < sizes, 2 * box.sigma, most)
+        least = np.maximum(knees, _LEAST_STRAIGHT * sizes)
+        if is_log.any():
+            knees[is_log] = least[is_log] = np.inf
+            most[is_log] = (2 * box.sigma if sigma_given else np.minimum(most, 1 / np.log(10)))[
+                is_log
+            ]
+        self._sizes = np.array([knees, least, most, np.ones(len(knees))])
+        self.units, self.sizes = self._sizes[3], np.where(is_log, 1, least)
+
+    def copy(self) -> "Scales":
+        other = copy.copy(self)
+        other._sizes = self._sizes.copy()
+        other.units = other._sizes[3]
+        return other
+
+    def chart(self, centre: FloatArray, is_bent: bool = True) -> Chart:
+        _fill(centre, self._sizes, is_bent, table := np.empty((3, len(centre))))
+        return Chart(table)
+
+    def heed(self, responses: FloatArray, misfit: float) -> FloatArray:
+        """Take how much a unit step changes the residuals, and return the factor on each unit."""
+        usual = max(misfit, sorted(responses.tolist())[(len(responses) - 1) // 2])
+        factors = np.fmin(_STIFFEST * usual / responses, 1 / self.units)
+        self.units *= factors
+        return factors
+
+    def narrow(self, point: FloatArray, share: float) -> None:
+        """Hear that every scale at `point` is to be this share of what it was."""
+        self._sizes[2] = share * self.chart(point).scales / self.units
+
+    def scattered(self, turn: int, rng: np.random.Generator) -> FloatArray:
+        """Return a point to start again from."""
+        box, units = self._box, self.units.copy()
+        self.units **= rng.random() < 0.5
+        offsets = _SPREADS[turn % len(_SPREADS)] * rng.standard_normal(len(units))
+        point = self.chart(box.start).outward(offsets)
+        self.units[:] = units
+        # Bounds may be where the answer is thought to lie, or only a guard against nonsense.
+        anywhere = box.bounded & ((point < box.low) | (point > box.high) | bool(turn % 2))
+        return box.clip(np.where(anywhere, box.random_point(rng), point))

@@ -1,0 +1,76 @@
+"""A fit's errors in the user's units, and the words for what its data cannot determine."""
+
+from typing import Any
+
+import numpy as np
+
+from gradless.arrays import BoolArray, FloatArray, IntArray
+from gradless.core.space import Space
+from gradless.optimizers.fitting.uncertainty import Uncertainty
+from gradless.optimizers.verdict import named
+
+# Parameters go together if their moves along the flats are this alike.
+_TOGETHER = 0.01
+_MOST_GROUPS = 3
+
+
+def findings(space: Space, point: FloatArray, real: IntArray, found: Uncertainty) -> dict[str, Any]:
+    """Return the errors as plain data. `real` has the search coordinates that they are of."""
+    columns, free = space.columns_of_coordinates[real], space.low < space.high
+    units = np.where(space.is_log[real], point[columns] * np.log(10), 1)
+    covariance = np.where(free[:, None] & free, np.nan, 0.0)
+    covariance[columns[:, None], columns] = found.covariance * units * units[:, None]
+    names, is_open = np.array(space.names)[columns], found.unseen | found.vague
+    words = ""
+    if is_open.any():
+        words = _undetermined(names, point[columns], found.flats * units, found)
+    if found.freedom < 1 or np.isnan(found.covariance.diagonal()).all():
+        words += (
+            " There are no error bars, as they need more residuals than parameters."
+            if found.freedom < 1 or len(found.flats)
+            else " There are no error bars, as the loss treats most residuals as outliers. Raise f_scale."
+        )
+    return {
+        "covariance": covariance,
+        "freedom": found.freedom,
+        "undetermined": names[is_open].tolist(),
+        "words": words,
+    }
+
+
+def _undetermined(names: Any, values: FloatArray, flats: FloatArray, found: Uncertainty) -> str:
+    words = f" The data cannot determine {named(names[found.unseen | found.vague])}."
+    if found.dead.any():
+        words += f" The residuals do not depend on {named(names[found.dead])} here."
+    moves = flats * ~found.dead / np.where(values == 0, 1, np.abs(values))
+    for group, move in _groups(moves)[:_MOST_GROUPS]:
+        words += f" Only a combination of {named(names[group])} counts"
+        if move is not None and values[group].all():
+            changes = move[group] / values[group] * np.abs(values[group])
+            shares = (
+                f"{n} by {c:+.2g}%" for n, c in zip(names[group], changes / changes[0], strict=True)
+            )
+            words += f": changing {named(shares)} leaves the fit as it is"
+        words += "."
+    if (vague := found.vague & ~found.dead).any():
+        words += f" The error of {named(names[vague])} is larger than any value that it could have."
+    return words + " Fix one that you know, or add data that depend on it."
+
+
+def _groups(moves: FloatArray) -> list[tuple[BoolArray, FloatArray | None]]:
+    """Return the sets of parameters that move together, each with its move if it has just one."""
+    from scipy.linalg import orth
+    from scipy.sparse.csgraph import connected_components
+
+    basis = orth(moves.T, rcond=1e-6) if moves.any() else moves.T * 0
+    projector = basis @ basis.T
+    shares = np.sqrt(projector.diagonal())
+    _, labels = connected_components(np.abs(projector) > _TOGETHER * shares * shares[:, None])
+    groups = [labels == label for label in np.flatnonzero(np.bincount(labels) > 1)]
+    return [
+        (
+            group,
+            projector[group.argmax()] if round(projector.diagonal()[group].sum()) == 1 else None,
+        )
+        for group in groups
+    ]
