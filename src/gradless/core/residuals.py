@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -82,16 +82,24 @@ class ResidualOutputs(Outputs):
     def reduce(self, columns: Columns, count: int) -> tuple[Columns, FloatArray | None]:
         if RESIDUALS not in columns:
             return columns, None
-        rows = [self._flattened(each) for each in columns[RESIDUALS]]
-        if any(row is None for row in rows):
-            blank = np.full(self.layout.size if self.layout else 1, np.nan)
-            rows = [blank if row is None else row for row in rows]
-        residuals = np.array(rows)
+        residuals = self._stacked(columns[RESIDUALS])
         costs = self.loss.total(residuals)
         if self.loss.is_robust:  # A bounded loss would hide an infinity.
             costs[~np.isfinite(np.vecdot(residuals, residuals))] = np.nan
-        others = {name: column for name, column in columns.items() if name != RESIDUALS}
-        return others | {self.name: costs}, residuals
+        columns = columns | {self.name: costs}
+        del columns[RESIDUALS]
+        return columns, residuals
+
+    def _stacked(self, column: Sequence[Any]) -> FloatArray:
+        rows, layout = [], self.layout
+        shape = layout and layout.missing is None and layout.shapes.get("")
+        for each in column:
+            is_plain = type(each) is np.ndarray and each.shape == shape
+            rows.append(each.ravel() if is_plain else self._flattened(each))
+        if any(row is None for row in rows):
+            blank = np.full(self.layout.size if self.layout else 1, np.nan)
+            rows = [blank if row is None else row for row in rows]
+        return np.array(rows)
 
     def _flattened(self, returned: Any) -> FloatArray | None:
         """Return the residuals that are not missing, or None for a failure."""

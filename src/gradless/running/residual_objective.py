@@ -16,6 +16,8 @@ class ResidualObjective(Objective):
     _always_named = True
 
     def _by_name(self, returned: Any, count: int) -> dict[str, Any]:
+        if type(returned) is np.ndarray and returned.dtype == float and not self.batch:
+            return {RESIDUALS: returned.copy()}
         source, outputs = self._outputs.source, {}
         if isinstance(returned, Mapping):
             if source is not None and source not in returned:

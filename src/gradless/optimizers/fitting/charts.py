@@ -1,6 +1,5 @@
 """The coordinates in which a fit takes its steps, and how their scales are learned."""
 
-import copy
 import math
 from typing import NamedTuple
 
@@ -18,6 +17,8 @@ _LEAST_STRAIGHT = 0.3
 _STIFFEST = 100
 # A unit step is at least this share of the value, so that float64 can take a small part of it.
 _LEAST_UNIT = 1e-9
+# On a log scale, a unit step is a factor of e.
+_DECADES_A_UNIT = 1 / math.log(10)
 # A restart lies this many units from the first start in each parameter, by turns.
 _SPREADS = 1.2, 0.6, 2.4
 
@@ -43,8 +44,9 @@ def _inward(point: FloatArray, chart: FloatArray, offsets: FloatArray) -> None:
             offsets[k] = offset_of(point[k], chart[0, k], chart[1, k], chart[2, k])
 
 
-@in_place
-def _outward(offsets: FloatArray, chart: FloatArray, point: FloatArray) -> None:
+@inlined
+def place(offsets: FloatArray, chart: FloatArray, point: FloatArray) -> None:
+    """Fill `point` with what lies at these offsets on a chart."""
     for k in range(len(point)):
         centre, knee, move = chart[0, k], chart[1, k], chart[2, k] * offsets[k]
         if knee < math.inf:
@@ -52,6 +54,11 @@ def _outward(offsets: FloatArray, chart: FloatArray, point: FloatArray) -> None:
             half = math.sinh(move / here / 2)
             move = here * math.sinh(move / here) + 2 * centre * half * half
         point[k] = centre + move
+
+
+@in_place
+def _outward(offsets: FloatArray, chart: FloatArray, point: FloatArray) -> None:
+    place(offsets, chart, point)
 
 
 class Chart(NamedTuple):
@@ -90,40 +97,35 @@ class Scales:
 
     Attributes
     ----------
+    sizes : array
+        That of its start or, if that is zero, a guess.
     units : array
         The share of its size that is a unit step. It is small for the centre of a narrow peak.
     """
 
-    def __init__(self, box: Box, is_log: BoolArray, sigma_given: bool) -> None:
-        self._box, sizes = box, np.abs(box.start)
+    def __init__(self, box: Box, start: FloatArray, is_log: BoolArray, sigma_given: bool) -> None:
+        self._box, self._start, sizes = box, start, np.abs(start)
         knees = np.where(sizes > 0, _KNEE * sizes, 2 * box.sigma)
         most = (box.high - box.low) / 2
         if sigma_given:
             knees = np.maximum(knees, 2 * box.sigma - sizes)
-            most = np.where(4 * box.sigma < sizes, 2 * box.sigma, most)
+            most = np.where(is_log | (4 * box.sigma < sizes), 2 * box.sigma, most)
         least = np.maximum(knees, _LEAST_STRAIGHT * sizes)
-        if is_log.any():
+        self.sizes = np.maximum(knees, sizes)
+        if any(is_log):
             knees[is_log] = least[is_log] = np.inf
-            most[is_log] = (2 * box.sigma if sigma_given else np.minimum(most, 1 / np.log(10)))[
-                is_log
-            ]
+            most[is_log] = np.minimum(most, np.inf if sigma_given else _DECADES_A_UNIT)[is_log]
+            self.sizes[is_log] = _DECADES_A_UNIT
         self._sizes = np.array([knees, least, most, np.ones(len(knees))])
-        self.units, self.sizes = self._sizes[3], np.where(is_log, 1, least)
-
-    def copy(self) -> "Scales":
-        other = copy.copy(self)
-        other._sizes = self._sizes.copy()
-        other.units = other._sizes[3]
-        return other
+        self.units = self._sizes[3]
 
     def chart(self, centre: FloatArray, is_bent: bool = True) -> Chart:
         _fill(centre, self._sizes, is_bent, table := np.empty((3, len(centre))))
         return Chart(table)
 
-    def heed(self, responses: FloatArray, misfit: float) -> FloatArray:
-        """Take how much a unit step changes the residuals, and return the factor on each unit."""
-        usual = max(misfit, sorted(responses.tolist())[(len(responses) - 1) // 2])
-        factors = np.fmin(_STIFFEST * usual / responses, 1 / self.units)
+    def heed(self, responses: FloatArray) -> FloatArray:
+        """Take what a unit step changes, over what is usual, and return the factor on each unit."""
+        factors = np.fmin(_STIFFEST / responses, 1 / self.units)
         self.units *= factors
         return factors
 
@@ -136,7 +138,7 @@ class Scales:
         box, units = self._box, self.units.copy()
         self.units **= rng.random() < 0.5
         offsets = _SPREADS[turn % len(_SPREADS)] * rng.standard_normal(len(units))
-        point = self.chart(box.start).outward(offsets)
+        point = self.chart(self._start).outward(offsets)
         self.units[:] = units
         # Bounds may be where the answer is thought to lie, or only a guard against nonsense.
         anywhere = box.bounded & ((point < box.low) | (point > box.high) | bool(turn % 2))

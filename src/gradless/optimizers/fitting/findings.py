@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
+from gradless.core.result import Estimate, Limit
+from gradless.core.search import Stop
 from gradless.core.space import Space
 from gradless.optimizers.fitting.uncertainty import Uncertainty
 from gradless.optimizers.verdict import named
@@ -12,6 +14,7 @@ from gradless.optimizers.verdict import named
 # Parameters go together if their moves along the flats are this alike.
 _TOGETHER = 0.01
 _MOST_GROUPS = 3
+_NOT_MEASURED = " There are no error bars, as no slopes were measured at x."
 
 
 def findings(space: Space, point: FloatArray, real: IntArray, found: Uncertainty) -> dict[str, Any]:
@@ -20,7 +23,7 @@ def findings(space: Space, point: FloatArray, real: IntArray, found: Uncertainty
     units = np.where(space.is_log[real], point[columns] * np.log(10), 1)
     covariance = np.where(free[:, None] & free, np.nan, 0.0)
     covariance[columns[:, None], columns] = found.covariance * units * units[:, None]
-    names, is_open = np.array(space.names)[columns], found.unseen | found.vague
+    names, is_open = np.array(space.names)[columns], found.undetermined
     words = ""
     if is_open.any():
         words = _undetermined(names, point[columns], found.flats * units, found)
@@ -38,8 +41,32 @@ def findings(space: Space, point: FloatArray, real: IntArray, found: Uncertainty
     }
 
 
+def ending(
+    verdict: dict[str, Any],
+    fields: dict[str, Any],
+    found: dict[str, Any] | None,
+    estimate: Estimate | None,
+    restarts: int,
+) -> dict[str, Any]:
+    """Return the `verdict` of a search with all that a fit has to add to it."""
+    success, message = verdict["success"], verdict["message"]
+    if success and verdict["status"] in (Limit.BUDGET, Limit.MAX_TIME):
+        success = bool(found and found["status"] == Stop.CONVERGED)
+        more = "budget" if verdict["status"] == Limit.BUDGET else "max_time"
+        message = f"The fit had not converged. Give a larger {more}, or a better start."
+        if success:
+            message = "The fit converged."
+            message += f" It is the best from {restarts + 1:,} starts." * bool(restarts)
+    if estimate:
+        message += f" The residuals are noisy, and are the mean of {estimate.count:,} evaluations."
+    if fields["residuals"] is not None:
+        message += (found or {}).get("words", _NOT_MEASURED)
+        message += f" On a bound: {named(fields['at_bound'])}." * bool(fields["at_bound"])
+    return verdict | {"success": success, "message": message}
+
+
 def _undetermined(names: Any, values: FloatArray, flats: FloatArray, found: Uncertainty) -> str:
-    words = f" The data cannot determine {named(names[found.unseen | found.vague])}."
+    words = f" The data cannot determine {named(names[found.undetermined])}."
     if found.dead.any():
         words += f" The residuals do not depend on {named(names[found.dead])} here."
     moves = flats * ~found.dead / np.where(values == 0, 1, np.abs(values))

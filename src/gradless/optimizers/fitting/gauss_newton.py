@@ -1,54 +1,55 @@
 """One descent of a fit: Gauss-Newton steps on a model that learns from each of them."""
 
-import contextlib
 import math
 
 import numpy as np
 
 from gradless.arrays import FloatArray
+from gradless.core.result import Limit
 from gradless.core.search import Steps, Stop, lowest
+from gradless.optimizers.fitting.limited import Limited
 from gradless.optimizers.fitting.measuring import Measurement, Measuring
-from gradless.optimizers.fitting.model import Memory, Weights
+from gradless.optimizers.fitting.model import Fitted, Model
 from gradless.optimizers.fitting.stepping import Step, Stepping
 from gradless.optimizers.fitting.terrain import Terrain
+from gradless.optimizers.fitting.trust import FIRST_RADIUS, TrustRegion
 
-# The trust region's first radius, and the longest change of the parameters' sizes that it allows.
-_FIRST_RADIUS, _LONGEST = 0.7, 1.4
-# It grows after a step that keeps this share of its promise, and shrinks after one below this.
-_GOOD, _POOR = 0.5, 0.1
-_GROWTH, _SHRINKING = 1.6, 0.4
-# If the model missed by less than this share, it grows by as much as that allows, up to this.
-_EXACT, _MOST_GROWTH = 0.02, 30
-# The Jacobian is measured again after this many poor steps, or this many on a fresh one.
+# The Jacobian is measured again after this many poor steps, or this many in a row on a fresh one.
 _POOR_STEPS, _POOR_WHEN_FRESH = 8, 2
-# A measurement stays fresh within this distance, or this share of its longest probe.
-_FRESH, _FRESH_IF_ROUGH = 1e-3, 1.0
+# A measurement stays fresh within this distance, or above an error that of its longest probe.
+_FRESH = 1e-3
 # The stages of a descent: far off, closing in, and sure of its slopes from central differences.
 _FAR, _CLOSING, _SURE = range(3)
 # Each ends with a promise of this share of the cost, or with a step this short,
 _SPENT, _SHORT = (2e-4, 1e-6, 1e-11), (1e-4, 1e-6, 1e-10)
 # or with this many steps, and this many a parameter, that gain less than this share in all.
-_IDLE_STEPS, _IDLE_EACH, _IDLE = 8, 2, (1e-2, 1e-4, 1e-8)
-# A share of the cost that is lost in rounding, and of the steepest slope that is an exact fit.
-_ROUNDING, _EXACT_FIT = 1e-14, 1e-13
-# A promise is lost in the error at this share of it.
-_LOST = 0.3
+_IDLE_STEPS, _IDLE_EACH, _IDLE = 8, 2, (1e-2, 1e-4, 1e-6)
 # A descent is far off again once it has gained this share of the cost.
 _LARGE_GAIN = 0.05
+# A promise is lost at this share of the cost, or of what the errors can hide.
+_ROUNDING, _LOST = 1e-14, 0.3
+# A fit is exact with residuals of this share of the steepest slope, or this many of their error.
+_EXACT_FIT, _WITHIN_ERROR = 1e-13, 1.5
+# The model has foretold a step if it missed by less than this many errors.
+_FORETOLD = 2.5
 # It has stalled if a step of this radius would still gain this share of the cost.
 _SMALL_RADIUS, _STEEP = 1e-4, 1e-7
 # It gives up when it promises less than this share of its cost, and cannot gain this over a rival.
 _NEARLY_DONE, _WORTH_WINNING = 1e-2, 1e-4
+# One that is broken off has converged if it promises this share of a mean squared residual, as
+# the step is then about a tenth of a standard error.
+_NEAR_ENOUGH = 1e-2
 # Steps that only mend the constraints.
 _MENDS = 5
-# Evidence for a straight chart fades by this factor a step, and must exceed this log ratio.
-_EVIDENCE_MEMORY, _FOR_STRAIGHT, _MOST_EVIDENCE = 0.6, 0.7, 2
-# The charts are compared for this many steps.
-_COMPARED = 6
+# Evidence for a straight chart is a log ratio of misses. It fades by this factor a step, counts
+# above this, and grows by this at most. The bent chart is put to that test for this many steps.
+_EVIDENCE_MEMORY, _FOR_STRAIGHT, _MOST_EVIDENCE, _COMPARED = 0.6, 0.7, 2, 6
 # The points that are remembered: two for each parameter, one more for up to this many, and these.
 _MOST_EXTRA, _SPARE = 50, 4
 # Spare workers try these multiples of the step.
 _MULTIPLES = 0.4, 2.0, 0.15, 4.0, 0.7, 1.4, 0.05, 8.0, 0.25, 0.015
+
+Seen = list[tuple[FloatArray, FloatArray]]
 
 
 class GaussNewton:
@@ -63,230 +64,207 @@ class GaussNewton:
     """
 
     def __init__(
-        self, terrain: Terrain, point: FloatArray, values: FloatArray, is_noisy: bool = False
+        self, terrain: Terrain, point: FloatArray, values: FloatArray, is_noisy: bool
     ) -> None:
-        self.terrain, dimension = terrain, len(point)
-        capacity = 2 * dimension + min(dimension, _MOST_EXTRA) + _SPARE
-        capacity += min(terrain.width - 1, dimension + len(_MULTIPLES))
-        self._memory = Memory(point, values, terrain.size, capacity)
-        self._measuring, self._is_noisy = Measuring(terrain, len(values)), is_noisy
-        self.cost, self.rival = terrain.loss.total(values[: terrain.size]), math.inf
-        self.measurement: Measurement | None = None
-        self._stepping: Stepping | None = None
-        self._radius = self._good_radius = _FIRST_RADIUS
-        self._stage, self._stage_cost = _FAR, self.cost
-        # How far it has moved since it measured, and whether spare workers have probed here.
-        self._drift, self._is_probed = math.inf, False
-        self._evidence, self._steps = -_FOR_STRAIGHT, 0
+        self.terrain, self._is_noisy, dimension = terrain, is_noisy, len(point)
         bundles, rest = divmod(terrain.width, dimension + 1)
         self._multiples = _MULTIPLES[: bundles + rest - 1 if bundles else rest // 2]
-        self._shape = np.ones(dimension), np.eye(dimension)
-
-    @property
-    def point(self) -> FloatArray:
-        return self._memory.centre
-
-    @property
-    def values(self) -> FloatArray:
-        return self._memory.values
+        capacity = 2 * dimension + min(dimension, _MOST_EXTRA) + _SPARE
+        capacity += min(terrain.width - 1, dimension + len(self._multiples))
+        self.model = Model(point, values, terrain.size, capacity)
+        self._measuring, self._trust = Measuring(terrain, len(values)), TrustRegion()
+        self._limited = Limited(terrain, len(values) - terrain.size)
+        self.cost, self.rival = terrain.loss.total(values[: terrain.size]), math.inf
+        self.measurement: Measurement | None = None
+        self._enter(_FAR)
+        self._evidence, self._steps, self._blur = 0.0, 0, 0.0
+        # How far it has moved since it measured, and whether spare workers have probed here.
+        self._drift, self._is_probed = math.inf, False
 
     @property
     def is_fresh(self) -> bool:
         """Whether the last measurement still holds here."""
-        return self._drift <= max(_FRESH, _FRESH_IF_ROUGH * self._measuring.length)
+        return self._drift <= (self._measuring.length if self._measuring.is_rough else _FRESH)
+
+    @property
+    def is_closing(self) -> bool:
+        return self._stage > _FAR
 
     @property
     def is_exact(self) -> bool:
-        """Whether the residuals are down to their rounding."""
-        return bool(self.cost <= (_EXACT_FIT * self._shape[0][0]) ** 2 and self.measurement)
+        """Whether the residuals are down to their rounding, or to their error."""
+        rounding = _EXACT_FIT * self._slopes[0] if self.measurement else 0
+        return bool(math.sqrt(self.cost) <= max(rounding, _WITHIN_ERROR * self._measuring.error))
 
     def run(self) -> Steps[str]:
         yield from self._measure(False, self._is_noisy)
-        mends = 0
+        mends, size = 0, self.terrain.size
         while True:
-            if (stepping := self._model()) is None:
-                if self._drift:
-                    yield from self._measure(False, True)
-                    continue
-                return Stop.FLAT
-            step, holds = stepping.step(self._radius), stepping.holds(self.values)
-            if self._is_beaten(step):
+            if not (planned := self._plan(self._trust.radius)):
+                if not self._drift:
+                    return Stop.STALLED if self._slopes[0] else Stop.FLAT
+                self.model.forget()
+                yield from self._measure(False, True)
+                continue
+            stepping, step = planned
+            if self.rival < math.inf and self._is_beaten(step):
                 return Stop.STALLED
             if self._is_spent(step):
-                if not holds and mends < _MENDS:
+                if mends < _MENDS and not self._limited.holds(self.model.values[size:]):
                     mends += 1
                 elif self._stage == _SURE and self.is_fresh:
                     return (yield from self._end(stepping, step))
                 else:
-                    self._stage = min(self._stage + 1, _SURE)
-                    self._stage_cost, self._idle = self.cost, 0
+                    self._enter(min(self._stage + 1, _SURE))
                     if self._stage == _SURE or not (self.is_fresh or self._is_probed):
                         yield from self._measure(self._stage == _SURE, self._stage == _SURE)
                     continue
             yield from self._try(stepping, step)
-            if self.cost < (1 - _LARGE_GAIN) * self._stage_cost - self._blur and not self.is_fresh:
-                self._stage = _FAR
+            has_gained = self.cost < (1 - _LARGE_GAIN) * self._stage_cost - self._blur
+            if self.is_closing and has_gained and not self.is_fresh:
+                self._enter(_FAR)
             is_misled = self._poor_when_fresh >= _POOR_WHEN_FRESH and not self._is_gauged
             if is_misled or self._poor >= _POOR_STEPS:
                 yield from self._measure(self._stage == _SURE, True)
 
-    def close(self, room: int) -> Steps[bool]:
-        """Measure the Jacobian here with at most `room` evaluations, and say if little is left."""
-        central = 2 * len(self.point) + 2
-        if not self.is_fresh and room >= len(self.point):
-            yield from self._measure(room >= central, room >= central)
-        if not self.is_fresh or (stepping := self._model()) is None:
-            return False
-        step = stepping.step(_FIRST_RADIUS)
-        return step.promise <= _SPENT[_FAR] * self.cost + self._blur or step.length < _SHORT[_FAR]
+    def close(self, room: int) -> Steps[str]:
+        """Measure the Jacobian here in at most `room` evaluations. Converge if little is left."""
+        dimension, last = self.terrain.box.dimension, self.measurement
+        is_central = room >= 2 * dimension + 2
+        if room >= dimension and not (last and self.is_fresh and last.is_central >= is_central):
+            yield from self._measure(is_central, is_central)
+        if self.is_fresh and (planned := self._plan(FIRST_RADIUS)):
+            step, least = planned[1], _NEAR_ENOUGH * self.cost / self.terrain.size + self._blur
+            if step.promise <= least or step.length < _SHORT[_FAR]:
+                return Stop.CONVERGED
+        return Limit.BUDGET
 
-    @property
-    def _blur(self) -> float:
-        """How much of a change in the cost the errors can hide."""
-        if not (error := self._measuring.error):
-            return 0.0
-        size = self.terrain.size
-        shared = abs(self.values[:size] @ self._measuring.errors[:size])
-        return 2 * max(shared, error * math.sqrt(self.cost / size)) + error * error / math.sqrt(
-            size
-        )
+    def _enter(self, stage: int) -> None:
+        self._stage, self._stage_cost, self._idle, self._idle_gain = stage, self.cost, 0, 0.0
 
     def _is_spent(self, step: Step) -> bool:
         """Say whether this stage has no more to gain."""
-        if self._idle > _IDLE_STEPS + _IDLE_EACH * len(self.point) or self.is_exact:
+        if self._idle > _IDLE_STEPS + _IDLE_EACH * len(step.point):
             return True
+        least, shortest = _SPENT[self._stage] * self.cost + _LOST * self._blur, _SHORT[self._stage]
         if step.is_at_edge:  # On a plateau a tiny promise is the only lead.
-            return not step.promise > _ROUNDING * self.cost or step.length < _SHORT[_SURE]
-        least = _SPENT[self._stage] * self.cost + _LOST * self._blur
-        return not step.promise > least or step.length < _SHORT[self._stage]
+            least = _ROUNDING * self.cost + _LOST * self._blur * self._trust.has_shrunk
+            shortest = _SHORT[_SURE]
+        return not step.promise > least or step.length < shortest
 
     def _is_beaten(self, step: Step) -> bool:
-        if self.rival == math.inf or self._stepping.limits:  # type: ignore[union-attr]
-            return self.rival < math.inf and self._stage == _SURE
-        is_known = self._stage > _FAR or (self.is_fresh and not step.is_at_edge)
+        if self._limited.has_constraints:
+            return self._stage == _SURE
+        is_known = self.is_closing or (self.is_fresh and not step.is_at_edge)
         is_done = is_known and step.promise < _NEARLY_DONE * self.cost
         return is_done and self.cost - step.promise > (1 - _WORTH_WINNING) * self.rival
 
     def _end(self, stepping: Stepping, step: Step) -> Steps[str]:
         if self._measuring.is_rough and step.promise > 0:  # The model knows more than costs show.
             yield step.point[None]
-        if not stepping.holds(self.values):
+        if not self._limited.holds(self.model.values[self.terrain.size :]):
             return Stop.STALLED
-        promise = stepping.step(_SMALL_RADIUS).promise
-        is_steep = promise > _STEEP * self.cost + self._blur and step.is_at_edge
-        return Stop.STALLED if is_steep and not self.is_exact else Stop.CONVERGED
+        if self.is_exact or not (step.is_at_edge or self._idle):
+            return Stop.CONVERGED
+        is_steep = stepping.step(_SMALL_RADIUS).promise > _STEEP * self.cost + self._blur
+        return Stop.STALLED if is_steep else Stop.CONVERGED
 
     def _measure(self, is_central: bool, gauges: bool) -> Steps[None]:
-        memory, dimension, width = self._memory, len(self.point), self.terrain.width
+        model, measuring, terrain = self.model, self._measuring, self.terrain
+        point, values, dimension = model.centre, model.values, terrain.box.dimension
         # The second side is free if it fits in the same number of rounds.
-        is_central |= math.ceil(2 * dimension / width) == math.ceil(dimension / width)
-        slopes, axes = self._shape
-        known = slopes[:, None] * axes if self.measurement else None
-        was_rough = self._measuring.is_rough
-        taken = yield from self._measuring.measure(
-            self.point, self.values, known, is_central, gauges
+        is_central |= math.ceil(2 * dimension / terrain.width) == math.ceil(
+            dimension / terrain.width
         )
+        known = self._slopes[:, None] * self._axes if self.measurement else None
+        was_rough = measuring.is_rough
+        taken = yield from measuring.measure(point, values, known, is_central, gauges)
         self.measurement, self._is_gauged = taken, gauges
+        self._limited.errors = np.abs(measuring.errors[terrain.size :])
+        is_new = known is None or measuring.is_rough != was_rough
         # Far points could bias the last digits, and probes that an error drowned would mislead.
-        if self._stage == _SURE or self._measuring.is_rough != was_rough:
-            memory.forget()
-        probes, first, second = taken.found.probes, taken.found.first, taken.found.second
-        if is_central:
-            is_even = ~np.isnan(second[:, 0])
-            bends = np.where(is_even[:, None], second / 2, 0)
-            probes = np.vstack([probes, -probes[is_even]])
-            first = np.vstack([bends + first, (bends - first)[is_even]])
-        memory.add_rises(self.point + probes, first)
-        if known is None or self._measuring.is_rough != was_rough:
-            scales = self.terrain.scales.chart(self.point).scales
-            jacobian = taken.found.gradients(scales)[:, : self.terrain.size].T * scales
-            padded = np.vstack([jacobian, np.zeros((max(0, dimension - len(jacobian)), dimension))])
-            self._shape = np.linalg.svd(padded, full_matrices=False)[1:]
-            self._good_radius = max(self._good_radius, _FIRST_RADIUS)
-        self._radius = max(self._radius, self._good_radius / 2)
+        if is_new or self._stage == _SURE:
+            model.forget()
+        for probe, rise in taken.rises():
+            model.add(point + probe, values + rise)
+        if is_new:
+            self._slopes, self._axes = taken.shape(terrain)
+        self._trust.restore(anew=is_new)
         self._drift, self._poor, self._poor_when_fresh = 0.0, 0, 0
-        if known is None:
-            self._idle, self._idle_cost = 0, self.cost
+        self._blur = measuring.blur(values, self.cost)
 
-    def _weights(self, is_bent: bool) -> Weights:
-        chart = self.terrain.scales.chart(self.point, is_bent and not self.terrain.region)
-        misfit = math.sqrt(self.cost)
-        return self._memory.weights(chart, *self._shape, misfit, self._measuring.error)
+    def _fitted(self, is_bent: bool) -> Fitted:
+        terrain, model = self.terrain, self.model
+        chart = terrain.scales.chart(model.centre, is_bent and not terrain.region)
+        misfit, error = math.sqrt(self.cost), self._measuring.error
+        return model.fit(chart, self._slopes, self._axes, misfit, error)
 
-    def _model(self) -> Stepping | None:
-        """Fit the model. Return None if it has no slope, or has broken down."""
-        with contextlib.suppress(np.linalg.LinAlgError):
-            errors = self._measuring.errors[self.terrain.size :]
-            weights, last = self._weights(self._evidence <= 0), self._stepping
-            found = Stepping(self.terrain, self._memory, weights, errors, last, self._stage > _FAR)
-            if 0 < found.slopes[0] < math.inf:
-                self._stepping, self._shape = found, (found.slopes, found.axes)
-                return found
-        return None
+    def _plan(self, radius: float) -> tuple[Stepping, Step] | None:
+        """Fit the model, and find a step. Return None if it has no slope, or has broken down."""
+        try:
+            fitted = self._fitted(self._evidence <= _FOR_STRAIGHT)
+            stepping = Stepping(self.terrain, self.model, fitted, self._limited, self.is_closing)
+            step = stepping.step(radius)
+        except np.linalg.LinAlgError:
+            return None
+        self._slopes, self._axes = stepping.slopes, stepping.axes
+        return (stepping, step) if math.isfinite(sum(step.point.tolist())) else None
 
     def _try(self, stepping: Stepping, step: Step) -> Steps[None]:
         """Evaluate the step, learn from it, and move if it gains."""
-        memory, size, blur = self._memory, self.terrain.size, self._blur
-        if self.terrain.width > 1:
+        model, terrain, size, blur = self.model, self.terrain, self.terrain.size, self._blur
+        others: Seen = []
+        if terrain.width > 1:
             step, values, others = yield from self._try_widely(stepping, step)
         else:
-            values, others = (yield step.point[None])[0], []
-        gain = stepping.merit(self.values) - stepping.merit(values)
+            values = (yield step.point[None])[0]
+        cost = terrain.loss.total(values[:size])
+        gain = self.cost - cost
+        if self._limited.has_constraints:
+            gain = self._merit(model.values) - self._merit(values)
         kept, miss, was_fresh = -1.0, math.inf, self.is_fresh or self._is_probed
         if math.isfinite(gain):
-            kept = (gain + 2 * blur) / max(step.promise + 2 * blur, 1e-300)
-            miss = self._miss(stepping.weights, step.offset, values)
+            miss = model.miss(stepping.fitted, step.point, values)
             self._compare_charts(step.point, values, miss)
-            if gain > -blur and kept > 0:
-                memory.move(step.point, values)
-                self.cost = self.terrain.loss.total(values[:size])
-                self._drift += step.length
-                self._poor_when_fresh = 0
+            kept = (gain + blur) / max(step.promise + blur, 1e-300)
+            # The centre's own cost may be lucky, so the residuals decide where they can.
+            if miss < _FORETOLD * self._measuring.error and gain > -2 * _FORETOLD * blur:
+                kept = 1.0
+            if kept > 0:
+                model.move(step.point, values)
+                self.cost, self._drift = cost, self._drift + step.length
+                self._idle_gain += gain
                 self._is_probed = len(others) >= len(step.point) + len(self._multiples)
+                self._blur = blur and self._measuring.blur(values, cost)
             else:
-                memory.add(step.point, values)
+                model.add(step.point, values)
             for point, row in others:
-                memory.add(point, row)
+                model.add(point, row)
         self._steps, self._idle = self._steps + 1, self._idle + 1
-        if abs(self._idle_cost - self.cost) > _IDLE[self._stage] * self.cost + 2 * blur:
-            self._idle, self._idle_cost = 0, self.cost
-        if not (self._poor or self._poor_when_fresh):
-            self._good_radius = self._radius
-        if kept > _GOOD:
-            moves = step.offset * self.terrain.scales.units
-            most = _LONGEST * step.length / math.sqrt(moves @ moves + 1e-300)
-            exact = _EXACT * math.sqrt(max(step.promise, 0)) / (miss + 1e-300)
-            grown = min(max(self._radius, _GROWTH * step.length), most)
-            self._radius = max(grown, min(exact, _MOST_GROWTH) * step.length)
-        elif kept < _POOR:
-            self._radius = _SHRINKING * min(self._radius, step.length)
-            self._poor += not was_fresh
-            self._poor_when_fresh += was_fresh
+        if self._idle_gain > _IDLE[self._stage] * self.cost + 2 * blur:
+            self._idle, self._idle_gain = 0, 0.0
+        self._trust.heed(step, kept, miss, terrain.scales.units)
+        self._poor += self._trust.has_shrunk and not was_fresh
+        self._poor_when_fresh = (self._poor_when_fresh + 1) * (self._trust.has_shrunk and was_fresh)
 
-    def _miss(self, weights: Weights, offset: FloatArray, values: FloatArray) -> float:
-        missed = (values - self.values - weights.rise(offset) @ self._memory.rises)[
-            : self.terrain.size
-        ]
-        return math.sqrt(missed @ missed)
+    def _merit(self, values: FloatArray) -> float:
+        size = self.terrain.size
+        return self._limited.merit(self.terrain.loss.total(values[:size]), values[size:])
 
     def _compare_charts(self, point: FloatArray, values: FloatArray, miss: float) -> None:
         """Weigh which chart foretold a step better. A linear model is exact on the straight one."""
-        is_bent = self._evidence <= 0
+        is_bent = self._evidence <= _FOR_STRAIGHT
         if self._steps < _COMPARED or not is_bent:
-            with contextlib.suppress(np.linalg.LinAlgError):
-                other = self._weights(not is_bent)
-                ratio = (miss + 1e-300) / (
-                    self._miss(other, other.chart.inward(point), values) + 1e-300
-                )
-                news = (
-                    min(max(math.log(ratio), -_MOST_EVIDENCE), _MOST_EVIDENCE) if ratio > 0 else 0
-                )
-                kept = (self._evidence + _FOR_STRAIGHT) * _EVIDENCE_MEMORY
-                self._evidence = kept - _FOR_STRAIGHT + (news if is_bent else -news)
+            other = self.model.miss(self._fitted(not is_bent), point, values)
+            news = (
+                math.log(miss + 1e-300) - math.log(other + 1e-300)
+                if other < math.inf
+                else -math.inf
+            )
+            news = min(max(news if is_bent else -news, -_MOST_EVIDENCE), _MOST_EVIDENCE)
+            self._evidence = _EVIDENCE_MEMORY * self._evidence + news
 
-    def _try_widely(
-        self, stepping: Stepping, step: Step
-    ) -> Steps[tuple[Step, FloatArray, list[tuple[FloatArray, FloatArray]]]]:
+    def _try_widely(self, stepping: Stepping, step: Step) -> Steps[tuple[Step, FloatArray, Seen]]:
         """Fill the workers with other lengths, and with probes for the Jacobian at their ends.
 
         Returns the best step, its values, and all else that is worth remembering.
@@ -300,6 +278,6 @@ class GaussNewton:
         probes = np.where(step.point + probes > terrain.box.high, -probes, probes)
         points = np.vstack([ends, terrain.allowed(ends[owners] + np.diag(probes)[axes])])
         rows = yield points
-        best = lowest(np.array([stepping.merit(row) for row in rows[: len(steps)]]))
+        best = lowest(np.array([self._merit(row) for row in rows[: len(steps)]]))
         is_useful = np.append(np.arange(len(steps)) != best, owners == best) & ~np.isnan(rows[:, 0])
         return steps[best], rows[best], list(zip(points[is_useful], rows[is_useful], strict=True))

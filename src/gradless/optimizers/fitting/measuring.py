@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from gradless.optimizers.fitting.terrain import Terrain
 
 # A probe's length on the chart: short of any bend, and well above a good solver's error.
 PROBE = 1e-4 * math.pi / 3
+# The first are longer, as far from the answer a bend matters less than an error not yet known,
+# unless one changes the residuals by this share of their size.
+_FIRST_PROBE, _TOO_TELLING = 1e-2 * math.pi / 3, 0.15
 # Above an error, it is this many times the root of the error's share of the slope along it,
 _OVER_ERROR = 3
 # but at most this many times the cube root of its share of the steepest slope, and at most this.
@@ -42,6 +46,29 @@ class Measurement(NamedTuple):
     error: float
     is_central: bool
 
+    def rises(self) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Yield each offset that worked, with the rise in the values there."""
+        found = self.found
+        for probe, slope, bend in zip(found.probes, found.first, found.second, strict=True):
+            if not math.isnan(bend[0]):
+                yield probe, bend / 2 + slope
+                yield -probe, bend / 2 - slope
+            elif not math.isnan(slope[0]):
+                yield probe, slope
+
+    def shape(self, terrain: Terrain) -> tuple[FloatArray, FloatArray]:
+        """Return the singular values and vectors of the Jacobian on the chart."""
+        scales = terrain.scales.chart(self.point).scales
+        return singular(self.found.gradients(scales)[:, : terrain.size].T * scales)
+
+
+def singular(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return a singular value and a right vector for each column, however few the rows are."""
+    rows, columns = matrix.shape
+    if rows < columns:
+        matrix = np.vstack([matrix, np.zeros((columns - rows, columns))])
+    return np.linalg.svd(matrix, full_matrices=False)[1:]
+
 
 class Measuring:
     """Takes differences for one descent.
@@ -58,11 +85,17 @@ class Measuring:
 
     def __init__(self, terrain: Terrain, width: int) -> None:
         self._terrain, self.errors, self.error = terrain, np.zeros(width), 0.0
-        self.length, self._least, self._axes = PROBE, PROBE, np.eye(terrain.box.dimension)
+        self.length, self._least, self._axes = PROBE, _FIRST_PROBE, np.eye(terrain.box.dimension)
+        self.is_rough = False
 
-    @property
-    def is_rough(self) -> bool:
-        return self.length > _OFF * PROBE
+    def blur(self, values: FloatArray, cost: float) -> float:
+        """Return how much of a change in the cost the errors can hide, where these are the values."""
+        if not (error := self.error):
+            return 0.0
+        size = self._terrain.size
+        # A solver's error is often alike in all residuals, and does not average out.
+        shared = abs(values[:size].dot(self.errors[:size]))
+        return 2 * max(shared, error * math.sqrt(cost / size)) + error * error / math.sqrt(size)
 
     def measure(
         self,
@@ -84,19 +117,23 @@ class Measuring:
             changes = np.sqrt(np.vecdot(found.first[:, :size], found.first[:, :size]))
             slopes = changes / np.sqrt(np.vecdot(found.probes / scales, found.probes / scales))
             is_along_axes = not (self.is_rough or terrain.region)
+            usual = max(misfit, sorted(slopes.tolist() or [0])[(len(slopes) - 1) // 2])
+            is_first, self._least = self._least == _FIRST_PROBE, PROBE
             if not len(probes) or (not changes.any() and taken >= _LONGEST):
                 break
             if not changes.any():
                 self._least = min(_OVER_SILENCE * taken, _LONGEST)
             elif np.isnan(changes).all():
                 terrain.scales.narrow(point, _SHORTENINGS[0])
-            elif not is_along_axes or terrain.scales.heed(slopes, misfit).min() > 1 / _OFF:
+            elif is_first and not (changes <= _TOO_TELLING * usual).all():
+                pass
+            elif not is_along_axes or terrain.scales.heed(slopes / usual).min() > 1 / _OFF:
                 if not (gauges or self.is_rough or not changes.all()):
                     break
                 if not (yield from self._gauge(point, values, found, slopes, misfit)):
                     jacobian = found.gradients(scales)[:, :size].T * scales
                     probes = self._probes(point, jacobian)
-                    if 1 / _OFF < self.length / taken < _OFF:
+                    if self.length < _OFF * taken and (is_first or taken < _OFF * self.length):
                         self.length = taken
                         break
                     continue
@@ -107,18 +144,16 @@ class Measuring:
         """Above an error they follow the Jacobian's own axes, so that flat ways get long ones."""
         terrain, box = self._terrain, self._terrain.box
         scales, self.length = terrain.scales.chart(point).scales, self._least
-        probes = self._least * self._axes
+        probes, self.is_rough = self._least * self._axes, False
         if jacobian is not None and self.error:
             slopes = np.sqrt(np.vecdot(jacobian, jacobian, axis=0))
             longest = min(_SHORT_OF_BEND * np.cbrt(self.error / slopes.max()), _LONGEST)
             if longest > _OFF * PROBE:
                 axes, room = self._axes.copy(), np.minimum(point - box.low, box.high - point)
                 free = np.flatnonzero((room > longest * scales) & (not terrain.region))
-                if len(free) <= len(jacobian):
-                    _, slopes[free], turned = np.linalg.svd(jacobian[:, free], full_matrices=False)
-                    axes[np.ix_(free, free)] = turned
+                slopes[free], axes[np.ix_(free, free)] = singular(jacobian[:, free])
                 lengths = np.clip(_OVER_ERROR * np.sqrt(self.error / slopes), PROBE, longest)
-                probes, self.length, self._least = lengths[:, None] * axes, lengths.max(), PROBE
+                probes, self.length, self.is_rough = lengths[:, None] * axes, lengths.max(), True
         if terrain.region:
             reach = dataclasses.replace(box, sigma=probes.diagonal() * scales)
             return within(terrain.region, reach, point, probes * scales)

@@ -10,9 +10,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgetrf, dgetri
 
 from gradless.arrays import FloatArray
-from gradless.jit import in_place, inlined, vectorized_in_place
+from gradless.jit import inlined, vectorized_in_place
 from gradless.optimizers.fitting.charts import Chart, offset_of
 
 # The third and fourth orders matter from an offset of about 1 over the root of this.
@@ -29,6 +30,8 @@ _ERROR_WEIGHT = 1.0
 _JITTER, _LEAST_VARIANCE, _SLOPE_PRECISION = 1e-13, 1e-26, 1e-12
 # A row is scaled by its deviation, but at least by this share of its offset.
 _LEAST_ROW = 0.1
+# LAPACK inverts in blocks if it has room for this many rows.
+_WORK_ROWS = 32
 # The layers of the features of each point: its offset, that in the metric, and its squares.
 _OFFSET, _MEASURED, _SQUARES = range(3)
 
@@ -70,7 +73,7 @@ def _build(
     scales: FloatArray,
 ) -> None:
     """Fill the last four with the kriging system, whose rows are to be divided by `scales`."""
-    count, dimension = points.shape
+    count, dimension = len(scales), len(slopes)
     for k in range(dimension):
         weight = math.pow(math.hypot(slopes[k] / slopes[0], _LEAST_SLOPE), _SLOPE_POWER)
         for j in range(dimension):
@@ -103,100 +106,156 @@ def _build(
         system[count + k, count + k] = -_SLOPE_PRECISION
 
 
-@in_place
-def _covariances(
-    offset: FloatArray, metric: FloatArray, features: FloatArray, found: FloatArray
+@inlined
+def bend_at(
+    offset: FloatArray,
+    weights: FloatArray,
+    scales: FloatArray,
+    metric: FloatArray,
+    features: FloatArray,
+    found: FloatArray,
 ) -> None:
-    last = len(found)
+    """Fill `found` with each point's weight in what the model adds to its slope at `offset`."""
+    count = len(scales)
     for k in range(len(offset)):
-        features[_OFFSET, last, k] = offset[k]
-    _describe(features, last, metric)
-    for i in range(last):
-        found[i] = _covariance(features, i, last)
+        features[_OFFSET, count, k] = offset[k]
+    _describe(features, count, metric)
+    for j in range(count):
+        found[j] = 0
+    for i in range(count):
+        share = _covariance(features, i, count) / scales[i]
+        for j in range(count):
+            found[j] += share * weights[i, j]
 
 
-class Weights(NamedTuple):
-    """The model, as weights on the points' rises: `slopes @ rises` is the Jacobian's transpose."""
+@vectorized_in_place
+def _miss(
+    point: FloatArray,
+    change: FloatArray,
+    rises: FloatArray,
+    size: int,
+    work: FloatArray,
+    chart: FloatArray,
+    weights: FloatArray,
+    scales: FloatArray,
+    metric: FloatArray,
+    features: FloatArray,
+) -> float:
+    """Return the norm of what the model leaves of the first `size` of `change`, which it spoils."""
+    count, offset, found = len(scales), work[0, : len(point)], work[1]
+    for k in range(len(point)):
+        offset[k] = offset_of(point[k], chart[0, k], chart[1, k], chart[2, k])
+    bend_at(offset, weights, scales, metric, features, found)
+    for i in range(count):
+        weight = found[i]
+        for k in range(len(point)):
+            weight += offset[k] * weights[count + k, i]
+        for j in range(size):
+            change[j] -= weight * rises[i, j]
+    squares = 0.0
+    for j in range(size):
+        squares += change[j] * change[j]
+    return math.sqrt(squares)
+
+
+@vectorized_in_place
+def _keep(
+    point: FloatArray,
+    values: FloatArray,
+    base: FloatArray,
+    size: int,
+    slot: int,
+    moved: int,
+    points: FloatArray,
+    rises: FloatArray,
+    sizes: FloatArray,
+) -> None:
+    """Put a point's rise over `base` in a slot, and add that to the first `moved` other rises."""
+    squares = 0.0
+    for j in range(size):
+        squares += values[j] * values[j]
+    sizes[slot] = math.sqrt(squares)
+    for k in range(len(point)):
+        points[slot, k] = point[k]
+    for i in range(moved):
+        for j in range(len(values)):
+            rises[i, j] += values[j] - base[j]
+    for j in range(len(values)):
+        rises[slot, j] = values[j] - base[j]
+
+
+class Fitted(NamedTuple):
+    """The model on a chart. `weights` on the points' rises give its bend, and in the last rows its
+    slopes. The rest is for `bend_at`."""
 
     chart: Chart
-    slopes: FloatArray
-    bends: FloatArray
+    weights: FloatArray
+    scales: FloatArray
     metric: FloatArray
     features: FloatArray
 
-    def bend(self, offset: FloatArray) -> FloatArray:
-        """Return the weights of what the model adds to its slope at `offset`."""
-        _covariances(offset, self.metric, self.features, found := np.empty(len(self.bends)))
-        return found @ self.bends
-
-    def rise(self, offset: FloatArray) -> FloatArray:
-        return offset @ self.slopes + self.bend(offset)
-
     def curvature(self, rises: FloatArray) -> FloatArray:
         """Return the Hessian at the centre of an output with these rises."""
-        weights, (_, measured, squares) = self.bends @ rises, self.features[:, :-1]
-        pulled, own = measured @ self.metric, np.square(self.metric).sum(axis=0)
-        return 2 * (
-            (pulled.T * weights) @ pulled + np.diag(_OWN_CURVATURE * own * (weights @ squares))
+        count = len(self.scales)
+        shares = 2 * self.weights[:count].dot(rises) / self.scales
+        pulled = self.features[_MEASURED, :count].dot(self.metric)
+        hessian = (pulled.T * shares).dot(pulled)
+        own = np.vecdot(self.metric, self.metric, axis=0) * shares.dot(
+            self.features[_SQUARES, :count]
         )
+        hessian.flat[:: len(own) + 1] += _OWN_CURVATURE * own
+        return hessian
 
 
-class Memory:
-    """The latest points, and by how much their values exceed those at the centre.
+class Model:
+    """The latest points, and the `rises` of their values over those at the centre.
 
     A row of values has the `size` residuals, and then the levels of any limits.
     """
 
     def __init__(self, point: FloatArray, values: FloatArray, size: int, capacity: int) -> None:
-        self.centre, self.values, self._size = point, values, size
-        self._points, self._rises = (
-            np.empty((capacity, len(point))),
-            np.empty((capacity, len(values))),
-        )
-        self._added, self._sizes = 0, np.empty(capacity)
+        self.centre, self.values, self._size, self._capacity = point, values, size, capacity
+        self._points, self._sizes = np.empty((capacity, len(point))), np.empty(capacity)
+        self._rises = np.empty((capacity, len(values)))
+        self.work = np.empty((2, capacity))
+        self.forget()
 
-    @property
-    def rises(self) -> FloatArray:
-        return self._rises[: self._added]
+    def forget(self) -> None:
+        self._added, self.rises = 0, self._rises[:0]
 
-    def add(self, point: FloatArray, values: FloatArray) -> None:
+    def add(self, point: FloatArray, values: FloatArray, moved: int = 0) -> None:
         """Keep a point in place of the oldest."""
-        slot, residuals = self._added % len(self._points), values[: self._size]
-        self._points[slot], self._sizes[slot] = point, math.sqrt(residuals @ residuals)
-        np.subtract(values, self.values, out=self._rises[slot])
-        self._added += 1
-
-    def add_rises(self, points: FloatArray, rises: FloatArray) -> None:
-        """Keep those of some probes around the centre that worked."""
-        if math.isnan(rises[:, 0].sum()):
-            points, rises = points[works := ~np.isnan(rises[:, 0])], rises[works]
-        slots = np.arange(self._added, self._added + len(points)) % len(self._points)
-        residuals = self.values[: self._size]
-        self._points[slots], self._rises[slots] = points, rises
-        self._sizes[slots] = math.sqrt(residuals @ residuals)
-        self._added += len(points)
+        slot, self._added = self._added % self._capacity, self._added + 1
+        stores = self._points, self._rises, self._sizes
+        _keep(point, values, self.values, self._size, slot, moved, *stores)
+        self.rises = self._rises[: self._added]
 
     def move(self, point: FloatArray, values: FloatArray) -> None:
         """Take a new centre, and keep the old one."""
-        self._rises[: self._added] -= values - self.values
-        old, (self.centre, self.values) = (self.centre, self.values), (point, values)
-        self.add(*old)
+        old, self.centre, self.values = (self.centre, self.values), point, values
+        self.add(*old, moved=len(self.rises))
 
-    def forget(self) -> None:
-        self._added = 0
-
-    def weights(
+    def fit(
         self, chart: Chart, slopes: FloatArray, axes: FloatArray, misfit: float, error: float
-    ) -> Weights:
-        """Fit the model. `slopes` and `axes` are the singular values and vectors of the last."""
-        points = self._points[: self._added]
-        count, dimension = points.shape
+    ) -> Fitted:
+        """Fit it, with the singular values and vectors of the last Jacobian as a guide."""
+        count, dimension = len(self.rises), len(slopes)
         metric, features = np.empty((dimension, dimension)), np.empty((3, count + 1, dimension))
-        system, scales = np.zeros((count + dimension,) * 2), np.empty(count)
+        system, scales = np.zeros((count + dimension, count + dimension)), np.empty(count)
         _build(
-            points, self._sizes, chart.table, slopes, axes, misfit, error,
+            self._points, self._sizes, chart.table, slopes, axes, misfit, error,
             metric, features, system, scales,
         )  # fmt: skip
-        # Unlike its rows, the inverse's columns each solve the system to rounding.
-        weights = np.linalg.inv(system).T[:, :count] / scales
-        return Weights(chart, weights[count:], weights[:count] / scales[:, None], metric, features)
+        # NumPy's wrappers would take twice as long on a small fit.
+        factors, pivots, _ = dgetrf(system.T, 1)
+        inverse = dgetri(factors, pivots, _WORK_ROWS * len(system), 1)[0]
+        return Fitted(
+            chart, np.divide(inverse[:, :count], scales, order="C"), scales, metric, features
+        )
+
+    def miss(self, fitted: Fitted, point: FloatArray, values: FloatArray) -> float:
+        """Return by how much a fit of the present points failed to foretell these residuals."""
+        change = values - self.values
+        return _miss(
+            point, change, self._rises, self._size, self.work, fitted.chart.table, *fitted[1:]
+        )

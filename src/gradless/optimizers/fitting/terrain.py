@@ -1,5 +1,6 @@
 """What a descent knows of its problem: the real parameters, while any others are held."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,9 @@ from gradless.core.box import Box
 from gradless.core.losses import Loss
 from gradless.optimizers.constraints.linear import Region
 from gradless.optimizers.fitting.charts import Scales
+
+# A step is at the edge of the trust region from this share of its radius, and may exceed it so.
+EDGE = 0.95
 
 
 @dataclass
@@ -26,13 +30,16 @@ class Terrain:
     width: int
 
     def __post_init__(self) -> None:
-        self.has_bounds = bool(np.isfinite([self.box.low, self.box.high]).any())
+        self.has_bounds = any(map(math.isfinite, self.box.low.tolist() + self.box.high.tolist()))
 
     def holds(self, point: FloatArray) -> bool:
         """Say whether a point is within the bounds."""
-        return not (self.has_bounds and ((point < self.box.low) | (point > self.box.high)).any())
+        return not any(point < self.box.low) and not any(point > self.box.high)
 
     def allowed(self, points: FloatArray) -> FloatArray:
+        """Return the nearest point, or rows of them, within the bounds and linear constraints."""
         if self.has_bounds:
             points = np.minimum(np.maximum(points, self.box.low), self.box.high)
-        return self.region.nearest(points) if self.region else points
+        if self.region:
+            return self.region.nearest(np.atleast_2d(points)).reshape(points.shape)
+        return points

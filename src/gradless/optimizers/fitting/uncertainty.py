@@ -3,17 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import null_space
 
 from gradless.arrays import BoolArray, FloatArray
-from gradless.optimizers.fitting.measuring import Measurement
+from gradless.optimizers.fitting.measuring import Measurement, singular
 from gradless.optimizers.fitting.terrain import Terrain
 
 # A way to move is seen in the residuals if it changes them by this many of the differences' errors.
 _SEEN = 4
 # A parameter takes part in a way that is not seen, if this many times more than errors explain.
 _TAKES_PART = 3
-# A difference is good to this share of the residuals and their changes, and a forward one of itself.
-_ROUNDING, _FORWARD = 2e-15, 1e-4
+# A difference is good to this share of the residuals and their changes.
+_ROUNDING = 2e-15
+# Long probes follow the Jacobian's own axes, where a bend adds at most this share to another's.
+_MOST_BENT = 0.03
 # A parameter is as good as undetermined if its error is this many times its size.
 _VAGUE = 10
 # It has no effect if, moved alone by this many times its size, it changes less than the noise.
@@ -42,11 +45,15 @@ class Uncertainty(NamedTuple):
     vague: BoolArray
     dead: BoolArray
 
+    @property
+    def undetermined(self) -> BoolArray:
+        return self.unseen | self.vague
+
 
 def uncertainty(
-    terrain: Terrain, taken: Measurement, residuals: FloatArray, equalities: FloatArray
+    terrain: Terrain, taken: Measurement, residuals: FloatArray, is_equal: BoolArray | None
 ) -> Uncertainty:
-    """Work out the errors. `equalities` has a row with the normal of each one that must hold.
+    """Work out the errors. `is_equal` says which levels are equalities, which the errors keep to.
 
     Each difference is divided by its own error first, so that the rank needs no tolerance.
     """
@@ -56,19 +63,17 @@ def uncertainty(
     first, second = (_finite(each[:, :size]) for each in (found.first, found.second))
     lengths, changes = _norms(probes), _norms(first)
     steepest = (changes / lengths).max(initial=1e-300)
-    # A central difference is off by the third order, which is about the second's square over the first.
-    bends = np.where(np.isnan(found.second[:, 0]), _FORWARD * changes, 0)
-    bends += _norms(second) ** 2 / (lengths * steepest)
-    errors = taken.error + bends + _ROUNDING * (steepest + _norms(residuals))
+    # A difference is off by a share that grows with its length, and for a central one its square.
+    bending = (_norms(second) / lengths**2).max(initial=0) / steepest
+    shares = np.where(np.isnan(found.second[:, 0]), lengths, np.square(bending * lengths))
+    errors = taken.error + np.minimum(shares, _MOST_BENT) * changes
+    errors += _ROUNDING * (steepest + _norms(residuals))
     first, probes = first / errors[:, None], probes / errors[:, None]
-    if len(equalities):
-        normals = equalities * scales / _norms(equalities * scales)[:, None]
-        _, sizes, ways = np.linalg.svd(_finite(normals @ probes.T))
-        least = _SAME_NORMAL * _norms(probes).max(initial=0)
-        ways = ways[np.count_nonzero(sizes > least) :]
+    if is_equal is not None:
+        normals = _finite(found.first[:, size:][:, is_equal] / errors[:, None]).T
+        ways = null_space(_finite(normals / _norms(normals)[:, None]), _SAME_NORMAL).T
         first, probes = ways @ first, ways @ probes
-    padded = np.vstack([first.T, np.zeros((max(0, len(first) - size), len(first)))])
-    _, signals, ways = np.linalg.svd(padded, full_matrices=False)
+    signals, ways = singular(first.T)
     ways, is_seen = ways @ probes, signals > _SEEN
     root, flats = ways[is_seen] / signals[is_seen, None], ways[~is_seen]
     spreads = _norms(root.T)
@@ -78,7 +83,7 @@ def uncertainty(
         np.nan if freedom < 1 or size < len(first) else terrain.loss.variance(residuals, freedom)
     )
     covariance = variance * (root * scales).T @ (root * scales)
-    sizes = np.maximum(np.maximum(np.abs(taken.point), np.abs(box.start)), terrain.scales.sizes)
+    sizes = np.maximum(scales / terrain.scales.units, terrain.scales.sizes)
     vague = np.sqrt(covariance.diagonal()) > np.minimum(_VAGUE * sizes, box.high - box.low)
     if unseen.any():
         covariance[unseen] = covariance[:, unseen] = np.nan
