@@ -14,6 +14,8 @@ GREY = "#999999"
 SERIES = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK)
 # A series differs in its dashes too. Lengths are in line widths, on then off.
 DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.5, 1, 1.5), (2, 2), (8, 2), ())
+# There is one fewer than there are colours, so that 42 pairs differ.
+MARKERS = ("o", "s", "^", "D", "v", "P")
 
 
 def opacities(weights: FloatArray) -> FloatArray:

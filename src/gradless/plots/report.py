@@ -14,9 +14,10 @@ from matplotlib.figure import Figure
 
 from gradless.api.load import LoggedSelection
 from gradless.arrays import FloatArray
+from gradless.core.fit import Fit
 from gradless.core.notebook import as_text
 from gradless.core.result import Result
-from gradless.plots import failures, search, selection
+from gradless.plots import failures, fit, search, selection
 
 _MOST_ERROR_CHARACTERS = 2000
 _MOST_NAMED_VALUES = 12
@@ -55,6 +56,8 @@ def render(result: Result | LoggedSelection, name: str) -> str:
 def _search_figures(result: Result) -> Iterator[tuple[str, Figure]]:
     if not result.nfev:
         return
+    if isinstance(result, Fit):
+        yield from _fit_figures(result)
     if not np.isnan(result.history.best[-1]):
         yield "Best so far", _drawn(lambda ax: search.plot_best(result, ax, {}))
     if len(search.known_step_sizes(result)) > 1:
@@ -65,6 +68,17 @@ def _search_figures(result: Result) -> Iterator[tuple[str, Figure]]:
     search.fill_figure(figure, result, search.chosen_columns(result, None), {})
     some = "Each variable" if count == free else f"The first {count} of {free:,} variables"
     yield f"{some} against the objective", figure
+
+
+def _fit_figures(result: Fit) -> Iterator[tuple[str, Figure]]:
+    if result.residuals is not None:
+        yield "Residuals", _drawn(lambda ax: fit.plot_residuals(result, ax, {}))
+    if not np.isnan(result.correlation).all():
+        count, whole = len(fit.correlated_columns(result, None)), len(result.covariance)
+        figure = Figure(fit.correlation_size(count), layout="constrained")
+        fit.plot_correlation(result, figure.add_subplot(), None, {})
+        some = "the parameters" if count == whole else f"the first {count} of {whole:,} parameters"
+        yield f"Correlation of {some}", figure
 
 
 def _design_figures(result: LoggedSelection) -> Iterator[tuple[str, Figure]]:

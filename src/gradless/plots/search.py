@@ -14,6 +14,7 @@ from gradless.plots import axes
 from gradless.plots.axes import AnyAxes, axes_or_new, count_along, drawable, evenly, label
 from gradless.plots.palette import BLACK, DASHES, GREY, RED, SERIES
 
+KINDS = ("best", "variables", "step_size")
 MOST_PANELS = 24
 _MOST_STEPS = 2000
 _MOST_OPTION_LABELS = 12
@@ -26,7 +27,7 @@ def plot(
     result: Result, kind: str, ax: Any, variables: Sequence[str] | None, style: dict[str, Any]
 ) -> Any:
     """See `Result.plot`."""
-    if one_of("kind", kind, ("best", "variables", "step_size")) == "variables":
+    if one_of("kind", kind, KINDS) == "variables":
         return plot_variables(result, ax, variables, style)
     if variables is not None:
         raise ValueError(f"variables goes with kind = 'variables', not kind = {kind!r}.")
@@ -143,17 +144,16 @@ def _plot_variable(result: Result, ax: AnyAxes, column: int, style: dict[str, An
     x, y = drawable(history.x[:, column]), drawable(history.fun[:count])
     failed = np.isnan(y)
     infeasible = ~failed & ~history.feasible[:count]
-    _scale_variable(ax, name, (history.space.variables or {}).get(name))
+    _scale_variable(ax, name, (history.space.variables or {}).get(name), x)
     axes.scale_values(ax, y, history.maximize)
-    across, up = _cells(ax.xaxis, x, _CELLS[0]), _cells(ax.yaxis, y, _CELLS[1])
-    cells = across * _CELLS[1] + up
+    cells = grid_cells(ax, x, y)
     look: dict[str, Any] = {"s": 9, "linewidths": 0, "rasterized": True}
-    if (shown := _last_in_each(cells, infeasible)).size:
+    if (shown := last_in_each(cells, infeasible)).size:
         ax.scatter(x[shown], y[shown], color=GREY, marker="s", label="infeasible", **look)
-    shown = _last_in_each(cells, ~failed & ~infeasible)
+    shown = last_in_each(cells, ~failed & ~infeasible)
     colours: dict[str, Any] = {"c": shown + 1, "vmin": 0, "vmax": max(count, 1), "cmap": "viridis"}
     dots = ax.scatter(x[shown], y[shown], **look | ({} if "color" in style else colours) | style)
-    if (shown := _last_in_each(across, failed)).size:
+    if (shown := last_in_each(cells // _CELLS[1], failed)).size:
         # A failure has no value, so it is drawn above the frame.
         edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
         ax.plot(x[shown], np.full(len(shown), 1.04), "x", color=RED, ms=5, label="failed", **edge)
@@ -176,10 +176,11 @@ def _answer_along(result: Result, column: int) -> float:
     return result.x[name]
 
 
-def _scale_variable(ax: AnyAxes, name: str, variable: object) -> None:
+def _scale_variable(ax: AnyAxes, name: str, variable: object, values: FloatArray) -> None:
     ax.set_xlabel(label(name))
-    if isinstance(variable, Real) and variable.log:
+    if isinstance(variable, Real) and variable.log and _spans_a_decade(values):
         ax.set_xscale("log")
+        ax.tick_params("x", which="minor", labelbottom=False)
     elif isinstance(variable, Integer):
         count_along(ax.xaxis)
     elif isinstance(variable, Choice):
@@ -195,6 +196,16 @@ def _scale_variable(ax: AnyAxes, name: str, variable: object) -> None:
         ax.ticklabel_format(axis="x", scilimits=(-3, 5))
 
 
+def _spans_a_decade(values: FloatArray) -> bool:
+    """Over less, the labels of a logarithmic axis run into each other."""
+    return bool(values.max(initial=0) >= 10 * values.min(initial=np.inf))
+
+
+def grid_cells(ax: AnyAxes, x: FloatArray, y: FloatArray) -> IntArray:
+    """Return the cell that each point is drawn in."""
+    return _cells(ax.xaxis, x, _CELLS[0]) * _CELLS[1] + _cells(ax.yaxis, y, _CELLS[1])
+
+
 def _cells(axis: Any, values: FloatArray, count: int) -> IntArray:
     """Return which of `count` equal stretches of the axis each value is drawn in."""
     places = axis.get_transform().transform(values)
@@ -204,7 +215,7 @@ def _cells(axis: Any, values: FloatArray, count: int) -> IntArray:
     return np.rint(np.fmax((places - low) / (high - low), 0) * (count - 1)).astype(np.int64)
 
 
-def _last_in_each(cells: IntArray, wanted: BoolArray) -> IntArray:
+def last_in_each(cells: IntArray, wanted: BoolArray) -> IntArray:
     """Return the index of the last wanted point in each cell, as that one would be on top."""
     indices, last = np.flatnonzero(wanted), np.full(math.prod(_CELLS), -1)
     np.maximum.at(last, cells[indices], indices)
