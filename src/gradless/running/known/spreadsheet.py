@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,17 @@ _NUMBER = (
     r"[-+−]?(?:[1-9]\d?\d?(?:[{1} '’\u00a0\u202f]\d\d\d)+|\d*)(?:[{0}]\d*)?(?:[eEdD][-+−]?\d+)?"
 )
 _NUMBERS = {marks[0]: re.compile(_NUMBER.format(*marks)) for marks in (".,", ",.")}
+# A leading quote keeps a spreadsheet from taking text for a formula.
+_GUARD = re.compile(r"^'(?=[-=+@])")
+
+# The cells of each row, by its line.
+Rows = dict[int, list[str]]
 
 
 class Sheet:
     """The table whose header has the most of these `names`, below any titles.
+
+    With no names, it is one column of numbers, which needs no header.
 
     Attributes
     ----------
@@ -29,6 +37,8 @@ class Sheet:
         The text of the cells.
     lines : list
         The line of the file for each row.
+    blank_lines : list
+        The lines between the header and the last row on which every cell is empty.
     repeated : set
         The names that head more than one column.
     """
@@ -39,23 +49,19 @@ class Sheet:
             readings = {delimiter: _rows(text, delimiter) for delimiter in ",;\t"}
         except (UnicodeError, csv.Error):
             raise ValueError(f"{path} is not CSV in UTF-8. Save it as 'CSV UTF-8'.") from None
-        wanted = {name.casefold() for name in names}
-        fits = {
-            (delimiter, line): (len(wanted.intersection(map(str.casefold, row))), len(row) > 1)
-            for delimiter, rows in readings.items()
-            for line, row in rows.items()
-        }
-        delimiter, top = max(fits, key=fits.__getitem__, default=(",", 0))
+        if names:
+            delimiter, top = _header_place(readings, names)
+            header = readings[delimiter].get(top, [])
+        else:
+            delimiter, top, header = ",", _above_lone_column(path, readings[","]), [""]
         try:
             _rows(text, delimiter, strict=True)
         except csv.Error as error:
             raise ValueError(
                 f"{path} has a quote that is not closed where its cell ends ({error})."
             ) from None
-        header = readings[delimiter].get(top, [])
-        rows = {
-            line: row for line, row in readings[delimiter].items() if line > top and row != header
-        }
+        below = {line: row for line, row in readings[delimiter].items() if line > top}
+        rows = {line: row for line, row in below.items() if any(row) and row != header}
         for line, row in rows.items():
             if any(row[len(header) :]):
                 raise ValueError(
@@ -63,10 +69,28 @@ class Sheet:
                     f"quotes around any cell that holds a {delimiter!r}."
                 )
             row += [""] * (len(header) - len(row))
-        self.lines = list(rows)
+        self.lines, last = list(rows), max(rows, default=0)
+        self.blank_lines = [line for line, row in below.items() if line < last and not any(row)]
         self.columns = {name: [row[i] for row in rows.values()] for i, name in enumerate(header)}
         self.repeated = {name for i, name in enumerate(header) if name in header[:i]}
-        self._delimiter = delimiter
+        self._path, self._delimiter = path, delimiter
+
+    def column(self, name: str | None) -> list[str]:
+        """Return the cells under a name, in any case, or those of a lone column."""
+        if name is None:
+            return self.columns[""]
+        alike = [key for key in self.columns if _folded(key) == _folded(name)]
+        if not self.columns:
+            raise ValueError(f"{self._path} is empty.")
+        if not alike:
+            raise ValueError(
+                f"{self._path} has no column {name!r}. Its header, the line that names the "
+                f"columns, seems to be: {', '.join(self.columns):.500}."
+            )
+        found = [name] if name in alike else alike
+        if len(found) > 1 or found[0] in self.repeated:
+            raise ValueError(f"{self._path} has two columns named {name!r}. Delete one.")
+        return self.columns[found[0]]
 
     def number(self, cell: str, label: str) -> Any:
         """Return a cell's number, NaN if it has none, or the array that it has in brackets."""
@@ -107,14 +131,48 @@ def _readings(cell: str) -> dict[str, float]:
     return readings
 
 
-def _rows(text: str, delimiter: str, strict: bool = False) -> dict[int, list[str]]:
-    """Return the rows that are not empty, by their lines."""
-    reader, rows = (
-        csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict),
-        {},
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def _header_place(readings: dict[str, Rows], names: list[str]) -> tuple[str, int]:
+    """Return the delimiter, and the line of the header."""
+    wanted = set(map(_folded, names))
+    fits = {
+        (delimiter, line): (len(wanted.intersection(map(_folded, row))), any(row[1:]))
+        for delimiter, rows in readings.items()
+        for line, row in rows.items()
+        if any(row)
+    }
+    delimiter, top = max(fits, key=fits.__getitem__, default=(",", 0))
+    rows = readings[delimiter]
+    # Where ";" parts the cells, a lone column shows none, and its commas are not in quotes.
+    if len(rows.get(top, [])) == 1 and any(any(rows[line][1:]) for line in rows if line > top):
+        delimiter = ";"
+    return delimiter, top
+
+
+def _above_lone_column(path: Path, rows: Rows) -> int:
+    """Return the line of the header, or the one before the first number if there is none."""
+    filled = [line for line, row in rows.items() if any(row)]
+    first = next((line for line in filled if _is_value(rows[line][0])), None)
+    if first is None or any(any(rows[line][1:]) for line in filled if line >= first):
+        raise ValueError(
+            f"{path} is not one column of numbers with decimal points. Give it a header if it has "
+            "none, and say which column to read."
+        )
+    return max((line for line in filled if line < first), default=first - 1)
+
+
+def _is_value(cell: str) -> bool:
+    return cell.casefold() in _NO_VALUE or bool(_readings(cell)) or parse_number(cell) is not None
+
+
+def _rows(text: str, delimiter: str, strict: bool = False) -> Rows:
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
     )
+    rows = {}
     for row in reader:
-        # A leading quote keeps a spreadsheet from taking text for a formula.
-        if any(cells := [re.sub(r"^'(?=[-=+@])", "", cell.strip()) for cell in row]):
-            rows[reader.line_num] = cells
+        rows[reader.line_num] = [_GUARD.sub("", cell.strip()) for cell in row]
     return rows

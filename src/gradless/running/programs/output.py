@@ -28,30 +28,42 @@ class Output:
         self.tail = ""
         self._match: str | None = None
         self._last_line = ""
+        # Places in the whole stream: how far it is read, and where the last match ended.
+        self._length = self._matched_to = 0
 
     def read(self, stream: IO[bytes]) -> None:
         """Read a stream to its end, and close it."""
         with io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
             # A block ends with its line, so that no number is cut in two.
             while block := text.read(_BLOCK) + text.readline(_BLOCK):
-                overlap = self.tail[-_OVERLAP:]
-                if len(overlap) < len(self.tail):
-                    overlap = overlap.partition("\n")[2]
-                self._search(overlap + block)
+                if self._pattern is None:
+                    self._take_lines(block)
+                else:
+                    self._search(self._pattern, block)
                 self.tail = (self.tail + block)[-_BLOCK:]
+                self._length += len(block)
 
-    def _search(self, text: str) -> None:
-        if self._pattern is None:
-            self._last_line = text.rstrip().rpartition("\n")[2].strip() or self._last_line
-            return
-        for match in self._pattern.finditer(text):
-            start, end = match.span(min(1, self._pattern.groups))
-            if start < 0:
+    def _search(self, pattern: re.Pattern[str], block: str) -> None:
+        overlap = self.tail[-_OVERLAP:]
+        if len(overlap) < len(self.tail):
+            overlap = overlap.partition("\n")[2]
+        text, offset = overlap + block, self._length - len(overlap)
+        for match in pattern.finditer(text):
+            start, end = match.span(min(1, pattern.groups))
+            if start < 0 or offset + start < self._matched_to:
                 continue
             # A pattern such as ([\d.]+) must not read -1.5D+03 as 1.5.
             start -= text[start - 1 : start] in ("-", "−") and text[start:end][:1] not in "+-"
             number = _NUMBER.match(text, start)
-            self._match = text[start : max(end, number.end() if number else 0)].strip()
+            end = max(end, number.end() if number else 0)
+            self._matched_to = offset + end
+            self._take_match(text[start:end].strip())
+
+    def _take_match(self, text: str) -> None:
+        self._match = text
+
+    def _take_lines(self, text: str) -> None:
+        self._last_line = text.rstrip().rpartition("\n")[2].strip() or self._last_line
 
     def value(self, source: str) -> float:
         """Return the number that the pattern found or, without a pattern, that of the last line."""
@@ -64,10 +76,18 @@ class Output:
                     "To pick the value out of other text, give [output] a pattern."
                 )
         elif self._match is None:
-            raise OutputError(f"Nothing in {source} matches the pattern '{self._pattern.pattern}'.")
+            raise OutputError(unmatched(self._pattern, source))
         elif (number := parse_number(self._match)) is None:
-            raise OutputError(f"The pattern found {self._match[:200]!r}, which is not a number.")
+            raise OutputError(mismatched(self._match))
         return number
+
+
+def unmatched(pattern: re.Pattern[str], source: str) -> str:
+    return f"Nothing in {source} matches the pattern '{pattern.pattern}'."
+
+
+def mismatched(found: str) -> str:
+    return f"The pattern found {found[:200]!r}, which is not a number."
 
 
 def parse_number(text: str) -> float | None:

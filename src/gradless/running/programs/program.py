@@ -15,9 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradless.arrays import FloatArray
+from gradless.core.residuals import RESIDUALS
 from gradless.running.failures import Failure
 from gradless.running.objective import Chunk, Domain, Objective, Simulator
+from gradless.running.programs.column import Column
 from gradless.running.programs.folders import Folders, pack
+from gradless.running.programs.observations import NotFiniteError, Observations
 from gradless.running.programs.output import Output, OutputError
 from gradless.running.programs.process import run_process
 
@@ -56,6 +59,10 @@ class Program(Simulator):
         Where the evaluations' folders are made and kept.
     remote : bool
         Whether it runs on other machines, which make their own folders and send them back.
+    observations : Observations or None
+        With these, the output is a value for each, and a run gives the residuals.
+    column : str, int or None
+        Which column of the output holds those values.
     """
 
     command: Sequence[str]
@@ -68,6 +75,8 @@ class Program(Simulator):
     timeout: float | None
     folders: Folders
     remote: bool
+    observations: Observations | None = None
+    column: str | int | None = None
 
     @property
     def placeholders(self) -> set[str]:
@@ -86,16 +95,18 @@ class Program(Simulator):
             **contents,
             **self.digests,
         }
+        if self.observations:
+            parts |= {"output.column": self.column, **self.observations.digested()}
         return {k: v if isinstance(v, bytes) else ascii(v).encode() for k, v in parts.items()}
 
-    def __call__(self, point: Mapping[str, Any], folder: Path) -> float | Failure:
+    def __call__(self, point: Mapping[str, Any], folder: Path) -> float | FloatArray | Failure:
         """Run once in an empty folder. An `OSError` is no fault of the point, and is raised."""
         texts = {name: _as_text(value) for name, value in point.items()}
         self._lay_out(folder, texts)
         command = [self.located.get(each) or fill(each, texts) for each in self.command]
         if (folder / command[0]).is_file():
             command[0] = str(folder / command[0])
-        stdout, stderr = Output(None if self.output_file else self.pattern), Output()
+        stdout, stderr = Output() if self.output_file else self._reader(), Output()
         code = run_process(command, folder, self.timeout, stdout, stderr)
         for name, output in (("stdout.log", stdout), ("stderr.log", stderr)):
             if output.tail and not (folder / name).exists():
@@ -112,6 +123,8 @@ class Program(Simulator):
             message = f"{error}\nIts standard error ended:\n{ending}" if ending else str(error)
             if code is None:
                 return Failure("timeout", message)
+            if isinstance(error, NotFiniteError):
+                return Failure("nan", message)
             return Failure("error", message, ProgramError(message), remote_traceback=message)
 
     def _lay_out(self, folder: Path, texts: Mapping[str, str]) -> None:
@@ -135,15 +148,22 @@ class Program(Simulator):
             return f"{self.command[0]} was ended by signal {-code} ({signal.strsignal(-code)})."
         return f"{self.command[0]} exited with code {code}."
 
-    def _read_value(self, folder: Path, stdout: Output) -> float:
-        if self.output_file is None:
-            return stdout.value("standard output")
-        path = folder / self.output_file
-        if not path.is_file() or path.stat().st_mtime == _LONG_AGO:
-            raise OutputError(f"{self.command[0]} did not write {self.output_file}.")
-        output = Output(self.pattern)
-        output.read(path.open("rb"))
-        return output.value(self.output_file)
+    def _reader(self) -> Output:
+        if self.observations is None:
+            return Output(self.pattern)
+        return Column(self.pattern, self.column, len(self.observations.values))
+
+    def _read_value(self, folder: Path, stdout: Output) -> float | FloatArray:
+        output, source = stdout, self.output_file or "standard output"
+        if self.output_file is not None:
+            path = folder / self.output_file
+            if not path.is_file() or path.stat().st_mtime == _LONG_AGO:
+                raise OutputError(f"{self.command[0]} did not write {self.output_file}.")
+            output = self._reader()
+            output.read(path.open("rb"))
+        if self.observations and isinstance(output, Column):
+            return self.observations.residuals(source, *output.values(source))
+        return output.value(source)
 
 
 class ProgramObjective(Objective):
@@ -171,7 +191,8 @@ class ProgramObjective(Objective):
             outcome = program(point, Path(kept))
         if isinstance(outcome, Failure):
             return Chunk.failed(1, outcome, perf_counter() - start)._replace(folder=kept)
-        return Chunk(1, np.array([outcome]), (start, perf_counter()), {}, kept)
+        returned = {RESIDUALS: [outcome]} if program.observations else np.array([outcome])
+        return Chunk(1, returned, (start, perf_counter()), {}, kept)
 
 
 def _as_text(value: Any) -> str:
