@@ -101,11 +101,13 @@ def _read_value(text: str) -> Any:
 def _opened(source: Path, log: Path | None) -> Iterator["Study"]:
     from gradless.api.study import Study
     from gradless.cli.study_file import StudyFile
-    from gradless.cli.studying import logged_problem, problem_of
+    from gradless.cli.studying import NO_FITS_BY_HAND, logged_problem, problem_of
 
     try:
         if source.suffix == ".toml":
             file = StudyFile(source)
+            if file.keys.observations:
+                file.refuse("observations", f"this study is a fit. {NO_FITS_BY_HAND}")
             workers = file.keys.workers if "workers" in file.keys.model_fields_set else None
             yield Study(**problem_of(file), workers=workers, log=log or source.with_suffix(".db"))
         else:

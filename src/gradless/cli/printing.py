@@ -13,6 +13,7 @@ import numpy as np
 
 from gradless.api.load import LoggedSelection
 from gradless.api.study import Trial
+from gradless.core.fit import Fit
 from gradless.core.notebook import as_text as shortened
 from gradless.core.result import Result, plus_minus
 
@@ -47,23 +48,39 @@ def printable(text: str) -> str:
 def _point_lines(result: Result) -> list[str]:
     if math.isnan(result.fun):
         return ["No evaluation has given a value."]
-    x = result.x
-    if not isinstance(x, dict):
-        x = dict(zip(result.history.space.names, x.tolist(), strict=True))
-    width, error = max(map(len, x)), plus_minus(result.stderr, "+/-")
     outputs = [
         f"  {name} = {shortened(value, _OUTPUT_CHARACTERS)}"
         + plus_minus(result.outputs_stderr.get(name, 0), "+/-")
         for name, value in result.outputs.items()
     ]
-    return (
-        [f"Best value: {result.fun:.10g}{error}"]
-        + [
-            f"  {name:<{width}} = {value:{'.10g' if isinstance(value, float) else ''}}"
-            for name, value in x.items()
-        ]
-        + ["Outputs there:", *outputs] * bool(outputs)
-    )
+    lines = _parameter_lines(result) if isinstance(result, Fit) else _variable_lines(result)
+    return lines + ["Outputs there:", *outputs] * bool(outputs)
+
+
+def _variable_lines(result: Result) -> list[str]:
+    x = result.x
+    if not isinstance(x, dict):
+        x = dict(zip(result.history.space.names, x.tolist(), strict=True))
+    width, error = max(map(len, x)), plus_minus(result.stderr, "+/-")
+    return [f"Best value: {result.fun:.10g}{error}"] + [
+        f"  {name:<{width}} = {value:{'.10g' if isinstance(value, float) else ''}}"
+        for name, value in x.items()
+    ]
+
+
+def _parameter_lines(fit: Fit) -> list[str]:
+    rows = [
+        (name, value, error and f"+/- {error}", remark) for name, value, error, remark in fit.rows()
+    ]
+    names, values, errors, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    note = f", with {fit.degrees_of_freedom:,} degrees of freedom" * bool(fit.degrees_of_freedom)
+    variances = fit.covariance.diagonal()
+    if np.isnan(variances).any() and not (variances > 0).any():
+        note += ". There are no standard errors"
+    return [f"Sum of squares, or of the loss: {fit.fun:.10g}{note}."] + [
+        f"  {name:<{names}} = {value:<{values}} {error:<{errors}}  {remark}".rstrip()
+        for name, value, error, remark in rows
+    ]
 
 
 def _design_lines(result: LoggedSelection) -> list[str]:
@@ -80,6 +97,7 @@ def _design_lines(result: LoggedSelection) -> list[str]:
 def as_json(result: Outcome) -> str:
     """Return an object with the result's fields, but for its history."""
     names = [field.name for field in dataclasses.fields(result) if field.name != "history"]
+    names += ["correlation"] * isinstance(result, Fit)
     return json_text({name: getattr(result, name) for name in names})
 
 
@@ -104,11 +122,33 @@ def write_csv(result: Outcome, file: TextIO) -> None:
     if isinstance(result, LoggedSelection):
         designs = np.fromiter(result.designs, object, len(result.designs))
         table = {"design": designs[table["index"]]} | table
+    elif isinstance(result, Fit):
+        for name, column in _error_columns(result).items():
+            while name in table:
+                name += "_"
+            table[name] = column
     writer = csv.writer(file)
     writer.writerow(map(_cell, table))
     for first in range(0, len(result.history), _CSV_ROWS_AT_ONCE):
         columns = [_cells(column[first : first + _CSV_ROWS_AT_ONCE]) for column in table.values()]
         writer.writerows(zip(*columns, strict=True))
+
+
+def _error_columns(fit: Fit) -> dict[str, Any]:
+    """Return columns that are empty but in the answer's row."""
+    history, errors = fit.history, np.sqrt(fit.covariance.diagonal()).tolist()
+    cells = {
+        f"stderr({name})": "" if math.isnan(error) else error
+        for name, error in zip(history.space.names, errors, strict=True)
+    }
+    cells["undetermined"] = " ".join(fit.undetermined)
+    cells["at_bound"] = " ".join(fit.at_bound)
+    there = (history.x == history.space.point(fit.x)).all(axis=1)
+    answer = np.flatnonzero(there & ~np.isnan(history.fun[: len(there)]))[-1:]
+    columns = {name: np.full(len(there), "", object) for name in cells}
+    for name, cell in cells.items():
+        columns[name][answer] = cell
+    return columns
 
 
 def write_trials(trials: list[Trial], file: TextIO) -> None:

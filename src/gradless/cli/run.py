@@ -37,6 +37,7 @@ def run(
     from gradless.cli import printing
     from gradless.cli.studying import StudyError, kept_folders, run_study
     from gradless.running.log.file import LogError
+    from gradless.running.programs.output import OutputError
     from gradless.running.programs.program import ProgramError
 
     again = ["gradless", "run", str(study), *(["--log", str(log)] if log else [])]
@@ -59,6 +60,8 @@ def run(
         folder = kept_folders(log) / "failed-1"
         cause = printing.printable(str(error))
         fail(f"Every evaluation failed. {cause}\nThe files of the first are in {folder}", FAILED)
+    except OutputError as error:
+        fail(f"Every evaluation failed. {printing.printable(str(error))}", FAILED)
     except Exception as error:
         # A fault in the study's own function needs its traceback.
         whole = "".join(traceback.format_exception(error))

@@ -1,6 +1,7 @@
 """The study file: its keys, and errors that say where in it they are."""
 
 import difflib
+import math
 import re
 import tomllib
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -67,6 +69,40 @@ class VariableTable(_Table):
 class OutputTable(_Table):
     pattern: str | None = None
     file: str | None = None
+    column: str | int | None = None
+
+    @field_validator("column", mode="before")
+    @classmethod
+    def _is_a_name_or_a_place(cls, column: Any) -> Any:
+        if not ((isinstance(column, str) and column) or (type(column) is int and column > 0)):
+            raise ValueError(f"give the column's name, or its place from 1, not {column!r}")
+        return column
+
+    @model_validator(mode="after")
+    def _is_found_one_way(self) -> Self:
+        if self.pattern is not None and self.column is not None:
+            raise ValueError("give pattern or column, not both")
+        return self
+
+
+class ObservationsTable(_Table):
+    file: str
+    column: str | None = Field(None, min_length=1)
+    uncertainty: str | float = 1.0
+
+    @field_validator("uncertainty", mode="before")
+    @classmethod
+    def _is_a_name_or_a_size(cls, given: Any) -> Any:
+        is_size = type(given) in (int, float) and 0 < given < math.inf
+        if not (is_size or (isinstance(given, str) and given)):
+            raise ValueError(f"give a column's name, or one number above zero, not {given!r}")
+        return given
+
+    @model_validator(mode="after")
+    def _tells_its_columns_apart(self) -> Self:
+        if isinstance(self.uncertainty, str) and self.column in (None, self.uncertainty):
+            raise ValueError("with a column of uncertainties, column must name another one")
+        return self
 
 
 class LimitsTable(_Table):
@@ -83,6 +119,8 @@ class Keys(_Table):
     files: list[str] = []
     goal: Literal["minimize", "maximize"] = "minimize"
     objective: str | None = None
+    loss: str = "linear"
+    f_scale: float = Field(1.0, gt=0, allow_inf_nan=False)
     known: str | None = None
     budget: Whole | None = Field(None, ge=1)
     method: str = "auto"
@@ -96,6 +134,7 @@ class Keys(_Table):
     variables: dict[str, VariableTable] = Field(min_length=1)
     output: OutputTable = OutputTable()
     outputs: dict[str, LimitsTable] = {}
+    observations: ObservationsTable | None = None
 
 
 class StudyFile:
@@ -125,6 +164,8 @@ class StudyFile:
         key, value = ".".join(where), error["input"]
         if error["type"] == "extra_forbidden":
             message = _unknown_key(where)
+        elif where[0] == "observations" and error["type"] in ("missing", "model_type"):
+            message = 'a fit needs a table, [observations], with a key such as file = "data.csv".'
         elif error["type"] == "missing":
             message = f"[{key}] is missing. List there what to vary: a = {{ low = 0, high = 1 }}."
         elif key == "command" and isinstance(value, str):
@@ -156,7 +197,11 @@ class StudyFile:
 
 def _unknown_key(where: list[str]) -> str:
     name = where[-1]
-    tables: dict[str, Any] = {"output": OutputTable, "outputs": LimitsTable}
+    tables: dict[str, Any] = {
+        "output": OutputTable,
+        "outputs": LimitsTable,
+        "observations": ObservationsTable,
+    }
     table = Keys if len(where) == 1 else tables.get(where[0], VariableTable)
     message = f"{'.'.join(where)} is not a known key."
     if table is not Keys and name in Keys.model_fields:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from gradless.cli.study_file import StudyError, StudyFile, suggestion
 from gradless.running.programs.folders import Folders
+from gradless.running.programs.observations import Observations
 from gradless.running.programs.program import PLACEHOLDER, File, Program, fill
 
 MOST_FILE_BYTES = 2**30
@@ -16,7 +17,9 @@ _SHELL_OPERATORS = ("<", ">", ">>", "2>&1", "|", "&&")
 _MALFORMED = re.compile(r"\{\{[ \t]*[^\W\d][\w.\- ]*\}\}|\{\{[^\W\d]\w*\}(?![},]|\s*[},])")
 
 
-def read_program(study: StudyFile, folders: Folders, remote: bool) -> Program:
+def read_program(
+    study: StudyFile, folders: Folders, remote: bool, observations: Observations | None
+) -> Program:
     """Read the files and check the placeholders."""
     keys, command = study.keys, study.keys.command or []
     for operator in filter(command.__contains__, _SHELL_OPERATORS):
@@ -56,6 +59,8 @@ def read_program(study: StudyFile, folders: Folders, remote: bool) -> Program:
         keys.timeout,
         folders,
         remote,
+        observations,
+        keys.output.column,
     )
     _check_placeholders(study, program, templates)
     return program

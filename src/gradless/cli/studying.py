@@ -1,4 +1,4 @@
-"""Carrying out a study: its problem, its objective, its cluster, and the call of `minimize`."""
+"""Carrying out a study: its problem, its objective, its cluster, and the entry point."""
 
 import contextlib
 import importlib.util
@@ -12,11 +12,14 @@ from typing import Any
 
 import cloudpickle
 
+from gradless.api.least_squares import least_squares
 from gradless.api.minimize import minimize
 from gradless.cli.study_file import StudyError, StudyFile
+from gradless.cli.study_observations import read_observations
 from gradless.cli.study_program import check_program, read_program
 from gradless.core.checks import import_extra, one_of
 from gradless.core.constraints import Constraints
+from gradless.core.losses import Loss
 from gradless.core.outputs import Outputs
 from gradless.core.result import Result
 from gradless.core.space import Space
@@ -25,9 +28,11 @@ from gradless.running.known.columns import read_known
 from gradless.running.log.contents import read_log
 from gradless.running.log.description import decode, read_problem
 from gradless.running.programs.folders import Folders
+from gradless.running.programs.observations import ObservedFunction
 
 __all__ = ["StudyError", "kept_folders", "logged_problem", "problem_of", "run_study"]
 
+NO_FITS_BY_HAND = "gradless ask and tell do not do fits. Use gradless run, or gl.least_squares."
 _CONNECT_SECONDS = 15
 
 
@@ -42,20 +47,23 @@ def run_study(path: Path, log: Path, accept_edits: bool, recheck: bool) -> Resul
     keys = study.keys
     _check_running(study)
     problem = problem_of(study)
+    observations = read_observations(study, keys.observations) if keys.observations else None
+    solve: Callable[..., Result] = least_squares if observations else minimize
     with contextlib.ExitStack() as stack:
-        f: Callable[..., Any]
+        f: Any
         timeout = keys.timeout
         if keys.function is None:
             folders = Folders(kept_folders(log), keys.goal == "maximize")
-            f = program = read_program(study, folders, remote=keys.scheduler is not None)
+            f = program = read_program(study, folders, keys.scheduler is not None, observations)
             timeout = None  # The program enforces it, wherever it runs.
         else:
             stack.enter_context(contextlib.chdir(study.folder))
             f = _load_function(study, keys.function)
+            f = ObservedFunction(f, observations) if observations else f
         client = keys.scheduler and stack.enter_context(_connect(study, keys.scheduler))
         if keys.function is None:
             check_program(study, program, _remote_which(client) if client else shutil.which)
-        return minimize(
+        return solve(
             f,
             executor=client or None,
             timeout=timeout,
@@ -76,6 +84,11 @@ def _check_running(study: StudyFile) -> None:
             'give either command = [...] or function = "file.py:name". To run the evaluations '
             "yourself, use gradless ask.",
         )
+    if keys.observations:
+        for key in keys.model_fields_set & {"objective", "outputs"}:
+            study.refuse(key, f"a fit minimizes its residuals, so {key} does not go with it.")
+    elif keys.output.column is not None:
+        study.refuse("output.column", "column goes with [observations]. Use a pattern.")
     if keys.command is not None:
         for key in keys.model_fields_set & {"objective", "outputs"}:
             study.refuse(
@@ -92,7 +105,7 @@ def _check_running(study: StudyFile) -> None:
 
 
 def problem_of(study: StudyFile) -> dict[str, Any]:
-    """Return the checked arguments that `minimize` and `Study` share."""
+    """Return the checked arguments that `minimize` and `Study` share, or those of a fit."""
     from gradless.optimizers.registry import METHODS
 
     keys = study.keys
@@ -128,7 +141,22 @@ def problem_of(study: StudyFile) -> dict[str, Any]:
         study.refuse("known", str(error))
     given = {"x0": x0, "space": space, "constraints": limits, "known": known}
     plain = keys.model_dump(include={"objective", "budget", "method", "target", "noisy", "seed"})
-    return given | plain | {"maximize": keys.goal == "maximize"}
+    return given | plain | _goal_of(study)
+
+
+def _goal_of(study: StudyFile) -> dict[str, Any]:
+    keys = study.keys
+    if keys.observations is None:
+        for key in keys.model_fields_set & {"loss", "f_scale"}:
+            study.refuse(key, f"{key} goes with [observations], which make the study a fit.")
+        return {"maximize": keys.goal == "maximize"}
+    if keys.goal == "maximize":
+        study.refuse("goal", "a fit minimizes its residuals. Leave goal out.")
+    try:
+        Loss(keys.loss, keys.f_scale)
+    except ValueError as error:
+        study.refuse("loss", str(error))
+    return {"loss": keys.loss, "f_scale": keys.f_scale}
 
 
 def logged_problem(log: Path) -> dict[str, Any]:
@@ -137,7 +165,10 @@ def logged_problem(log: Path) -> dict[str, Any]:
 
     from gradless.optimizers.registry import METHODS
 
-    if not (stored := read_log(log.expanduser().resolve())) or "call" not in stored.facts:
+    stored = read_log(log.expanduser().resolve())
+    if stored and stored.facts["problem"]["kind"] == "least_squares":
+        raise StudyError(f"{log} is the log of a fit. {NO_FITS_BY_HAND}")
+    if not stored or "call" not in stored.facts:
         raise StudyError(f"{log} is neither a study that ends in .toml nor the log of a gl.Study.")
     problem = stored.facts["problem"]
     if problem["constraints"] or problem["gradient"] or problem["method"] not in ("auto", *METHODS):
