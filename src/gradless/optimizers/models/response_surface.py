@@ -63,8 +63,10 @@ _MOST_NOISE_SHARE = 3
 # Larger values find the size sooner, and then wander more.
 _GROWTH_RATE, _LOG_GROWTH_RANGE = 0.5, (-0.7, 0.5)
 _MOST_GROWTH = 2
-# Growth with no misfit to steer by, and the most that long steps alone can cause.
-_EXACT_FIT_GROWTH, _MOST_TRAVEL_GROWTH = 1.3, 1.2
+# A fit within this many errors of flat has seen nothing, so its misfit and cubic terms are chance.
+_UNSEEN = 1.0
+# Growth with nothing to steer by, and the most that long steps alone can cause.
+_BLIND_GROWTH, _MOST_TRAVEL_GROWTH = 1.3, 1.2
 
 # Confining. A wider deviation, as a share of the range, would have too many points clipped.
 _MOST_OF_RANGE = 0.25
@@ -257,7 +259,7 @@ class ResponseSurface(Procedure):
 
     def _growth(self, fit: Fit, stride: float) -> float:
         if not fit.misfit:
-            return _EXACT_FIT_GROWTH
+            return _BLIND_GROWTH
         # Pooled as a share of the misfit, as both may be falling fast.
         squares, count = self._scatter
         squares = min(squares / fit.misfit, _MOST_NOISE_SHARE * count)
@@ -267,6 +269,8 @@ class ResponseSurface(Procedure):
         lopsided = _CUBIC_WEIGHT * math.log(max(_LEAST_CUBIC, fit.cubic) / _CUBIC_EVIDENCE)
         excess = max(-math.log(share * _MISFIT_OVER_NOISE), lopsided)
         growth = math.exp(np.clip(-_GROWTH_RATE * excess, *_LOG_GROWTH_RANGE))
+        if max(np.abs(fit.gradient).max(), np.abs(fit.hessian).max()) < _UNSEEN * fit.doubt:
+            growth = max(growth, _BLIND_GROWTH)
         # While the centre is still travelling, the region stays as large as its steps.
         return max(growth, min(stride, _MOST_TRAVEL_GROWTH))
 

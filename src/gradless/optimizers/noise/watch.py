@@ -21,8 +21,8 @@ _MOST_FOR_COUNTS = 8
 _ODD, _NEIGHBOURS = 100, 5
 # Amid other noise, a rare event must stand out from more rows. So many of the oddest are repeated.
 _MORE_NEIGHBOURS, _PROBES = 11, 3
-# They are among this nearest share of the rows, and a repeat must keep less than this of the rise.
-_NEAR, _FALLEN = 0.7, 0.2
+# A repeat has fallen back among the others if it keeps less than this share of the rise.
+_FALLEN = 0.2
 # The event may happen again, so an odd value is believed only after this many repeats.
 _MOST_DOUBTS = 3
 # Unless the watch is eager, a check reads only this many of the latest rows.
@@ -123,7 +123,7 @@ class NoiseWatch:
         and none counts for more than the largest that then falls back among them.
         """
         points, rows = recent(self._archive)
-        order, none = _by_distance(points, point)[: int(_NEAR * len(rows))], np.zeros(rows.shape[1])
+        order, none = _by_distance(points, point), np.zeros(rows.shape[1])
         if len(order) <= _MORE_NEIGHBOURS:
             return none
         usual = np.median(rows[order[:_MORE_NEIGHBOURS]], axis=0)
