@@ -92,7 +92,7 @@ def least_squares(
     >>> t, seen = np.arange(6), np.array([10.1, 6.0, 3.7, 2.2, 1.4, 0.8])
     >>> fit = least_squares(lambda p: p[0] * np.exp(-p[1] * t) - seen, [1, 1])
     >>> fit.x.round(3), fit.x_stderr.round(3)
-    (array([10.07 ,  0.504]), array([0.044, 0.004]))
+    (array([10.07 ,  0.505]), array([0.052, 0.005]))
     """
     review = reviewing(callback)
     setup, function = set_up(

@@ -18,6 +18,7 @@ from gradless.core.variables import Choice
 _MOST_SHOWN = 100
 # A value is shown down to this many digits of its error, and to at most this many in all.
 _ERROR_DIGITS, _MOST_DIGITS = 2, 10
+_PLAIN_BELOW = 1e7
 # A parameter lies on a bound that is within this share of its value.
 _ON_BOUND = 1e-12
 
@@ -112,9 +113,13 @@ class Fit(Result):
         for name, value, error in zip(self.history.space.names, values, errors, strict=True):
             remarks = ["undetermined"] * (name in self.undetermined)
             remarks += ["on a bound"] * (name in self.at_bound)
-            shown = "" if math.isnan(error) else f"{error:.{_ERROR_DIGITS}g}"
+            shown = "" if math.isnan(error) else _with_digits(error, _ERROR_DIGITS)
             rows.append((name, _to_its_error(value, error), shown, ", ".join(remarks)))
         return rows
+
+    def _facts(self) -> dict[str, Any]:
+        facts, freedom = super()._facts(), self.degrees_of_freedom
+        return facts | {"fun": facts["fun"] + f" on {freedom:,} degrees of freedom" * (freedom > 0)}
 
     def __repr__(self) -> str:
         rows = self.rows()
@@ -129,17 +134,24 @@ class Fit(Result):
 
     def _repr_html_(self) -> str:
         rows, header = self.rows(), ("parameter", "value", "standard error", "")
-        table = html_table(header, rows[:_MOST_SHOWN], len(rows))
+        table = html_table(header, rows, len(rows))
         return html_tables(self._facts() | {"seed": self.seed}, table)
 
 
 def _to_its_error(value: Any, error: float) -> str:
     if not isinstance(value, float):
         return as_text(value if isinstance(value, int) else repr(value))
-    digits = 6
-    if value and 0 < error < math.inf:
-        digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + _ERROR_DIGITS
-    return f"{float(f'{value:.{min(max(digits, _ERROR_DIGITS), _MOST_DIGITS)}g}'):.{_MOST_DIGITS}g}"
+    if not (value and 0 < error < math.inf):
+        return f"{value:.6g}"
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + _ERROR_DIGITS
+    return _with_digits(value, min(max(digits, _ERROR_DIGITS), _MOST_DIGITS))
+
+
+def _with_digits(value: float, digits: int) -> str:
+    """Keep trailing zeros, and write 1200 rather than 1.2e+03."""
+    if 10**digits <= abs(rounded := float(f"{value:.{digits}g}")) < _PLAIN_BELOW:
+        return f"{rounded:.0f}"
+    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
 
 
 def fit_fields(

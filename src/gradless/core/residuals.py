@@ -117,7 +117,11 @@ class ResidualOutputs(Outputs):
             row = row.compressed()
         if layout and shapes == layout.shapes and _same(missing, layout.missing):
             return row
-        if not (len(row) and np.isfinite(row).all()) and any(map(len, parts)):
+        if not np.isfinite(row).all() or (layout and not len(row) and missing is not None):
+            return None
+        if not len(row) and shapes != {"": ()}:
+            raise ValueError("The function returned no residuals, or only masked ones.")
+        if not len(row):
             return None
         _check(shapes, missing, layout)
         self.layout = Layout(shapes, missing)
@@ -135,8 +139,6 @@ def _check(shapes: dict[str, Any], missing: BoolArray | None, first: Layout | No
             "The function returned one number. least_squares needs the residuals themselves, as in "
             "model(x) - data, not the sum of their squares. For one number, use minimize."
         )
-    if not any(map(math.prod, shapes.values())):
-        raise ValueError("The function returned no residuals.")
     if first and shapes != first.shapes:
         old, new = (each.get("", each) for each in (first.shapes, shapes))
         raise ValueError(

@@ -11,6 +11,8 @@ from gradless.jit import in_place, inlined
 
 # A parameter moves by ratios down to this share of its start, and by amounts from there to zero.
 _KNEE = 0.05
+# Bounds with first steps this long are a guard against nonsense, and no hint of a zero's scale.
+_GUARD = 1e4
 # On a straight chart, a unit step is at least this share of the start.
 _LEAST_STRAIGHT = 0.3
 # A unit step changes the residuals by at most this many times their size, or a typical change.
@@ -105,7 +107,8 @@ class Scales:
 
     def __init__(self, box: Box, start: FloatArray, is_log: BoolArray, sigma_given: bool) -> None:
         self._box, self._start, sizes = box, start, np.abs(start)
-        knees = np.where(sizes > 0, _KNEE * sizes, 2 * box.sigma)
+        guesses = np.where((box.sigma < _GUARD) | sigma_given, 2 * box.sigma, 1)
+        knees = np.where(sizes > 0, _KNEE * sizes, guesses)
         most = (box.high - box.low) / 2
         if sigma_given:
             knees = np.maximum(knees, 2 * box.sigma - sizes)
@@ -123,15 +126,16 @@ class Scales:
         _fill(centre, self._sizes, is_bent, table := np.empty((3, len(centre))))
         return Chart(table)
 
-    def heed(self, responses: FloatArray) -> FloatArray:
-        """Take what a unit step changes, over what is usual, and return the factor on each unit."""
+    def heed(self, responses: FloatArray) -> float:
+        """Take what each unit step changes, over what is usual. Return the most that one shrank."""
         factors = np.fmin(_STIFFEST / responses, 1 / self.units)
         self.units *= factors
-        return factors
+        return float(factors.min())
 
-    def narrow(self, point: FloatArray, share: float) -> None:
-        """Hear that every scale at `point` is to be this share of what it was."""
-        self._sizes[2] = share * self.chart(point).scales / self.units
+    def widen(self, axis: int, size: float) -> None:
+        """Hear that a parameter acts as one near zero does, until it is of this size."""
+        self._sizes[:2, axis] = np.maximum(self._sizes[:2, axis], size)
+        self.sizes[axis], self.units[axis] = max(self.sizes[axis], size), 1
 
     def scattered(self, turn: int, rng: np.random.Generator) -> FloatArray:
         """Return a point to start again from."""

@@ -116,17 +116,17 @@ class Descents(Generations[Fit]):
         require_memory(8 * _COPIES * count * size, what, "Thin the data out.")
         return size
 
-    def _begun(self, start: FloatArray, rescales: bool = False) -> Steps[Descent | None]:
+    def _begun(self, start: FloatArray, scales: Scales | None = None) -> Steps[Descent | None]:
         """Evaluate a start, and return a descent from it unless it failed."""
         start = self._problem.allowed(start[None])[0]
         values = (yield from self._evaluate(start[None]))[0]
-        return None if math.isnan(values[0]) else self._descent(start, values, rescales)
+        return None if math.isnan(values[0]) else self._descent(start, values, scales)
 
-    def _descent(self, start: FloatArray, values: FloatArray, rescales: bool) -> Descent:
-        """With `rescales`, the sizes of the parameters are those of this start, not the user's."""
+    def _descent(self, start: FloatArray, values: FloatArray, scales: Scales | None) -> Descent:
+        """By default, the parameters' sizes are those of the user's start."""
         problem, held, point = self._problem, Slice(start, self._real), start[self._real]
         region = problem.region and problem.region.through(held.outward, held.inward)
-        scales = self._scales_at(point if rescales else self._box.start)
+        scales = scales or self._scales_at(self._box.start)
         terrain = Terrain(
             self._box, region, scales, self._outputs.loss, self._length, problem.width
         )
@@ -137,16 +137,19 @@ class Descents(Generations[Fit]):
         best, kept = self._best, self.archive.residuals
         if best.number != self._led:
             start = self._problem.space.coordinates(best.point)
+            scales = self._scales_at(start[self._real]) if rescales else None
             if best.number in kept:
                 values = np.append(kept[int(best.number)], np.atleast_1d(best.values)[1:])
-                self._lead = self._descent(start, values, rescales)
+                self._lead = self._descent(start, values, scales)
             else:
-                self._lead = (yield from self._begun(start, rescales)) or self._lead
+                self._lead = (yield from self._begun(start, scales)) or self._lead
             self._led = self._best.number
 
-    def _challenge(self, start: FloatArray, patience: int, rescales: bool = False) -> Steps[None]:
+    def _challenge(
+        self, start: FloatArray, patience: int, scales: Scales | None = None
+    ) -> Steps[None]:
         """Descend from another start for as long as it may yet take the lead."""
-        if self._has_room() and (descent := (yield from self._begun(start, rescales))):
+        if self._has_room() and (descent := (yield from self._begun(start, scales))):
             self._heed_best(descent)
             yield from self._drive(descent, patience)
 

@@ -14,6 +14,7 @@ from gradless.optimizers.verdict import named
 # Parameters go together if their moves along the flats are this alike.
 _TOGETHER = 0.01
 _MOST_GROUPS = 3
+_IF_DATA_HAVE_GAPS = " If some observations are NaN, mask them: np.ma.masked_invalid(observed)."
 _NOT_MEASURED = " There are no error bars, as no slopes were measured at x."
 
 
@@ -59,7 +60,9 @@ def ending(
             message += f" It is the best from {restarts + 1:,} starts." * bool(restarts)
     if estimate:
         message += f" The residuals are noisy, and are the mean of {estimate.count:,} evaluations."
-    if fields["residuals"] is not None:
+    if fields["residuals"] is None:
+        message += _IF_DATA_HAVE_GAPS * (verdict["status"] == Stop.FAILED)
+    else:
         message += (found or {}).get("words", _NOT_MEASURED)
         message += f" On a bound: {named(fields['at_bound'])}." * bool(fields["at_bound"])
     return verdict | {"success": success, "message": message}
@@ -80,7 +83,7 @@ def _undetermined(names: Any, values: FloatArray, flats: FloatArray, found: Unce
             words += f": changing {named(shares)} leaves the fit as it is"
         words += "."
     if (vague := found.vague & ~found.dead).any():
-        words += f" The error of {named(names[vague])} is larger than any value that it could have."
+        words += f" The error of {named(names[vague])} dwarfs its value, or its range."
     return words + " Fix one that you know, or add data that depend on it."
 
 

@@ -15,13 +15,13 @@ from gradless.optimizers.fitting.terrain import Terrain
 from gradless.optimizers.fitting.trust import FIRST_RADIUS, TrustRegion
 
 # The Jacobian is measured again after this many poor steps, or this many in a row on a fresh one.
-_POOR_STEPS, _POOR_WHEN_FRESH = 8, 2
+_POOR_STEPS, _POOR_WHEN_FRESH = 12, 2
 # A measurement stays fresh within this distance, or above an error that of its longest probe.
 _FRESH = 1e-3
 # The stages of a descent: far off, closing in, and sure of its slopes from central differences.
 _FAR, _CLOSING, _SURE = range(3)
 # Each ends with a promise of this share of the cost, or with a step this short,
-_SPENT, _SHORT = (2e-4, 1e-6, 1e-11), (1e-4, 1e-6, 1e-10)
+_SPENT, _SHORT = (3e-5, 1e-6, 1e-11), (1e-4, 1e-6, 1e-10)
 # or with this many steps, and this many a parameter, that gain less than this share in all.
 _IDLE_STEPS, _IDLE_EACH, _IDLE = 8, 2, (1e-2, 1e-4, 1e-6)
 # A descent is far off again once it has gained this share of the cost.
@@ -123,8 +123,12 @@ class GaussNewton:
             has_gained = self.cost < (1 - _LARGE_GAIN) * self._stage_cost - self._blur
             if self.is_closing and has_gained and not self.is_fresh:
                 self._enter(_FAR)
-            is_misled = self._poor_when_fresh >= _POOR_WHEN_FRESH and not self._is_gauged
-            if is_misled or self._poor >= _POOR_STEPS:
+            # No bend excuses a poor step that is shorter than the probes.
+            is_short = (
+                self._trust.has_shrunk and step.is_at_edge and step.length < self._measuring.length
+            )
+            is_misled = is_short or self._poor_when_fresh >= _POOR_WHEN_FRESH
+            if (is_misled and not self._is_gauged) or self._poor >= _POOR_STEPS:
                 yield from self._measure(self._stage == _SURE, True)
 
     def close(self, room: int) -> Steps[str]:
@@ -179,7 +183,7 @@ class GaussNewton:
         known = self._slopes[:, None] * self._axes if self.measurement else None
         was_rough = measuring.is_rough
         taken = yield from measuring.measure(point, values, known, is_central, gauges)
-        self.measurement, self._is_gauged = taken, gauges
+        self.measurement, self._is_gauged = taken, gauges or measuring.is_rough
         self._limited.errors = np.abs(measuring.errors[terrain.size :])
         is_new = known is None or measuring.is_rough != was_rough
         # Far points could bias the last digits, and probes that an error drowned would mislead.
@@ -243,7 +247,8 @@ class GaussNewton:
         self._steps, self._idle = self._steps + 1, self._idle + 1
         if self._idle_gain > _IDLE[self._stage] * self.cost + 2 * blur:
             self._idle, self._idle_gain = 0, 0.0
-        self._trust.heed(step, kept, miss, terrain.scales.units)
+        is_straight = self._evidence > _FOR_STRAIGHT or terrain.region
+        self._trust.heed(step, kept, miss, terrain.scales.units, bool(is_straight))
         self._poor += self._trust.has_shrunk and not was_fresh
         self._poor_when_fresh = (self._poor_when_fresh + 1) * (self._trust.has_shrunk and was_fresh)
 

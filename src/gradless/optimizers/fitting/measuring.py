@@ -11,6 +11,7 @@ from gradless.arrays import FloatArray
 from gradless.core.search import Steps
 from gradless.optimizers.descent.differences import Differences, differences
 from gradless.optimizers.descent.probes import within
+from gradless.optimizers.fitting.gauging import gauge
 from gradless.optimizers.fitting.terrain import Terrain
 
 # A probe's length on the chart: short of any bend, and well above a good solver's error.
@@ -26,15 +27,16 @@ _SHORT_OF_BEND, _LONGEST = 5, 0.3
 _OFF, _TRIES = 4, 7
 # If no probe changes anything, they grow by this factor.
 _OVER_SILENCE = 20
-# An error above these shares of the change along a probe, and of the misfit, may be a sharp bend.
-_OF_CHANGE, _OF_MISFIT = 1e-2, 1e-2
-# It is, if it falls by this factor on a probe that is shorter by one of these.
-_FALL, _SHORTENINGS = 100, (1e-3, 1e-6, 1e-10)
-# The error is the third difference over these shares of a probe. They are uneven, so that a rounded
-# straight line does not look straight.
-_PLACES = np.array([0, 1, 1 / math.e, 1 / math.sqrt(2)])
-_THIRD_DIFFERENCE = 1 / (_PLACES[:, None] - _PLACES + np.eye(4)).prod(axis=1)
-_THIRD_DIFFERENCE /= np.linalg.norm(_THIRD_DIFFERENCE)
+# If all probes fail, the scales shrink by this factor.
+_AFTER_FAILURE = 1e-3
+# Once the residuals have bent sharply within some change, this share of that is usual.
+_USUAL_IF_SHARP = 0.03
+# A parameter is faint if its longest probe changes the residuals by less than this many errors.
+_FAINT = 10
+# It is then moved further by these factors, until it changes them by this many.
+_WIDENINGS, _TELLING = (10, 100, 1e4, 1e7), 30
+# It is linear over that way if the middle lies off the straight line by less than this share.
+_LINEAR = 0.1
 
 
 class Measurement(NamedTuple):
@@ -62,6 +64,10 @@ class Measurement(NamedTuple):
         return singular(self.found.gradients(scales)[:, : terrain.size].T * scales)
 
 
+def norms(rows: FloatArray) -> FloatArray:
+    return np.sqrt(np.vecdot(rows, rows))
+
+
 def singular(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return a singular value and a right vector for each column, however few the rows are."""
     rows, columns = matrix.shape
@@ -85,8 +91,10 @@ class Measuring:
 
     def __init__(self, terrain: Terrain, width: int) -> None:
         self._terrain, self.errors, self.error = terrain, np.zeros(width), 0.0
-        self.length, self._least, self._axes = PROBE, _FIRST_PROBE, np.eye(terrain.box.dimension)
-        self.is_rough = False
+        self.length, self.is_rough, self._axes = _FIRST_PROBE, False, np.eye(terrain.box.dimension)
+        # The largest misfit so far, and what is usual for a change if the residuals bend sharply.
+        self._misfit, self._usual = 0.0, 0.0
+        self._widened: set[int] = set()
 
     def blur(self, values: FloatArray, cost: float) -> float:
         """Return how much of a change in the cost the errors can hide, where these are the values."""
@@ -107,53 +115,76 @@ class Measuring:
     ) -> Steps[Measurement]:
         """Take differences. `jacobian` has the slopes so far, or any rows with the same product."""
         terrain, box, size = self._terrain, self._terrain.box, self._terrain.size
-        misfit = math.sqrt(values[:size] @ values[:size])
-        probes = self._probes(point, jacobian)
-        for _ in range(_TRIES):
+        misfit = math.sqrt(values[:size].dot(values[:size]))
+        self._misfit, is_first = max(self._misfit, misfit), jacobian is None
+        probes = self._probes(point, jacobian, _FIRST_PROBE if is_first else PROBE)
+        for attempt in range(_TRIES):
             found = yield from differences(
                 point, values, probes, is_central, box.low, box.high, bool(terrain.region)
             )
-            scales, taken = terrain.scales.chart(point).scales, self.length
-            changes = np.sqrt(np.vecdot(found.first[:, :size], found.first[:, :size]))
-            slopes = changes / np.sqrt(np.vecdot(found.probes / scales, found.probes / scales))
-            is_along_axes = not (self.is_rough or terrain.region)
-            usual = max(misfit, sorted(slopes.tolist() or [0])[(len(slopes) - 1) // 2])
-            is_first, self._least = self._least == _FIRST_PROBE, PROBE
-            if not len(probes) or (not changes.any() and taken >= _LONGEST):
+            taken, scales = self.length, terrain.scales.chart(point).scales
+            changes, lengths = norms(found.first[:, :size]), norms(found.probes / scales)
+            slopes, is_young = changes / lengths, is_first and not attempt
+            if not len(probes) or (taken >= _LONGEST and not changes.any()):
                 break
             if not changes.any():
-                self._least = min(_OVER_SILENCE * taken, _LONGEST)
-            elif np.isnan(changes).all():
-                terrain.scales.narrow(point, _SHORTENINGS[0])
-            elif is_first and not (changes <= _TOO_TELLING * usual).all():
-                pass
-            elif not is_along_axes or terrain.scales.heed(slopes / usual).min() > 1 / _OFF:
-                if not (gauges or self.is_rough or not changes.all()):
-                    break
-                if not (yield from self._gauge(point, values, found, slopes, misfit)):
-                    jacobian = found.gradients(scales)[:, :size].T * scales
-                    probes = self._probes(point, jacobian)
-                    if self.length < _OFF * taken and (is_first or taken < _OFF * self.length):
-                        self.length = taken
-                        break
-                    continue
-            probes = self._probes(point, jacobian := None)
+                probes = self._probes(point, None, min(_OVER_SILENCE * taken, _LONGEST))
+                continue
+            if not self._suits_scales(changes, slopes, misfit, is_young):
+                probes = self._probes(point, None, PROBE)
+                continue
+            if not (gauges or self.is_rough or not changes.all()):
+                break
+            if (yield from self._gauge(point, values, found, slopes, lengths)):
+                probes = self._probes(point, None, PROBE)
+                continue
+            if not self._longest(np.fmax.reduce(slopes)) and not self.is_rough:
+                break
+            jacobian = found.gradients(scales)[:, :size].T * scales
+            is_wider = self.is_rough and (yield from self._widen(point, values, jacobian))
+            probes = self._probes(point, jacobian, PROBE)
+            if (
+                not is_wider
+                and self.length < _OFF * taken
+                and (is_young or taken < _OFF * self.length)
+            ):
+                self.length = taken
+                break
         return Measurement(point, values, found, self.error, is_central)
 
-    def _probes(self, point: FloatArray, jacobian: FloatArray | None) -> FloatArray:
+    def _suits_scales(
+        self, changes: FloatArray, slopes: FloatArray, misfit: float, is_young: bool
+    ) -> bool:
+        """Learn the scales from differences, and say whether those were short enough for them."""
+        terrain, known = self._terrain, sorted(each for each in slopes.tolist() if each == each)
+        if not known:
+            terrain.scales.units *= _AFTER_FAILURE
+            return False
+        usual = self._usual or max(misfit, known[(len(known) - 1) // 2])
+        if is_young and not (changes <= _TOO_TELLING * usual).all():
+            return False
+        return (
+            self.is_rough or bool(terrain.region) or terrain.scales.heed(slopes / usual) > 1 / _OFF
+        )
+
+    def _longest(self, steepest: float) -> float:
+        """Return the longest probe that the error calls for, or 0 if it does not matter."""
+        longest = (
+            min(_SHORT_OF_BEND * math.cbrt(self.error / steepest), _LONGEST) if steepest else 0
+        )
+        return longest if longest > _OFF * PROBE else 0
+
+    def _probes(self, point: FloatArray, jacobian: FloatArray | None, length: float) -> FloatArray:
         """Above an error they follow the Jacobian's own axes, so that flat ways get long ones."""
         terrain, box = self._terrain, self._terrain.box
-        scales, self.length = terrain.scales.chart(point).scales, self._least
-        probes, self.is_rough = self._least * self._axes, False
-        if jacobian is not None and self.error:
-            slopes = np.sqrt(np.vecdot(jacobian, jacobian, axis=0))
-            longest = min(_SHORT_OF_BEND * np.cbrt(self.error / slopes.max()), _LONGEST)
-            if longest > _OFF * PROBE:
-                axes, room = self._axes.copy(), np.minimum(point - box.low, box.high - point)
-                free = np.flatnonzero((room > longest * scales) & (not terrain.region))
-                slopes[free], axes[np.ix_(free, free)] = singular(jacobian[:, free])
-                lengths = np.clip(_OVER_ERROR * np.sqrt(self.error / slopes), PROBE, longest)
-                probes, self.length, self.is_rough = lengths[:, None] * axes, lengths.max(), True
+        scales, probes = terrain.scales.chart(point).scales, length * self._axes
+        self.length, self.is_rough = length, False
+        if jacobian is not None and (longest := self._longest((slopes := norms(jacobian.T)).max())):
+            axes, room = self._axes.copy(), np.minimum(point - box.low, box.high - point)
+            free = np.flatnonzero((room > longest * scales) & (not terrain.region))
+            slopes[free], axes[np.ix_(free, free)] = singular(jacobian[:, free])
+            lengths = np.clip(_OVER_ERROR * np.sqrt(self.error / slopes), PROBE, longest)
+            probes, self.length, self.is_rough = lengths[:, None] * axes, lengths.max(), True
         if terrain.region:
             reach = dataclasses.replace(box, sigma=probes.diagonal() * scales)
             return within(terrain.region, reach, point, probes * scales)
@@ -165,26 +196,48 @@ class Measuring:
         values: FloatArray,
         found: Differences,
         slopes: FloatArray,
-        misfit: float,
+        lengths: FloatArray,
     ) -> Steps[bool]:
         """Sample the error along the steepest probe. Say if it was only far too long instead."""
-        size, works = self._terrain.size, np.isfinite(found.changes[: len(slopes), 0])
-        steepest = int(np.where(works, slopes, -1).argmax())
-        probe, rise = found.probes[steepest], found.changes[steepest]
-        rises = (yield self._terrain.allowed(point + _PLACES[2:, None] * probe)) - values
-        errors = _THIRD_DIFFERENCE[1] * rise + _THIRD_DIFFERENCE[2:] @ rises
-        if not math.isfinite(error := math.sqrt(errors[:size] @ errors[:size])):
-            return False
-        if error > max(_OF_CHANGE * np.linalg.norm(rise[:size]), _OF_MISFIT * misfit):
-            for share in () if self.is_rough else _SHORTENINGS:
-                points = self._terrain.allowed(point + share * _PLACES[1:, None] * probe)
-                rises = ((yield points) - values)[:, :size]
-                if not rises[0].any():
+        row = int(np.where(np.isfinite(found.changes[: len(slopes), 0]), slopes, -1).argmax())
+        probe, rise = found.probes[row], found.changes[row]
+        misfit = None if self.is_rough or self._usual else self._misfit
+        errors, shorter, change = yield from gauge(
+            self._terrain, point, values, probe, rise, lengths[row], misfit
+        )
+        if change:
+            self._terrain.scales.units *= shorter
+            self._usual = _USUAL_IF_SHARP * change
+        elif errors is not None:
+            self.errors, self.error = errors, float(norms(errors[: self._terrain.size]))
+        return bool(change)
+
+    def _widen(self, point: FloatArray, values: FloatArray, jacobian: FloatArray) -> Steps[bool]:
+        """Enlarge the scale of each parameter that is too small to show above the error.
+
+        Returns whether any was. Its column of `jacobian` is then the new one.
+        """
+        terrain, size, is_wider = self._terrain, self._terrain.size, False
+        scales = terrain.scales.chart(point).scales
+        faint = np.flatnonzero(self.length * norms(jacobian.T) < _FAINT * self.error).tolist()
+        for axis in sorted(set(faint) - self._widened):
+            self._widened.add(axis)
+            for factor in _WIDENINGS:
+                probe = (
+                    math.copysign(factor * self.length * scales[axis], point[axis])
+                    * self._axes[axis]
+                )
+                points = terrain.allowed(point + np.array([probe, probe / 2]))
+                if not np.allclose(points[0], point + probe, rtol=1e-9, atol=0):
                     break
-                if _FALL * np.linalg.norm(_THIRD_DIFFERENCE[1:] @ rises) < min(
-                    error, np.linalg.norm(rises[0])
-                ):
-                    self._terrain.scales.narrow(point, share)
-                    return True
-        self.errors, self.error = errors, error
-        return False
+                end, middle = ((yield points) - values)[:, :size]
+                if norms(end) < _TELLING * self.error:
+                    continue
+                if norms(middle - end / 2) < _LINEAR * norms(end):
+                    scale = (
+                        abs(probe[axis]) * min(1, _TELLING * self.error / norms(end)) / self.length
+                    )
+                    terrain.scales.widen(axis, scale)
+                    jacobian[:, axis], is_wider = end * scale / probe[axis], True
+                break
+        return is_wider

@@ -17,15 +17,13 @@ from gradless.jit import inlined, vectorized_in_place
 from gradless.optimizers.fitting.charts import Chart, offset_of
 
 # The third and fourth orders matter from an offset of about 1 over the root of this.
-_HIGHER_ORDERS = 3.0
+_HIGHER_ORDERS = 0.25
 # The weight of each parameter's own curvature, beside that in every direction.
-_OWN_CURVATURE = 1.0
+_OWN_CURVATURE = 1.5
 # Curvature is expected to follow this power of the slope along each direction, above this share.
-_SLOPE_POWER, _LEAST_SLOPE = 0.25, 1e-2
-# A point whose residuals have exploded says less: its variance grows by this share of their excess.
-_EXPLODED = 0.1
-# An error counts as this many of its size against the curvature.
-_ERROR_WEIGHT = 1.0
+_SLOPE_POWER, _LEAST_SLOPE = 0.3, 1e-3
+# A point whose residuals exceed this many times what the slopes explain says that much less.
+_EXPLODED = 2
 # What keeps the system regular: a share of each variance, a variance, and a slope's precision.
 _JITTER, _LEAST_VARIANCE, _SLOPE_PRECISION = 1e-13, 1e-26, 1e-12
 # A row is scaled by its deviation, but at least by this share of its offset.
@@ -78,7 +76,7 @@ def _build(
         weight = math.pow(math.hypot(slopes[k] / slopes[0], _LEAST_SLOPE), _SLOPE_POWER)
         for j in range(dimension):
             metric[k, j] = weight * axes[k, j]
-    noise = _ERROR_WEIGHT * error / slopes[0] * error / slopes[0]
+    noise = error / slopes[0] * error / slopes[0]
     for i in range(count):
         length = foretold = 0.0
         for k in range(dimension):
@@ -91,7 +89,7 @@ def _build(
                 along += slopes[k] * axes[k, j] * features[_OFFSET, i, j]
             foretold += along * along
         _describe(features, i, metric)
-        excess = _EXPLODED * max(sizes[i] / (math.sqrt(foretold) + misfit + 1e-300) - 2, 0.0)
+        excess = max(sizes[i] / (math.sqrt(foretold) + misfit + 1e-300) - _EXPLODED, 0.0)
         variance = _covariance(features, i, i) * (1 + _JITTER + min(excess * excess, 1e100))
         # Each value is a difference from the centre's, whose error they all share.
         variance += _LEAST_VARIANCE + 2 * noise

@@ -21,7 +21,7 @@ from gradless.optimizers.problem import Flat, Problem
 from gradless.optimizers.verdict import verdict
 
 # Evaluations for each parameter: a turn of the leading descent, and the most for any other.
-_TURN, _CHALLENGE = 30, 25
+_TURN, _CHALLENGE = 30, 15
 # The restarts that may gain nothing, without a budget: after an undetermined end, or a worse one.
 _RESTARTS_IF_UNDETERMINED, _RESTARTS_IF_TRAPPED = 3, 15
 # After this many, a stalled descent hands over to a search on the cost alone.
@@ -198,7 +198,7 @@ class Fitting(Descents):
                     break
         yield from self._take_up_best(rescales=True)
         if lead.stopped and self._lead is lead:
-            yield from self._challenge(start, _CHALLENGE, rescales=True)
+            yield from self._challenge(start, _CHALLENGE, self._scales_at(start[self._real]))
 
     def _move_discrete(self, lead: Descent) -> Steps[None]:
         """Fit the reals again for each other choice, and for each integer at growing strides."""
@@ -241,8 +241,10 @@ class Fitting(Descents):
             points = _POINTS_A_ROUND * (len(self._real) + 1)
             if (affordable := self._room() * self._repeats // points) < 2 * self._repeats:
                 break
-            self._repeats = min(_MORE_REPEATS * self._repeats, affordable)
-            lead = self._lead = (yield from self._begun(lead.coordinates)) or lead
+            self._is_noisy, self._repeats = True, min(_MORE_REPEATS * self._repeats, affordable)
+            lead = self._lead = (
+                yield from self._begun(lead.coordinates, lead.search.terrain.scales)
+            ) or lead
             yield from self._drive(lead, _TURN)
             is_loud = self._has_room() and (yield from self._hears_noise(lead))
         yield from self._break_off(lead)

@@ -14,7 +14,7 @@ from gradless.optimizers.fitting.model import Fitted, Model, bend_at
 from gradless.optimizers.fitting.terrain import EDGE, Terrain
 
 # A step is corrected for the model's bend this often, by at most this share of its length.
-_CORRECTIONS, _MOST_CORRECTED = 2, 0.5
+_CORRECTIONS, _MOST_CORRECTED = 2, 0.35
 # The least damping, as a share of the steepest slope's square, and the most rounds to find it.
 _LEAST_DAMPING, _MOST_ROUNDS = 1e-28, 60
 # A robust loss weighs the residuals again, up to this often, until the step changes by this share.

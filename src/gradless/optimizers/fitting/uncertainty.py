@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from gradless.arrays import BoolArray, FloatArray
-from gradless.optimizers.fitting.measuring import Measurement, singular
+from gradless.optimizers.fitting.measuring import Measurement, norms, singular
 from gradless.optimizers.fitting.terrain import Terrain
 
 # A way to move is seen in the residuals if it changes them by this many of the differences' errors.
@@ -19,6 +19,8 @@ _ROUNDING = 2e-15
 _MOST_BENT = 0.03
 # A parameter is as good as undetermined if its error is this many times its size.
 _VAGUE = 10
+# That is, if it bends the model within its error, or others inflate that by this factor.
+_ENTANGLED = 30
 # It has no effect if, moved alone by this many times its size, it changes less than the noise.
 _DEAD = 1e3
 # Equalities whose normals are alike to this share count as one.
@@ -61,42 +63,46 @@ def uncertainty(
     scales = terrain.scales.chart(taken.point).scales
     probes = found.probes / scales
     first, second = (_finite(each[:, :size]) for each in (found.first, found.second))
-    lengths, changes = _norms(probes), _norms(first)
+    lengths, changes = norms(probes), norms(first)
     steepest = (changes / lengths).max(initial=1e-300)
     # A difference is off by a share that grows with its length, and for a central one its square.
-    bending = (_norms(second) / lengths**2).max(initial=0) / steepest
+    bending = (norms(second) / lengths**2).max(initial=0) / steepest
     shares = np.where(np.isnan(found.second[:, 0]), lengths, np.square(bending * lengths))
     errors = taken.error + np.minimum(shares, _MOST_BENT) * changes
-    errors += _ROUNDING * (steepest + _norms(residuals))
+    errors += _ROUNDING * (steepest + norms(residuals))
     first, probes = first / errors[:, None], probes / errors[:, None]
     if is_equal is not None:
         normals = _finite(found.first[:, size:][:, is_equal] / errors[:, None]).T
-        ways = null_space(_finite(normals / _norms(normals)[:, None]), _SAME_NORMAL).T
+        ways = null_space(_finite(normals / norms(normals)[:, None]), _SAME_NORMAL).T
         first, probes = ways @ first, ways @ probes
     signals, ways = singular(first.T)
     ways, is_seen = ways @ probes, signals > _SEEN
     root, flats = ways[is_seen] / signals[is_seen, None], ways[~is_seen]
-    spreads = _norms(root.T)
-    unseen = _norms(flats.T) > _TAKES_PART * spreads
+    spreads = norms(root.T)
+    unseen = norms(flats.T) > _TAKES_PART * spreads
     freedom = size - len(root)
     variance = (
         np.nan if freedom < 1 or size < len(first) else terrain.loss.variance(residuals, freedom)
     )
     covariance = variance * (root * scales).T @ (root * scales)
     sizes = np.maximum(scales / terrain.scales.units, terrain.scales.sizes)
-    vague = np.sqrt(covariance.diagonal()) > np.minimum(_VAGUE * sizes, box.high - box.low)
+    stderr = np.sqrt(covariance.diagonal())
+    vague = stderr > _VAGUE * sizes
+    if unseen.any() or vague.any():
+        effects = norms(found.gradients(scales)[:, :size])
+        # An error may also dwarf a value because that is near zero, and then it means what it says.
+        nearest = np.abs(found.probes / scales / lengths[:, None]).argmax(axis=0)
+        is_bent = stderr / scales * norms(second)[nearest] > (changes * lengths)[nearest]
+        vague &= is_bent | (stderr * effects > _ENTANGLED * np.sqrt(variance))
+        least = max(norms(residuals) / _DEAD, _SEEN * (errors / lengths).min())
+        dead = (unseen | vague) & (effects * sizes <= least)
+    else:
+        dead = unseen
+    vague |= stderr > box.high - box.low
     if unseen.any():
         covariance[unseen] = covariance[:, unseen] = np.nan
         covariance[unseen, unseen] = np.inf + variance * 0
-    dead = unseen | vague
-    if dead.any():
-        effects = _norms(found.gradients(scales)[:, :size]) * sizes
-        dead &= effects <= max(_norms(residuals) / _DEAD, _SEEN * (errors / lengths).min())
     return Uncertainty(covariance, freedom, flats * scales * unseen, unseen, vague, dead)
-
-
-def _norms(rows: FloatArray) -> FloatArray:
-    return np.sqrt(np.vecdot(rows, rows))
 
 
 def _finite(numbers: FloatArray) -> FloatArray:
