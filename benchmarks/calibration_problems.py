@@ -83,13 +83,13 @@ class Calibration:
             return float(np.sum(self.residuals(parameters) ** 2))
 
 
-def calibration(name, seed):
+def calibration(name, seed, models=MODELS):
     """Start each parameter 1.5 to 10 times too large or too small.
 
     Solved means within 0.1% of the least sum of squares that Levenberg-Marquardt finds when it is
     given the residuals and starts at the true parameters.
     """
-    model, x, truth = MODELS[name]
+    model, x, truth = models[name]
     truth = np.array(truth, float)
     rng = np.random.default_rng([seed, *name.encode()])
     clean = model(x, *truth)

@@ -37,13 +37,14 @@ def log_populations(p):
     return odeint(rates, np.log([p["hare_1900"], p["lynx_1900"]]), YEARS, mxstep=5000)
 
 
-def misfit(p):
-    """The mean squared error of the log counts."""
-    return np.mean((log_populations(p) - np.log([HARE, LYNX]).T) ** 2)
+def residuals(p):
+    """The errors of the log counts."""
+    hare, lynx = log_populations(p).T
+    return {"hare": hare - np.log(HARE), "lynx": lynx - np.log(LYNX)}
 
 
-result = gl.minimize(misfit, space=SPACE, budget=1500, seed=0)
+fit = gl.least_squares(residuals, space=SPACE, seed=0)
 
-print(result, "\n\nyear   hare    fit   lynx    fit")
-for year, hare, lynx, fit in zip(YEARS, HARE, LYNX, np.exp(log_populations(result.x)), strict=True):
-    print(f"{year} {hare:6.1f} {fit[0]:6.1f} {lynx:6.1f} {fit[1]:6.1f}")
+print(fit, "\n\nyear   hare    fit   lynx    fit")
+for year, hare, lynx, model in zip(YEARS, HARE, LYNX, np.exp(log_populations(fit.x)), strict=True):
+    print(f"{year} {hare:6.1f} {model[0]:6.1f} {lynx:6.1f} {model[1]:6.1f}")

@@ -59,7 +59,9 @@ def test_the_code_on_a_page_runs(page, tmp_path):
 
 
 def test_the_lynx_and_hare_fit_agrees_with_the_stan_case_study():
-    printed = dict(re.findall(r"(\w+)=([\d.]+)", run(ROOT / "examples" / "lynx_hare.py")))
+    printed = dict(
+        re.findall(r"(\w+) += ([\d.]+) +± [\d.]+", run(ROOT / "examples" / "lynx_hare.py"))
+    )
     posterior_means = {
         "hare_growth": 0.55,
         "predation": 0.028,

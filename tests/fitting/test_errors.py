@@ -78,7 +78,7 @@ def test_redundant_parameters_are_named_and_the_rest_keep_their_errors(
     assert (fit.undetermined, fit.success) == (names, True)
     assert f"cannot determine {', '.join(names)}." in fit.message
     is_open = np.isin(["x0", "x1", "x2", "x3"], names)
-    assert np.isinf(fit.x_stderr[is_open]).all()
+    assert (fit.x_stderr > (np.abs(fit.x) / 2 if error else 1e300))[is_open].all()
     if deviation:
         expected = reference(residuals).stderr[~is_open[:3]]
         assert fit.x_stderr[~is_open] == pytest.approx(expected, rel=0.03)

@@ -159,8 +159,8 @@ def set_up(
         problem.paired = function.takes_rng
         return Fitting(archive, problem, method, noisy, cap, state)
 
-    settings = {"kind": "least_squares", "method": method, "noisy": noisy, "source": source}
-    settings |= {"loss": loss.given, "f_scale": loss.scale}
+    settings: dict[str, Any] = {"kind": "least_squares", "method": method, "noisy": noisy}
+    settings |= {"source": source, "loss": loss.given, "f_scale": loss.scale}
     code = {"the objective": f, "the loss": loss.given if callable(loss.given) else None}
     describe = describing(space, outputs, limits, settings, code)
     given = None if seed is None else function.seed

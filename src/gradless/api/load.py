@@ -31,7 +31,7 @@ class LoggedSelection(Selection):
 
 
 def load(path: PathLike) -> Result | LoggedSelection:
-    """Read the log of `minimize`, `maximize`, `least_squares`, `select` or a study, even while it runs.
+    """Read the log of any search, fit, selection or study, even while it runs.
 
     None of the user's code is needed, and none is run. Designs and choices that were not plain
     data come back as text.

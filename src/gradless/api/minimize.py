@@ -224,7 +224,7 @@ def planned(budget: int | None, target: float | None, noisy: bool | None) -> Pla
 def describing(
     space: Space, outputs: Outputs, limits: Constraints, settings: dict[str, Any], code: Any
 ) -> Callable[[], tuple[dict[str, Any], dict[str, Any]]]:
-    """Return what tells a log the problem, and the user's `code` by name. A plain run needs none."""
+    """Return what gives a log the problem, and the user's `code` by name."""
 
     def describe() -> tuple[dict[str, Any], dict[str, Any]]:
         f, kinds = code["the objective"], (space.variables or {}).values()

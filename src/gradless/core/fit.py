@@ -166,7 +166,7 @@ def fit_fields(
     if not (errors and (estimate or errors["rows"] == [archive.best.number])):
         errors = {"rows": [archive.best.number]}
     kept = [archive.residuals[row] for row in errors["rows"] if row in archive.residuals]
-    residuals = outputs.layout.shaped(sum(kept) / len(kept)) if kept and outputs.layout else None
+    residuals = outputs.layout.shaped(np.mean(kept, axis=0)) if kept and outputs.layout else None
     size, free = len(best.point), space.low < space.high
     covariance = errors.get("covariance", np.where(np.outer(free, free), np.nan, 0.0))
     stderr = np.sqrt(covariance.diagonal())

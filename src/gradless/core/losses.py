@@ -46,8 +46,12 @@ class Loss:
         return self.scale**2 * self._terms(residuals)[0].sum(axis=-1)
 
     def weights(self, residuals: FloatArray) -> FloatArray:
-        """Return the weights whose sum of squares has the same slope here as the loss."""
-        return self._terms(residuals)[1] if self.is_robust else np.ones(len(residuals))
+        """Return the weights whose sum of squares has the same slope here as a robust loss."""
+        return self._terms(residuals)[1]
+
+    def pulls(self, residuals: FloatArray) -> FloatArray:
+        """Return half the loss's slope in each residual."""
+        return residuals * self.weights(residuals) if self.is_robust else residuals
 
     def variance(self, residuals: FloatArray, freedom: int) -> float:
         """Return the factor from the inverse of JᵀJ to the parameters' covariance.

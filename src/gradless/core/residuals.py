@@ -40,8 +40,11 @@ class Layout(NamedTuple):
         return series[""] if list(series) == [""] else series
 
     def as_fields(self) -> dict[str, Any]:
-        bits = self.missing is not None and base64.b64encode(np.packbits(self.missing)).decode()
-        return {"shapes": [[k, list(shape)] for k, shape in self.shapes.items()], "missing": bits}
+        bits = self.missing is not None and base64.b64encode(np.packbits(self.missing).data)
+        return {
+            "shapes": [[k, list(shape)] for k, shape in self.shapes.items()],
+            "missing": bits and bits.decode(),
+        }
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
@@ -111,18 +114,17 @@ class ResidualOutputs(Outputs):
         if layout and shapes == layout.shapes and len(series) > 1:
             series = {name: series[name] for name in layout.shapes}
         parts, missing = [each.ravel() for each in series.values()], None
-        row = parts[0] if len(parts) == 1 else np.ma.concatenate(parts)
-        if type(row) is not np.ndarray:
-            missing = row.mask if row.mask.any() else None
-            row = row.compressed()
+        row = np.concatenate([np.ma.getdata(each) for each in parts] or [np.empty(0)])
+        if any(map(np.ma.is_masked, parts)):
+            missing = np.concatenate([np.ma.getmaskarray(each) for each in parts])
+            row = row[~missing]
         if layout and shapes == layout.shapes and _same(missing, layout.missing):
             return row
-        if not np.isfinite(row).all() or (layout and not len(row) and missing is not None):
+        is_masked_out = missing is not None and not len(row) and (layout or shapes == {"": ()})
+        if is_masked_out or not np.isfinite(row).all():
             return None
-        if not len(row) and shapes != {"": ()}:
-            raise ValueError("The function returned no residuals, or only masked ones.")
         if not len(row):
-            return None
+            raise ValueError("The function returned no residuals, or only masked ones.")
         _check(shapes, missing, layout)
         self.layout = Layout(shapes, missing)
         return row
@@ -143,7 +145,7 @@ def _check(shapes: dict[str, Any], missing: BoolArray | None, first: Layout | No
         old, new = (each.get("", each) for each in (first.shapes, shapes))
         raise ValueError(
             f"The residuals changed their shape from {old} to {new}. Their length must be the same "
-            "at every point. Mask an observation that is missing, and return NaN if the model fails."
+            "at every point. Mask a missing observation, and return NaN if the model fails."
         )
     if first:
         old, new = (0 if each is None else each.sum() for each in (first.missing, missing))

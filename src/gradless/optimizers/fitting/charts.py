@@ -15,19 +15,22 @@ _KNEE = 0.05
 _GUARD = 1e4
 # On a straight chart, a unit step is at least this share of the start.
 _LEAST_STRAIGHT = 0.3
-# A unit step changes the residuals by at most this many times their size, or a typical change.
-_STIFFEST = 100
+# A unit step changes the residuals by at most this many times a usual change.
+_STIFFEST = 3
 # A unit step is at least this share of the value, so that float64 can take a small part of it.
 _LEAST_UNIT = 1e-9
 # On a log scale, a unit step is a factor of e.
 _DECADES_A_UNIT = 1 / math.log(10)
+# Evidence for the straight chart is a log ratio of misses. It fades by this factor a step, counts
+# above this, and grows by this at most. The bent chart is put to that test for this many steps.
+_EVIDENCE_MEMORY, _FOR_STRAIGHT, _MOST_EVIDENCE, _COMPARED = 0.6, 0.7, 2, 6
 # A restart lies this many units from the first start in each parameter, by turns.
 _SPREADS = 1.2, 0.6, 2.4
 
 
 @inlined
 def offset_of(value: float, centre: float, knee: float, scale: float) -> float:
-    """Return where `value` lies on a chart: a multiple of asinh(value / knee), less the centre's."""
+    """Return `value` on a chart: in proportion to asinh(value / knee), from the centre."""
     if knee == math.inf or value == centre:
         return (value - centre) / scale
     here, there = math.hypot(centre, knee), math.hypot(value, knee)
@@ -94,6 +97,25 @@ def _fill(centre: FloatArray, sizes: FloatArray, is_bent: bool, table: FloatArra
         table[2, k] = max(scale, _LEAST_UNIT * abs(centre[k]))
 
 
+class ChartChoice:
+    """Follows the chart that foretells the steps better. A linear model is exact on the straight.
+
+    While it `is_open`, it wants to hear of each step.
+    """
+
+    def __init__(self, may_bend: bool) -> None:
+        self.is_bent = self.is_open = may_bend
+        self._evidence, self._steps = 0.0, 0
+
+    def weigh(self, miss: float, other: float) -> None:
+        """Take by how much the present chart missed a step, and by how much the other would."""
+        news = math.log(miss + 1e-300) - math.log(other + 1e-300) if other < math.inf else -math.inf
+        news = min(max(news if self.is_bent else -news, -_MOST_EVIDENCE), _MOST_EVIDENCE)
+        self._evidence, self._steps = _EVIDENCE_MEMORY * self._evidence + news, self._steps + 1
+        self.is_bent = not self._evidence > _FOR_STRAIGHT
+        self.is_open = self._steps < _COMPARED or not self.is_bent
+
+
 class Scales:
     """The size of each parameter: at first its start's, and then as the residuals respond.
 
@@ -126,11 +148,9 @@ class Scales:
         _fill(centre, self._sizes, is_bent, table := np.empty((3, len(centre))))
         return Chart(table)
 
-    def heed(self, responses: FloatArray) -> float:
-        """Take what each unit step changes, over what is usual. Return the most that one shrank."""
-        factors = np.fmin(_STIFFEST / responses, 1 / self.units)
-        self.units *= factors
-        return float(factors.min())
+    def heed(self, responses: FloatArray) -> None:
+        """Take by how many of a usual change each parameter's unit step changes the residuals."""
+        self.units[:] = np.fmin(self.units * _STIFFEST / responses, 1)
 
     def widen(self, axis: int, size: float) -> None:
         """Hear that a parameter acts as one near zero does, until it is of this size."""

@@ -1,5 +1,6 @@
 """A descent of a fit's real parameters, which can wait for its next turn."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -68,6 +69,10 @@ class Descent:
             self.waiting = self.slice.outward(self._steps.send(rows))  # type: ignore[arg-type]
         except StopIteration as ended:
             self.status = ended.value
+        except np.linalg.LinAlgError:  # Its numbers have overflowed.
+            self.status = Stop.STALLED
+        if not (self.status or math.isfinite(self.waiting.sum())):
+            self.status = Stop.STALLED
 
     def break_off(self, room: int) -> None:
         """From now on, ask only for what the error bars need."""

@@ -94,7 +94,8 @@ class Descents(Generations[Fit]):
         self.streams = [*range(first_stream, first_stream + repeats)] * len(points)
         first, failures = archive.size, archive.failures
         costs = yield points if repeats == 1 else points.repeat(repeats, axis=0)
-        if costs.ndim > 1:
+        # Only probes around the best point show an equality's size.
+        if costs.ndim > 1 and len(points) > repeats and archive.best.number >= first - len(points):
             archive.measure()
         best, kept, numbers = archive.best, archive.residuals, range(first, archive.size)
         if archive.failures > failures:
@@ -103,7 +104,7 @@ class Descents(Generations[Fit]):
         rows = np.array([kept[number] for number in numbers])
         if costs.ndim > 1:
             rows = np.hstack([rows, costs[:, 1:]])
-        wanted = [best.number, *numbers[-repeats:]] if repeats > 1 else [best.number]
+        wanted: list[Any] = [best.number, *numbers[-repeats:]]
         self._best, archive.residuals = best, {n: kept[n] for n in wanted if n in kept}
         return rows if repeats == 1 else rows.reshape(len(points), repeats, -1).mean(axis=1)
 
@@ -178,6 +179,13 @@ class Descents(Generations[Fit]):
         while not descent.status and len(descent.waiting) <= self._room():
             descent.tell((yield from self._evaluate(descent.waiting)))
         self._led = self._best.number
+
+    def _recall_best(self) -> Steps[None]:
+        """Evaluate the best point again, if its residuals were dropped before it was that."""
+        best, archive = self._best, self.archive
+        if best.cost < math.inf and best.number not in archive.residuals and self._room() > 0:
+            rows = yield from self._evaluate(self._problem.space.coordinates(best.point)[None])
+            archive.residuals.setdefault(int(best.number), rows[0, : self._length])
 
     def _sampler(self, method: str | Builder) -> Method:
         from gradless.optimizers.registry import build

@@ -15,6 +15,8 @@ from gradless.optimizers.verdict import named
 _TOGETHER = 0.01
 _MOST_GROUPS = 3
 _IF_DATA_HAVE_GAPS = " If some observations are NaN, mask them: np.ma.masked_invalid(observed)."
+_TOO_FEW = " There are no error bars, as they need more residuals than parameters."
+_ALL_OUTLIERS = " There are no error bars, as most residuals count as outliers. Raise f_scale."
 _NOT_MEASURED = " There are no error bars, as no slopes were measured at x."
 
 
@@ -29,11 +31,7 @@ def findings(space: Space, point: FloatArray, real: IntArray, found: Uncertainty
     if is_open.any():
         words = _undetermined(names, point[columns], found.flats * units, found)
     if found.freedom < 1 or np.isnan(found.covariance.diagonal()).all():
-        words += (
-            " There are no error bars, as they need more residuals than parameters."
-            if found.freedom < 1 or len(found.flats)
-            else " There are no error bars, as the loss treats most residuals as outliers. Raise f_scale."
-        )
+        words += _TOO_FEW if found.freedom < 1 or len(found.flats) else _ALL_OUTLIERS
     return {
         "covariance": covariance,
         "freedom": found.freedom,
@@ -59,7 +57,10 @@ def ending(
             message = "The fit converged."
             message += f" It is the best from {restarts + 1:,} starts." * bool(restarts)
     if estimate:
-        message += f" The residuals are noisy, and are the mean of {estimate.count:,} evaluations."
+        message += " The residuals are noisy"
+        message += (
+            f", and are the mean of {estimate.count:,} evaluations" * (estimate.count > 1) + "."
+        )
     if fields["residuals"] is None:
         message += _IF_DATA_HAVE_GAPS * (verdict["status"] == Stop.FAILED)
     else:
@@ -97,10 +98,6 @@ def _groups(moves: FloatArray) -> list[tuple[BoolArray, FloatArray | None]]:
     shares = np.sqrt(projector.diagonal())
     _, labels = connected_components(np.abs(projector) > _TOGETHER * shares * shares[:, None])
     groups = [labels == label for label in np.flatnonzero(np.bincount(labels) > 1)]
-    return [
-        (
-            group,
-            projector[group.argmax()] if round(projector.diagonal()[group].sum()) == 1 else None,
-        )
-        for group in groups
-    ]
+    ranks = [round(projector.diagonal()[group].sum()) for group in groups]
+    moved = [projector[group.argmax()] for group in groups]
+    return [(g, m if rank == 1 else None) for g, m, rank in zip(groups, moved, ranks, strict=True)]

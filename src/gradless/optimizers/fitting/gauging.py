@@ -22,6 +22,10 @@ _BENT, _SHARP = 60, 0.01
 _OF_CHANGE, _OF_MISFIT = 1e-2, 1e-2
 # It is, if it falls by this factor on a probe that is shorter by one of these.
 _FALL, _SHORTENINGS = 100, (1e-3, 1e-6, 1e-10)
+# An error of this many times the last is sampled again, along this share of the probe.
+_SURPRISING, _SECOND_LOOK = 2.5, 0.2
+# If a point fails, these shares of the probe are tried.
+_AFTER_FAILURE = 0.9, 0.8, 0.6
 
 
 class Gauged(NamedTuple):
@@ -39,29 +43,40 @@ def gauge(
     terrain: Terrain,
     point: FloatArray,
     values: FloatArray,
-    probe: FloatArray,
-    rise: FloatArray,
-    length: float,
+    taken: tuple[FloatArray, FloatArray, float],
     misfit: float | None,
+    expected: float,
 ) -> Steps[Gauged]:
-    """Look along a probe of this `length` on the chart. Without a `misfit`, expect no bend."""
+    """Look along a probe, `taken` with its rise and its length on the chart.
 
-    def norm(row: FloatArray) -> float:
-        return math.sqrt(row[: terrain.size].dot(row[: terrain.size]))
+    The error is `expected` to be of about this size. Without a `misfit`, the scales are taken to
+    be right.
+    """
+    (probe, rise, length), norm = taken, terrain.norm
+
+    def rises_within(share: float) -> Steps[FloatArray]:
+        return (yield terrain.allowed(point + share * _PLACES[1:, None] * probe)) - values
 
     rises = np.empty((3, len(values)))
     rises[0] = rise
     rises[1:] = (yield terrain.allowed(point + _PLACES[2:, None] * probe)) - values
     errors = _THIRD[1:].dot(rises)
+    for share in _AFTER_FAILURE:
+        if not math.isfinite(norm(errors)):
+            errors = _THIRD[1:].dot((yield from rises_within(share)))
     if not math.isfinite(error := norm(errors)):
         return Gauged(None)
+    if error > _SURPRISING * expected:  # A long probe may have bent.
+        near = yield from rises_within(_SECOND_LOOK)
+        if 0 < norm(others := _THIRD[1:].dot(near)) < error:
+            return Gauged(others)
     if misfit is None:
         return Gauged(errors)
     change, bend = norm(rise), norm(_SECOND[1:].dot(rises))
     if _BENT * error < bend < change and length * change < _SHARP * bend:
         return Gauged(None, length * change / bend, change * change / bend)
     for share in _SHORTENINGS if error > max(_OF_CHANGE * change, _OF_MISFIT * misfit) else ():
-        near = (yield terrain.allowed(point + share * _PLACES[1:, None] * probe)) - values
+        near = yield from rises_within(share)
         if not norm(near[0]):
             break
         if _FALL * norm(_THIRD[1:].dot(near)) < min(error, norm(near[0])):

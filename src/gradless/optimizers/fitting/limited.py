@@ -101,10 +101,23 @@ class Limited:
         point = np.where(offset <= down, box.low, np.where(offset >= up, box.high, point))
         return self._terrain.allowed(point)
 
-    def merit(self, cost: float, levels: FloatArray) -> float:
-        if not self._slopes:
-            return cost
-        return self._slopes.merit(np.append(cost, levels), self._penalties)
+    def mended(self, point: FloatArray, values: FloatArray, chart: Chart) -> FloatArray:
+        """Return the nearest point to this one that meets the constraints, by their last slopes."""
+        assert self._slopes is not None
+        offset, (down, up) = chart.inward(point), self._room
+        levels = self._slopes.levels_behind(0 * offset, values[self._terrain.size - 1 :])
+        change = model_step(
+            np.eye(len(point)), self._slopes.gradients, levels, down - offset, up - offset
+        )
+        return self._terrain.allowed(chart.outward(offset + change[0]))
 
-    def holds(self, levels: FloatArray) -> bool:
-        return not self._slopes or self._slopes.holds(np.append(0, levels))
+    def merit(self, values: FloatArray) -> float:
+        """Return the cost of a row of values, plus its penalties. It is NaN for a failure."""
+        cost, levels = self._terrain.cost(values), values[self._terrain.size :]
+        return (
+            self._slopes.merit(np.append(cost, levels), self._penalties) if self._slopes else cost
+        )
+
+    def holds(self, values: FloatArray) -> bool:
+        # `Slopes` skips the cost, for which the last residual stands in.
+        return not self._slopes or self._slopes.holds(values[self._terrain.size - 1 :])

@@ -2,23 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.search import Steps
-from gradless.optimizers.descent.differences import Differences, differences
+from gradless.optimizers.descent.differences import Differences
 from gradless.optimizers.descent.probes import within
 from gradless.optimizers.fitting.gauging import gauge
+from gradless.optimizers.fitting.measurement import Measurement, jacobian_of, norms, singular
+from gradless.optimizers.fitting.scaling import short_differences, widened
 from gradless.optimizers.fitting.terrain import Terrain
 
 # A probe's length on the chart: short of any bend, and well above a good solver's error.
-PROBE = 1e-4 * math.pi / 3
-# The first are longer, as far from the answer a bend matters less than an error not yet known,
-# unless one changes the residuals by this share of their size.
-_FIRST_PROBE, _TOO_TELLING = 1e-2 * math.pi / 3, 0.15
+_PROBE = 1e-4 * math.pi / 3
+# The first are longer, as far from the answer a bend matters less than an error not yet known.
+_FIRST_PROBE = 1e-2 * math.pi / 3
 # Above an error, it is this many times the root of the error's share of the slope along it,
 _OVER_ERROR = 3
 # but at most this many times the cube root of its share of the steepest slope, and at most this.
@@ -27,53 +26,12 @@ _SHORT_OF_BEND, _LONGEST = 5, 0.3
 _OFF, _TRIES = 4, 7
 # If no probe changes anything, they grow by this factor.
 _OVER_SILENCE = 20
-# If all probes fail, the scales shrink by this factor.
-_AFTER_FAILURE = 1e-3
 # Once the residuals have bent sharply within some change, this share of that is usual.
 _USUAL_IF_SHARP = 0.03
-# A parameter is faint if its longest probe changes the residuals by less than this many errors.
-_FAINT = 10
-# It is then moved further by these factors, until it changes them by this many.
-_WIDENINGS, _TELLING = (10, 100, 1e4, 1e7), 30
-# It is linear over that way if the middle lies off the straight line by less than this share.
-_LINEAR = 0.1
-
-
-class Measurement(NamedTuple):
-    """The `values` at `point`, the differences there, and the norm of the residuals' error."""
-
-    point: FloatArray
-    values: FloatArray
-    found: Differences
-    error: float
-    is_central: bool
-
-    def rises(self) -> Iterator[tuple[FloatArray, FloatArray]]:
-        """Yield each offset that worked, with the rise in the values there."""
-        found = self.found
-        for probe, slope, bend in zip(found.probes, found.first, found.second, strict=True):
-            if not math.isnan(bend[0]):
-                yield probe, bend / 2 + slope
-                yield -probe, bend / 2 - slope
-            elif not math.isnan(slope[0]):
-                yield probe, slope
-
-    def shape(self, terrain: Terrain) -> tuple[FloatArray, FloatArray]:
-        """Return the singular values and vectors of the Jacobian on the chart."""
-        scales = terrain.scales.chart(self.point).scales
-        return singular(self.found.gradients(scales)[:, : terrain.size].T * scales)
-
-
-def norms(rows: FloatArray) -> FloatArray:
-    return np.sqrt(np.vecdot(rows, rows))
-
-
-def singular(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return a singular value and a right vector for each column, however few the rows are."""
-    rows, columns = matrix.shape
-    if rows < columns:
-        matrix = np.vstack([matrix, np.zeros((columns - rows, columns))])
-    return np.linalg.svd(matrix, full_matrices=False)[1:]
+# The error is the mean of up to this many samples, from misfits within this factor.
+_POOLED, _ALIKE = 4, 2
+# A parameter is hidden if its longest probe changes the residuals by less than this many errors.
+_HIDDEN = 10
 
 
 class Measuring:
@@ -85,25 +43,30 @@ class Measuring:
         A sample of the error in each value, or zeros until one has been taken.
     error : float
         The norm of those of the residuals.
+    is_rough : bool
+        Whether that is large enough to set the probes.
     length : float
         That of the longest probe, on the chart.
     """
 
     def __init__(self, terrain: Terrain, width: int) -> None:
         self._terrain, self.errors, self.error = terrain, np.zeros(width), 0.0
-        self.length, self.is_rough, self._axes = _FIRST_PROBE, False, np.eye(terrain.box.dimension)
-        # The largest misfit so far, and what is usual for a change if the residuals bend sharply.
-        self._misfit, self._usual = 0.0, 0.0
+        self.length, self.is_rough = _FIRST_PROBE, False
+        # The largest misfit, the first probes' steepest slope, and a usual change if it is sharp.
+        self._misfit = self._first_slope = self._usual = 0.0
+        # Pairs of a misfit and the error that was found there.
+        self._samples: list[tuple[float, float]] = []
         self._widened: set[int] = set()
 
-    def blur(self, values: FloatArray, cost: float) -> float:
-        """Return how much of a change in the cost the errors can hide, where these are the values."""
+    def blur(self, values: FloatArray) -> float:
+        """Return how much of a change in the cost the errors can hide, at these values."""
         if not (error := self.error):
             return 0.0
         size = self._terrain.size
+        pulls = self._terrain.loss.pulls(values[:size])
         # A solver's error is often alike in all residuals, and does not average out.
-        shared = abs(values[:size].dot(self.errors[:size]))
-        return 2 * max(shared, error * math.sqrt(cost / size)) + error * error / math.sqrt(size)
+        shared, own = abs(pulls.dot(self.errors[:size])), math.sqrt(pulls.dot(pulls) / size)
+        return 2 * max(shared, error * own) + error * error / math.sqrt(size)
 
     def measure(
         self,
@@ -114,80 +77,63 @@ class Measuring:
         gauges: bool,
     ) -> Steps[Measurement]:
         """Take differences. `jacobian` has the slopes so far, or any rows with the same product."""
-        terrain, box, size = self._terrain, self._terrain.box, self._terrain.size
-        misfit = math.sqrt(values[:size].dot(values[:size]))
-        self._misfit, is_first = max(self._misfit, misfit), jacobian is None
-        probes = self._probes(point, jacobian, _FIRST_PROBE if is_first else PROBE)
-        for attempt in range(_TRIES):
-            found = yield from differences(
-                point, values, probes, is_central, box.low, box.high, bool(terrain.region)
+        terrain, is_first = self._terrain, jacobian is None
+        self._misfit = max(self._misfit, terrain.norm(values))
+        probes = self._probes(point, jacobian, _FIRST_PROBE if is_first else _PROBE)
+        for _ in range(_TRIES):
+            taken, usual = self.length, None if self.is_rough or terrain.region else self._usual
+            found = yield from short_differences(
+                terrain, point, values, probes, is_central, is_first, usual
             )
-            taken, scales = self.length, terrain.scales.chart(point).scales
-            changes, lengths = norms(found.first[:, :size]), norms(found.probes / scales)
-            slopes, is_young = changes / lengths, is_first and not attempt
-            if not len(probes) or (taken >= _LONGEST and not changes.any()):
-                break
-            if not changes.any():
+            lengths = norms(found.probes / terrain.scales.chart(point).scales)
+            slopes = norms(found.first[:, : terrain.size]) / lengths
+            was_first, is_first = is_first, False
+            if was_first:
+                self._first_slope = self._steepest(slopes)
+            if not slopes.any():
+                if taken >= _LONGEST or not len(probes):
+                    break
                 probes = self._probes(point, None, min(_OVER_SILENCE * taken, _LONGEST))
-                continue
-            if not self._suits_scales(changes, slopes, misfit, is_young):
-                probes = self._probes(point, None, PROBE)
-                continue
-            if not (gauges or self.is_rough or not changes.all()):
+            elif not (gauges or self.is_rough or not slopes.all()):
                 break
-            if (yield from self._gauge(point, values, found, slopes, lengths)):
-                probes = self._probes(point, None, PROBE)
-                continue
-            if not self._longest(np.fmax.reduce(slopes)) and not self.is_rough:
+            elif not (yield from self._gauge(point, values, found, slopes, lengths)):
+                probes = self._probes(point, None, _PROBE)
+            elif not (self.is_rough or self._longest(np.fmax.reduce(slopes))):
                 break
-            jacobian = found.gradients(scales)[:, :size].T * scales
-            is_wider = self.is_rough and (yield from self._widen(point, values, jacobian))
-            probes = self._probes(point, jacobian, PROBE)
-            if (
-                not is_wider
-                and self.length < _OFF * taken
-                and (is_young or taken < _OFF * self.length)
-            ):
-                self.length = taken
-                break
-        return Measurement(point, values, found, self.error, is_central)
+            else:
+                jacobian = jacobian_of(terrain, point, found)
+                is_wider = self.is_rough and (yield from self._widen(point, values, jacobian))
+                probes = self._probes(point, jacobian, _PROBE)
+                was_long = taken > _OFF * self.length and not was_first
+                if not (is_wider or was_long or self.length > _OFF * taken):
+                    self.length = taken
+                    break
+        return Measurement(point, found, self.error, is_central)
 
-    def _suits_scales(
-        self, changes: FloatArray, slopes: FloatArray, misfit: float, is_young: bool
-    ) -> bool:
-        """Learn the scales from differences, and say whether those were short enough for them."""
-        terrain, known = self._terrain, sorted(each for each in slopes.tolist() if each == each)
-        if not known:
-            terrain.scales.units *= _AFTER_FAILURE
-            return False
-        usual = self._usual or max(misfit, known[(len(known) - 1) // 2])
-        if is_young and not (changes <= _TOO_TELLING * usual).all():
-            return False
-        return (
-            self.is_rough or bool(terrain.region) or terrain.scales.heed(slopes / usual) > 1 / _OFF
-        )
+    def _steepest(self, slopes: FloatArray) -> float:
+        """Return the largest slope for a change of a parameter's own size."""
+        units = 1 if self._terrain.region else self._terrain.scales.units
+        return float(np.fmax.reduce(slopes / units, initial=0))
 
     def _longest(self, steepest: float) -> float:
         """Return the longest probe that the error calls for, or 0 if it does not matter."""
-        longest = (
-            min(_SHORT_OF_BEND * math.cbrt(self.error / steepest), _LONGEST) if steepest else 0
-        )
-        return longest if longest > _OFF * PROBE else 0
+        longest = steepest and min(_SHORT_OF_BEND * math.cbrt(self.error / steepest), _LONGEST)
+        return longest if longest > _OFF * _PROBE else 0
 
     def _probes(self, point: FloatArray, jacobian: FloatArray | None, length: float) -> FloatArray:
         """Above an error they follow the Jacobian's own axes, so that flat ways get long ones."""
-        terrain, box = self._terrain, self._terrain.box
-        scales, probes = terrain.scales.chart(point).scales, length * self._axes
+        terrain, box, axes = self._terrain, self._terrain.box, np.eye(len(point))
+        scales, probes = terrain.scales.chart(point).scales, length * axes
         self.length, self.is_rough = length, False
         if jacobian is not None and (longest := self._longest((slopes := norms(jacobian.T)).max())):
-            axes, room = self._axes.copy(), np.minimum(point - box.low, box.high - point)
+            room = np.minimum(point - box.low, box.high - point)
             free = np.flatnonzero((room > longest * scales) & (not terrain.region))
             slopes[free], axes[np.ix_(free, free)] = singular(jacobian[:, free])
-            lengths = np.clip(_OVER_ERROR * np.sqrt(self.error / slopes), PROBE, longest)
+            lengths = np.clip(_OVER_ERROR * np.sqrt(self.error / np.abs(slopes)), _PROBE, longest)
             probes, self.length, self.is_rough = lengths[:, None] * axes, lengths.max(), True
         if terrain.region:
             reach = dataclasses.replace(box, sigma=probes.diagonal() * scales)
-            return within(terrain.region, reach, point, probes * scales)
+            return within(terrain.around(point, reach.sigma), reach, point, probes * scales)
         return probes * scales
 
     def _gauge(
@@ -198,46 +144,37 @@ class Measuring:
         slopes: FloatArray,
         lengths: FloatArray,
     ) -> Steps[bool]:
-        """Sample the error along the steepest probe. Say if it was only far too long instead."""
-        row = int(np.where(np.isfinite(found.changes[: len(slopes), 0]), slopes, -1).argmax())
-        probe, rise = found.probes[row], found.changes[row]
-        misfit = None if self.is_rough or self._usual else self._misfit
+        """Sample the error along the steepest probe. Return False if that was far too long."""
+        terrain, works = self._terrain, np.isfinite(found.changes[: len(slopes), 0])
+        row = int(np.where(works, slopes, -1).argmax())
+        # Had the first probes passed over a peak, shorter ones would be far steeper.
+        is_steeper = self._steepest(slopes) > _OFF * self._first_slope or self.length > _PROBE
         errors, shorter, change = yield from gauge(
-            self._terrain, point, values, probe, rise, lengths[row], misfit
+            terrain,
+            point,
+            values,
+            (found.probes[row], found.changes[row], lengths[row]),
+            misfit=self._misfit if is_steeper and not (self.is_rough or self._usual) else None,
+            expected=self.error if self.is_rough else math.inf,
         )
         if change:
-            self._terrain.scales.units *= shorter
+            terrain.scales.units *= shorter
             self._usual = _USUAL_IF_SHARP * change
         elif errors is not None:
-            self.errors, self.error = errors, float(norms(errors[: self._terrain.size]))
-        return bool(change)
+            # An error that the residuals share has few degrees of freedom, so samples are pooled.
+            misfit = terrain.norm(values)
+            kept = [each for each in self._samples[1 - _POOLED :] if each[0] < _ALIKE * misfit]
+            self._samples, self.errors = [*kept, (misfit, terrain.norm(errors))], errors
+            self.error = math.hypot(*(each[1] for each in self._samples)) / math.sqrt(len(kept) + 1)
+        return not change
 
     def _widen(self, point: FloatArray, values: FloatArray, jacobian: FloatArray) -> Steps[bool]:
-        """Enlarge the scale of each parameter that is too small to show above the error.
-
-        Returns whether any was. Its column of `jacobian` is then the new one.
-        """
-        terrain, size, is_wider = self._terrain, self._terrain.size, False
-        scales = terrain.scales.chart(point).scales
-        faint = np.flatnonzero(self.length * norms(jacobian.T) < _FAINT * self.error).tolist()
-        for axis in sorted(set(faint) - self._widened):
+        """Give hidden parameters a larger scale and a new column, and say if any has got one."""
+        hidden = np.flatnonzero(self.length * norms(jacobian.T) < _HIDDEN * self.error).tolist()
+        is_wider = False
+        for axis in sorted(set(hidden) - self._widened):
             self._widened.add(axis)
-            for factor in _WIDENINGS:
-                probe = (
-                    math.copysign(factor * self.length * scales[axis], point[axis])
-                    * self._axes[axis]
-                )
-                points = terrain.allowed(point + np.array([probe, probe / 2]))
-                if not np.allclose(points[0], point + probe, rtol=1e-9, atol=0):
-                    break
-                end, middle = ((yield points) - values)[:, :size]
-                if norms(end) < _TELLING * self.error:
-                    continue
-                if norms(middle - end / 2) < _LINEAR * norms(end):
-                    scale = (
-                        abs(probe[axis]) * min(1, _TELLING * self.error / norms(end)) / self.length
-                    )
-                    terrain.scales.widen(axis, scale)
-                    jacobian[:, axis], is_wider = end * scale / probe[axis], True
-                break
+            column = yield from widened(self._terrain, point, values, axis, self.length, self.error)
+            if column is not None:
+                jacobian[:, axis], is_wider = column, True
         return is_wider

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg.lapack import dgetrf, dgetri
 
 from gradless.arrays import FloatArray
-from gradless.jit import inlined, vectorized_in_place
+from gradless.jit import inlined, square, vectorized_in_place
 from gradless.optimizers.fitting.charts import Chart, offset_of
 
 # The third and fourth orders matter from an offset of about 1 over the root of this.
@@ -36,13 +36,13 @@ _OFFSET, _MEASURED, _SQUARES = range(3)
 
 @inlined
 def _describe(features: FloatArray, row: int, metric: FloatArray) -> None:
-    for k in range(len(metric)):
-        measured = weight = 0.0
-        for j in range(len(metric)):
+    dimension = metric.shape[1]
+    for k in range(dimension):
+        measured, offset = 0.0, features[_OFFSET, row, k]
+        for j in range(dimension):
             measured += metric[k, j] * features[_OFFSET, row, j]
-            weight += metric[j, k] * metric[j, k]
         features[_MEASURED, row, k] = measured
-        features[_SQUARES, row, k] = weight * features[_OFFSET, row, k] * features[_OFFSET, row, k]
+        features[_SQUARES, row, k] = metric[dimension, k] * offset * offset
 
 
 @inlined
@@ -70,12 +70,18 @@ def _build(
     system: FloatArray,
     scales: FloatArray,
 ) -> None:
-    """Fill the last four with the kriging system, whose rows are to be divided by `scales`."""
+    """Fill the last four with the kriging system, whose rows are to be divided by `scales`.
+
+    Below its matrix, `metric` has a row with the squares of its columns, and one that turns an
+    offset in it into a change of the residuals.
+    """
     count, dimension = len(scales), len(slopes)
     for k in range(dimension):
         weight = math.pow(math.hypot(slopes[k] / slopes[0], _LEAST_SLOPE), _SLOPE_POWER)
+        metric[dimension + 1, k] = slopes[k] / weight
         for j in range(dimension):
             metric[k, j] = weight * axes[k, j]
+            metric[dimension, j] += metric[k, j] * metric[k, j]
     noise = error / slopes[0] * error / slopes[0]
     for i in range(count):
         length = foretold = 0.0
@@ -83,12 +89,9 @@ def _build(
             offset = offset_of(points[i, k], chart[0, k], chart[1, k], chart[2, k])
             features[_OFFSET, i, k] = offset
             length += offset * offset
-        for k in range(dimension):
-            along = 0.0
-            for j in range(dimension):
-                along += slopes[k] * axes[k, j] * features[_OFFSET, i, j]
-            foretold += along * along
         _describe(features, i, metric)
+        for k in range(dimension):
+            foretold += square(features[_MEASURED, i, k] * metric[dimension + 1, k])
         excess = max(sizes[i] / (math.sqrt(foretold) + misfit + 1e-300) - _EXPLODED, 0.0)
         variance = _covariance(features, i, i) * (1 + _JITTER + min(excess * excess, 1e100))
         # Each value is a difference from the centre's, whose error they all share.
@@ -196,11 +199,9 @@ class Fitted(NamedTuple):
         """Return the Hessian at the centre of an output with these rises."""
         count = len(self.scales)
         shares = 2 * self.weights[:count].dot(rises) / self.scales
-        pulled = self.features[_MEASURED, :count].dot(self.metric)
+        pulled = self.features[_MEASURED, :count].dot(self.metric[:-2])
         hessian = (pulled.T * shares).dot(pulled)
-        own = np.vecdot(self.metric, self.metric, axis=0) * shares.dot(
-            self.features[_SQUARES, :count]
-        )
+        own = self.metric[-2] * shares.dot(self.features[_SQUARES, :count])
         hessian.flat[:: len(own) + 1] += _OWN_CURVATURE * own
         return hessian
 
@@ -238,7 +239,7 @@ class Model:
     ) -> Fitted:
         """Fit it, with the singular values and vectors of the last Jacobian as a guide."""
         count, dimension = len(self.rises), len(slopes)
-        metric, features = np.empty((dimension, dimension)), np.empty((3, count + 1, dimension))
+        metric, features = np.zeros((dimension + 2, dimension)), np.empty((3, count + 1, dimension))
         system, scales = np.zeros((count + dimension, count + dimension)), np.empty(count)
         _build(
             self._points, self._sizes, chart.table, slopes, axes, misfit, error,

@@ -31,13 +31,14 @@ _GAIN = 1e-4
 # The starts that may fail before any has worked, without a budget.
 _MOST_FAILED_STARTS = 100
 # A parameter that has no effect is tried at these multiples of its value, until the residuals
-# change by this share.
+# change by this share, and this many errors.
+_OVER_ERROR = 10
 _REVIVING, _REVIVED = (0.1, 10, 1e-2, 1e3, 1e-4, 1e6, 1e-7, 1e10, 1e-12, 1e15, 1e22), 1e-2
 # Noise is averaged while it is this share of the cost, by this many times more evaluations a round,
 # up to this many without a budget. With one, the search for other optima gets this share of it.
 _LOUD, _MORE_REPEATS, _MOST_REPEATS, _SHARE_IF_LOUD = 0.05, 4, 16, 0.3
 # A round of averaging takes about this many points a parameter.
-_POINTS_A_ROUND = 12
+_POINTS_A_ROUND = 8
 
 
 class Fitting(Descents):
@@ -91,7 +92,7 @@ class Fitting(Descents):
         while self._has_room():
             if (lead := self._lead) and not lead.is_settled:
                 yield from self._settle(lead)
-                if self._lead is not lead or lead.status or lead.search.is_closing:
+                if self._lead is not lead or lead.status or not self._has_room():
                     continue
             elif self._is_enough():
                 break
@@ -108,6 +109,8 @@ class Fitting(Descents):
         elif self._lead and not self._lead.is_settled and not self._has_reached_target():
             yield from self._break_off(self._lead)
             self._conclude(self._lead)
+        if not self._estimate:
+            yield from self._recall_best()
         if self._has_reached_target():
             return Limit.TARGET
         if is_spent or (self._is_loud and self._plan.budget):
@@ -184,6 +187,8 @@ class Fitting(Descents):
     def _revive(self, lead: Descent, dead: list[int]) -> Steps[None]:
         """Look for where parameters without an effect have one, and descend from there."""
         start, model, box, lead.stopped = lead.coordinates, lead.search.model, self._box, []
+        error = lead.search.measurement.error if lead.search.measurement else 0
+        least = _REVIVED * np.linalg.norm(model.values[: self._length]) + _OVER_ERROR * error
         for axis in dead:
             column, value = int(self._real[axis]), model.centre[axis] or box.sigma[axis]
             tries = np.array([box.start[axis], *(value * np.array(_REVIVING))])
@@ -192,11 +197,13 @@ class Fitting(Descents):
                     continue
                 rows = yield from self._evaluate(self._moved(lead, column, other)[None])
                 change = rows[0, : self._length] - model.values[: self._length]
-                if _REVIVED**2 * lead.search.cost < change @ change < math.inf:
+                if least < np.linalg.norm(change) < math.inf:
                     start[column] = other
                     lead.stopped.append(column)
                     break
-        yield from self._take_up_best(rescales=True)
+        if self._best.cost < (1 - _GAIN) * lead.search.cost - lead.search.blur:
+            yield from self._take_up_best(rescales=True)
+        self._led = self._best.number
         if lead.stopped and self._lead is lead:
             yield from self._challenge(start, _CHALLENGE, self._scales_at(start[self._real]))
 
@@ -263,7 +270,11 @@ class Fitting(Descents):
     def _conclude(self, lead: Descent) -> None:
         """Work out the errors, if the descent has measured its slopes at its end."""
         search, found = lead.search, {}
-        if search.measurement and search.is_fresh:
+        if (
+            search.measurement
+            and search.is_fresh
+            and search.measurement.found.probes.any(axis=1).all()
+        ):
             is_equal = self._outputs.tolerance > 0 if self._outputs.has_equality else None
             residuals = search.model.values[: self._length]
             lead.uncertainty = uncertainty(search.terrain, search.measurement, residuals, is_equal)

@@ -19,6 +19,9 @@ _CORRECTIONS, _MOST_CORRECTED = 2, 0.35
 _LEAST_DAMPING, _MOST_ROUNDS = 1e-28, 60
 # A robust loss weighs the residuals again, up to this often, until the step changes by this share.
 _REWEIGHINGS, _REWEIGHED = 30, 1e-2
+# From this many entries, a Jacobian is decomposed through its square, which is several times as
+# quick, unless that has an eigenvalue below this share of the largest.
+_LARGE, _WELL_CONDITIONED = 1_000, 1e-11
 
 
 @in_place
@@ -87,6 +90,20 @@ def _follow_bend(
     place(offset, chart, point)
 
 
+def _decomposed(matrix: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return the thin singular value decomposition. LAPACK's own wrappers are the quickest."""
+    if matrix.size > _LARGE:
+        squares, ways, failed = dsyev(matrix.T.dot(matrix))
+        if not failed and squares[0] > _WELL_CONDITIONED * squares[-1]:
+            slopes, ways = np.sqrt(squares[::-1]), np.asfortranarray(ways[:, ::-1])
+            return matrix.dot(ways / slopes), slopes, np.asfortranarray(ways.T)
+    if math.isfinite(matrix.sum()):
+        basis, slopes, axes, failed = dgesdd(matrix, 1, 0)
+        if slopes[0] and not failed:
+            return basis, slopes, axes
+    raise np.linalg.LinAlgError
+
+
 class Step(NamedTuple):
     """Where a step ends, its `offset` and length on the chart, and the gain that it promises.
 
@@ -122,8 +139,7 @@ class Stepping:
 
     def _curvature(self) -> FloatArray:
         """Return rows for the convex part of the Hessian that Gauss and Newton leave out."""
-        loss, pulls = self._terrain.loss, self._residuals
-        pulls = pulls * loss.weights(pulls) if loss.is_robust else pulls
+        pulls = self._terrain.loss.pulls(self._residuals)
         if levels := len(self._model.values) - len(pulls):
             pulls = np.append(pulls, self._limited.multipliers[:levels] / 2)
         curvatures, directions, _ = dsyev(self.fitted.curvature(self._model.rises.dot(pulls)))
@@ -136,11 +152,7 @@ class Stepping:
             matrix = matrix * (roots := np.sqrt(loss.weights(foretold))[:, None])
         if self._extra is not None:
             matrix = np.concatenate([matrix, self._extra])
-        if not math.isfinite(matrix.sum()):
-            raise np.linalg.LinAlgError
-        basis, self.slopes, self.axes, failed = dgesdd(matrix, 1, 0)
-        if failed or not self.slopes[0]:
-            raise np.linalg.LinAlgError
+        basis, self.slopes, self.axes = _decomposed(matrix)
         self._basis = basis[:size] * roots if loss.is_robust else basis[:size]
         self._pulls = self._residuals.dot(self._basis)
 

@@ -1,12 +1,13 @@
 """What the data say about each parameter, from the Jacobian at the answer."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
 
 from gradless.arrays import BoolArray, FloatArray
-from gradless.optimizers.fitting.measuring import Measurement, norms, singular
+from gradless.optimizers.fitting.measurement import Measurement, jacobian_of, norms, singular
 from gradless.optimizers.fitting.terrain import Terrain
 
 # A way to move is seen in the residuals if it changes them by this many of the differences' errors.
@@ -21,6 +22,8 @@ _MOST_BENT = 0.03
 _VAGUE = 10
 # That is, if it bends the model within its error, or others inflate that by this factor.
 _ENTANGLED = 30
+# Or if ways that are seen by fewer than this many errors make its error this share of its size.
+_BARELY, _WIDE = 20, 0.5
 # It has no effect if, moved alone by this many times its size, it changes less than the noise.
 _DEAD = 1e3
 # Equalities whose normals are alike to this share count as one.
@@ -59,50 +62,48 @@ def uncertainty(
 
     Each difference is divided by its own error first, so that the rank needs no tolerance.
     """
-    size, box, found = terrain.size, terrain.box, taken.found
-    scales = terrain.scales.chart(taken.point).scales
-    probes = found.probes / scales
-    first, second = (_finite(each[:, :size]) for each in (found.first, found.second))
-    lengths, changes = norms(probes), norms(first)
-    steepest = (changes / lengths).max(initial=1e-300)
-    # A difference is off by a share that grows with its length, and for a central one its square.
-    bending = (norms(second) / lengths**2).max(initial=0) / steepest
-    shares = np.where(np.isnan(found.second[:, 0]), lengths, np.square(bending * lengths))
-    errors = taken.error + np.minimum(shares, _MOST_BENT) * changes
-    errors += _ROUNDING * (steepest + norms(residuals))
-    first, probes = first / errors[:, None], probes / errors[:, None]
+    size, found, scales = terrain.size, taken.found, terrain.scales.chart(taken.point).scales
+    first, probes = _finite(found.first[:, :size]), found.probes / scales
+    changes, lengths, bends = norms(first), norms(probes), norms(found.second[:, :size])
+    errors = _errors(changes, lengths, bends) + taken.error + _ROUNDING * norms(residuals)
+    first, ways = first / errors[:, None], probes / errors[:, None]
     if is_equal is not None:
         normals = _finite(found.first[:, size:][:, is_equal] / errors[:, None]).T
-        ways = null_space(_finite(normals / norms(normals)[:, None]), _SAME_NORMAL).T
-        first, probes = ways @ first, ways @ probes
-    signals, ways = singular(first.T)
-    ways, is_seen = ways @ probes, signals > _SEEN
+        along = null_space(_finite(normals / norms(normals)[:, None]), _SAME_NORMAL).T
+        first, ways = along @ first, along @ ways
+    signals, turned = singular(first.T)
+    ways, is_seen = turned @ ways * scales, signals > _SEEN
     root, flats = ways[is_seen] / signals[is_seen, None], ways[~is_seen]
-    spreads = norms(root.T)
-    unseen = norms(flats.T) > _TAKES_PART * spreads
-    freedom = size - len(root)
-    variance = (
-        np.nan if freedom < 1 or size < len(first) else terrain.loss.variance(residuals, freedom)
-    )
-    covariance = variance * (root * scales).T @ (root * scales)
+    unseen, freedom = norms(flats.T) > _TAKES_PART * norms(root.T), size - len(root)
+    has_freedom = freedom > 0 and size >= len(first)
+    deviation = math.sqrt(terrain.loss.variance(residuals, freedom)) if has_freedom else math.nan
+    root *= deviation
+    covariance, stderr = root.T @ root, norms(root.T)
+
     sizes = np.maximum(scales / terrain.scales.units, terrain.scales.sizes)
-    stderr = np.sqrt(covariance.diagonal())
-    vague = stderr > _VAGUE * sizes
+    vague, dead = stderr > _VAGUE * sizes, unseen
     if unseen.any() or vague.any():
-        effects = norms(found.gradients(scales)[:, :size])
+        effects = norms(jacobian_of(terrain, taken.point, found).T) / scales
         # An error may also dwarf a value because that is near zero, and then it means what it says.
-        nearest = np.abs(found.probes / scales / lengths[:, None]).argmax(axis=0)
-        is_bent = stderr / scales * norms(second)[nearest] > (changes * lengths)[nearest]
-        vague &= is_bent | (stderr * effects > _ENTANGLED * np.sqrt(variance))
-        least = max(norms(residuals) / _DEAD, _SEEN * (errors / lengths).min())
+        own = np.abs(probes / lengths[:, None]).argmax(axis=0)
+        is_bent = stderr / scales * bends[own] > (changes * lengths)[own]
+        vague &= is_bent | (stderr * effects > _ENTANGLED * deviation)
+        least = max(float(norms(residuals)) / _DEAD, _SEEN * (errors / lengths).min())
         dead = (unseen | vague) & (effects * sizes <= least)
-    else:
-        dead = unseen
-    vague |= stderr > box.high - box.low
-    if unseen.any():
         covariance[unseen] = covariance[:, unseen] = np.nan
-        covariance[unseen, unseen] = np.inf + variance * 0
-    return Uncertainty(covariance, freedom, flats * scales * unseen, unseen, vague, dead)
+        covariance[unseen, unseen] = np.inf * has_freedom
+    vague |= stderr > terrain.box.high - terrain.box.low
+    vague |= norms(root[signals[is_seen] < _BARELY].T) > _WIDE * sizes
+    return Uncertainty(covariance, freedom, flats * unseen, unseen, vague, dead)
+
+
+def _errors(changes: FloatArray, lengths: FloatArray, bends: FloatArray) -> FloatArray:
+    """Return by how much each difference is off through its length, and through rounding."""
+    steepest = (changes / lengths).max(initial=1e-300)
+    bending = (_finite(bends) / lengths**2).max(initial=0) / steepest
+    # A forward difference has no bend of its own to go by.
+    shares = np.where(np.isnan(bends), lengths, np.square(bending * lengths))
+    return np.minimum(shares, _MOST_BENT) * changes + _ROUNDING * steepest
 
 
 def _finite(numbers: FloatArray) -> FloatArray:

@@ -180,9 +180,10 @@ class Contents:
                 archive.close(trials, self.outcomes(first, end, archive))
         if self._residual_count:
             answer = (decode(self.facts.get("fit")) or {}).get("rows", [])
-            for number in {*answer, archive.best.number} - {math.inf}:
-                if number < len(states) and states[int(number)] == _FINISHED:
-                    archive.residuals[int(number)] = self.residuals(number, number + 1)[0]  # type: ignore[index]
+            for number in map(int, {*answer, archive.best.number} - {math.inf}):
+                is_finished = number < len(states) and states[number] == _FINISHED
+                if is_finished and (rows := self.residuals(number, number + 1)) is not None:
+                    archive.residuals[number] = rows[0]
         return archive
 
     def _states(self, before: float) -> Any:

@@ -1,0 +1,52 @@
+"""Differences of the residuals at one point."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gradless.arrays import FloatArray
+from gradless.optimizers.descent.differences import Differences
+from gradless.optimizers.fitting.terrain import Terrain
+
+
+class Measurement(NamedTuple):
+    """The differences at `point`, and the norm of the residuals' error there."""
+
+    point: FloatArray
+    found: Differences
+    error: float
+    is_central: bool
+
+    def rises(self) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Yield each offset that worked, with the rise in the values there."""
+        found = self.found
+        for probe, slope, bend in zip(found.probes, found.first, found.second, strict=True):
+            if not math.isnan(bend[0]):
+                yield probe, bend / 2 + slope
+                yield -probe, bend / 2 - slope
+            elif not math.isnan(slope[0]):
+                yield probe, slope
+
+    def shape(self, terrain: Terrain) -> tuple[FloatArray, FloatArray]:
+        """Return the singular values and vectors of the Jacobian on the chart."""
+        return singular(jacobian_of(terrain, self.point, self.found))
+
+
+def jacobian_of(terrain: Terrain, point: FloatArray, found: Differences) -> FloatArray:
+    """Return the residuals' Jacobian on the chart at `point`."""
+    scales = terrain.scales.chart(point).scales
+    return found.gradients(scales)[:, : terrain.size].T * scales
+
+
+def singular(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return a singular value and a right vector for each column, however few the rows are."""
+    rows, columns = matrix.shape
+    if rows < columns:
+        matrix = np.vstack([matrix, np.zeros((columns - rows, columns))])
+    return np.linalg.svd(matrix, full_matrices=False)[1:]
+
+
+def norms(rows: FloatArray) -> FloatArray:
+    return np.sqrt(np.vecdot(rows, rows))
