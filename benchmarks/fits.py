@@ -201,8 +201,8 @@ def error_bars(repeats=100):
             [name, np.median(gaps), max(gaps), np.mean(covered), min(covered), max(covered)]
         )
     method = (
-        f"{repeats} data sets a model, with known uncertainties of about 0.2%, from starts 10% off. "
-        "The gap is the percent by which the worst standard error of a fit is off that of a "
+        f"{repeats} data sets a model, with known errors of about 0.2%, from starts 10% off. "
+        "The gap is the percent by which a fit's worst standard error is off that of a "
         "sixth-order Jacobian, on three of them. Coverage is the percent of intervals that hold "
         "the truth. One model's is uncertain by about 2."
     )

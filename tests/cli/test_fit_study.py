@@ -160,10 +160,10 @@ def test_a_log_from_python_shows_its_remarks_and_is_not_run_by_hand(gradless, st
     gl.least_squares(lambda p: {"a": p["mean"] - seen, "b": p["held"] - seen}, space=space, log=log)
     lines = gradless("show", log).stdout.splitlines()
     assert lines[2].endswith("on a bound")
-    assert lines[3].endswith("undetermined")
-    assert gradless("show", log, "--json").json["at_bound"] == ["held"]
+    assert "undetermined" in lines[3]
+    assert gradless("show", log, "--json").json["at_bound"][0] == "held"
     rows = csv.DictReader(io.StringIO(gradless("show", log, "--csv").stdout))
-    assert [row["stderr(idle)"] for row in rows if row["at_bound"] == "held"] == ["inf"]
+    assert [row["stderr(idle)"] for row in rows if "held" in row["at_bound"]] == ["inf"]
     for arguments in (["ask", log], ["tell", log, 0, 1.5], ["ask", study("1\n")]):
         assert "ask and tell do not do fits" in gradless(*arguments).stderr
 

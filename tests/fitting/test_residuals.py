@@ -39,6 +39,17 @@ def test_a_masked_residual_is_a_missing_observation(is_split):
     assert ((fit.residuals["b"] if is_split else fit.residuals[2:]).mask == MISSING[2:]).all()
 
 
+def test_a_nan_that_masked_division_has_masked_is_a_failure():
+    observed = np.ma.masked_invalid(np.where(MISSING, np.nan, 0))
+
+    def weighted(p):
+        return (RESIDUALS(p) * np.where((TIMES > 5) & (60 < p[0] < 130), np.nan, 1) - observed) / 2
+
+    fit = gl.least_squares(weighted, START, seed=0)
+    assert fit.x == pytest.approx(reference(lambda p: RESIDUALS(p)[~MISSING]).x, rel=1e-5)
+    assert fit.failures
+
+
 def test_a_buffer_may_be_filled_again():
     buffer = np.empty(len(TIMES))
     fit = gl.least_squares(lambda p: np.add(RESIDUALS(p), 0, out=buffer), START, seed=0)

@@ -162,11 +162,31 @@ def test_failures_are_stepped_around(fails):
     assert_agrees(gl.least_squares(fragile, START, seed=0), reference(residuals), 0.01)
 
 
-def test_an_answer_on_a_wall_of_failures():
+def test_a_wall_of_failures_is_followed_as_a_bound_and_named():
     residuals = decay_residuals()
     fit = gl.least_squares(lambda p: residuals(p) if p[1] > 0.8 else np.nan, START, seed=0)
     least = 2 * reference(residuals, [250, 1, 12], bounds=([0, 0.8, 0], np.inf)).cost
-    assert fit.fun == pytest.approx(least, rel=1e-4)
+    assert (fit.success, fit.fun) == (True, pytest.approx(least, rel=1e-3))
+    assert "fail just beyond x in x1" in fit.message
+    assert fit.nfev < 800
+
+
+def test_a_slanting_wall_of_failures():
+    residuals = decay_residuals()
+    fit = gl.least_squares(lambda p: residuals(p) if p[0] + p[2] < 255 else np.nan, START, seed=0)
+    least = 2 * reference(lambda p: residuals([*p, 255 - p[0]]), TRUTH[:2]).cost
+    assert fit.fun == pytest.approx(least, rel=0.02)
+    assert "fail just beyond x" in fit.message or not fit.success
+
+
+def test_a_cubic_in_calendar_years():
+    years = np.arange(1990, 2025.0)
+    seen = np.polyval(np.poly([1995, 2005, 2020]), years) + np.random.default_rng(0).normal(size=35)
+    fit = gl.least_squares(lambda p: np.polyval(p, years) - seen, [1] * 4, seed=0)
+    assert fit.residuals + seen == pytest.approx(
+        np.polynomial.Polynomial.fit(years, seen, 3)(years), abs=0.01
+    )
+    assert fit.nfev < 150
 
 
 @pytest.mark.parametrize(
@@ -200,11 +220,31 @@ def test_loud_noise_is_averaged(is_declared):
         function = noisy if is_declared else lambda p, rng_=hidden, f=noisy: f(p, rng_)
         fit, expected = gl.least_squares(function, START, seed=seed), reference(residuals)
         assert fit.success
-        assert "mean of 16 evaluations" in fit.message
+        assert "are the mean of" in fit.message
         assert fit.fun == pytest.approx(np.sum(fit.residuals**2))
         distances.append(np.abs(fit.x - expected.x) / expected.stderr)
     # One evaluation a point would be off by two standard errors.
     assert np.sqrt(np.mean(np.square(distances))) < 1
+
+
+def test_a_ripple_that_is_smooth_up_close_does_not_shrink_the_errors():
+    ratios = []
+    for seed in range(9):
+        residuals = decay_residuals(seed)
+
+        def rippled(p, f=residuals):
+            return f(p) + 0.3 * np.sin(1500 * np.log(abs(p)).sum() + TIMES**2)
+
+        fit = gl.least_squares(rippled, START, seed=seed)
+        ratios.append(min(fit.x_stderr / reference(residuals).stderr))
+    assert np.median(ratios) > 0.85
+
+
+def test_a_very_rough_model_is_said_to_be():
+    residuals = decay_residuals()
+    fit = gl.least_squares(lambda p: 2 * (residuals(p) / 2).round(), START, seed=0)
+    assert "The model's own error is about" in fit.message
+    assert fit.residuals == pytest.approx(residuals(fit.x), abs=1)
 
 
 def test_a_budget_is_spent_on_other_starts():

@@ -120,8 +120,10 @@ class ResidualOutputs(Outputs):
             row = row[~missing]
         if layout and shapes == layout.shapes and _same(missing, layout.missing):
             return row
-        is_masked_out = missing is not None and not len(row) and (layout or shapes == {"": ()})
-        if is_masked_out or not np.isfinite(row).all():
+        # NumPy's masked division also masks a NaN, so a mask that has grown is a failure too.
+        first = layout.missing if layout and shapes == layout.shapes else None
+        has_grown = missing is not None and (first is None or (missing >= first).all())
+        if (has_grown and (layout or shapes == {"": ()})) or not np.isfinite(row).all():
             return None
         if not len(row):
             raise ValueError("The function returned no residuals, or only masked ones.")
@@ -151,6 +153,6 @@ def _check(shapes: dict[str, Any], missing: BoolArray | None, first: Layout | No
         old, new = (0 if each is None else each.sum() for each in (first.missing, missing))
         raise ValueError(
             f"The residuals that are masked changed: {old} were, and now {new} are. A mask marks "
-            "missing observations, which are the same at every point. Where the model fails, "
-            "return NaN. NumPy also masks what is undefined, so apply the mask last."
+            "missing observations, which are the same at every point. NumPy also masks what is "
+            "undefined, so start where the model is defined."
         )

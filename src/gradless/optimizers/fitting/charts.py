@@ -21,7 +21,7 @@ _STIFFEST = 3
 _LEAST_UNIT = 1e-9
 # On a log scale, a unit step is a factor of e.
 _DECADES_A_UNIT = 1 / math.log(10)
-# Evidence for the straight chart is a log ratio of misses. It fades by this factor a step, counts
+# Evidence for the straight chart is a log ratio of misses. It fades by this factor a step, wins
 # above this, and grows by this at most. The bent chart is put to that test for this many steps.
 _EVIDENCE_MEMORY, _FOR_STRAIGHT, _MOST_EVIDENCE, _COMPARED = 0.6, 0.7, 2, 6
 # A restart lies this many units from the first start in each parameter, by turns.
@@ -112,7 +112,7 @@ class ChartChoice:
         news = math.log(miss + 1e-300) - math.log(other + 1e-300) if other < math.inf else -math.inf
         news = min(max(news if self.is_bent else -news, -_MOST_EVIDENCE), _MOST_EVIDENCE)
         self._evidence, self._steps = _EVIDENCE_MEMORY * self._evidence + news, self._steps + 1
-        self.is_bent = not self._evidence > _FOR_STRAIGHT
+        self.is_bent = not self._evidence > _FOR_STRAIGHT * self.is_bent
         self.is_open = self._steps < _COMPARED or not self.is_bent
 
 

@@ -41,6 +41,8 @@ class Descent:
         Why it ended.
     is_settled, is_sampled : bool
         Whether its end has been checked, and whether a search on the cost alone has been there.
+    walls : list of int
+        The coordinates that failures hold, as a bound would.
     stopped : list of int
         The coordinates that have no effect at its end, though they have one elsewhere.
     """
@@ -51,6 +53,7 @@ class Descent:
     is_settled: bool = False
     is_sampled: bool = False
     stopped: list[int] = field(default_factory=list)
+    walls: list[int] = field(default_factory=list)
     uncertainty: Uncertainty | None = None
 
     def __post_init__(self) -> None:

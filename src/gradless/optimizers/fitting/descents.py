@@ -18,23 +18,29 @@ from gradless.core.search import Method, Steps
 from gradless.optimizers.constraints.linear import Polytope
 from gradless.optimizers.fitting.charts import Scales
 from gradless.optimizers.fitting.descent import Descent, Slice
+from gradless.optimizers.fitting.findings import findings
 from gradless.optimizers.fitting.gauss_newton import GaussNewton
 from gradless.optimizers.fitting.terrain import Terrain
+from gradless.optimizers.fitting.uncertainty import uncertainty
 from gradless.optimizers.launch import Builder
 from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import generator
 
+# Evaluations for each parameter: a turn of the leading descent, and the most for any other.
+TURN, _CHALLENGE = 30, 15
+# Another start has gained if it lowers the cost by this share.
+GAIN = 1e-4
 # The end of a budget is kept for the error bars: forward differences if it has this many
 # evaluations a parameter, and central ones from this many.
 _FOR_FORWARD, _FOR_CENTRAL = 3, 12
-# A search on the cost alone gets at most this share of the evaluations that are left.
-_SAMPLING_SHARE = 0.7
+# A search on the cost alone gets at most this share of what is left, and this many a parameter.
+_SAMPLING_SHARE, _MOST_SAMPLES = 0.7, 400
 # A fit holds about this many copies of the residuals for each parameter.
 _COPIES = 16
 
 
 class Descents(Generations[Fit]):
-    """The half of `Fitting` that evaluates. The descent that has found the best point leads."""
+    """The part of `Fitting` that evaluates. The descent that has found the best point leads."""
 
     def __init__(self, archive: Archive, problem: Problem, is_noisy: bool, cap: int) -> None:
         super().__init__(archive)
@@ -48,6 +54,8 @@ class Descents(Generations[Fit]):
         real = self._real = (~box.integer).nonzero()[0]
         self._box = Box(*(each[real] for each in vars(box).values()))
         self._lead: Descent | None = None
+        # What the log keeps of the lead's end: its rows, its status and its errors.
+        self._findings: dict[str, Any] | None = None
         self._plan, self._best = Plan(), archive.best
         # The best row when a descent last led, and the evaluations that each point gets.
         self._led, self._repeats = math.inf, 1
@@ -123,13 +131,15 @@ class Descents(Generations[Fit]):
         values = (yield from self._evaluate(start[None]))[0]
         return None if math.isnan(values[0]) else self._descent(start, values, scales)
 
-    def _descent(self, start: FloatArray, values: FloatArray, scales: Scales | None) -> Descent:
+    def _descent(
+        self, start: FloatArray, values: FloatArray, scales: Scales | None, box: Box | None = None
+    ) -> Descent:
         """By default, the parameters' sizes are those of the user's start."""
         problem, held, point = self._problem, Slice(start, self._real), start[self._real]
         region = problem.region and problem.region.through(held.outward, held.inward)
         scales = scales or self._scales_at(self._box.start)
         terrain = Terrain(
-            self._box, region, scales, self._outputs.loss, self._length, problem.width
+            box or self._box, region, scales, self._outputs.loss, self._length, problem.width
         )
         return Descent(GaussNewton(terrain, point, values, self._is_noisy), held)
 
@@ -146,13 +156,11 @@ class Descents(Generations[Fit]):
                 self._lead = (yield from self._begun(start, scales)) or self._lead
             self._led = self._best.number
 
-    def _challenge(
-        self, start: FloatArray, patience: int, scales: Scales | None = None
-    ) -> Steps[None]:
+    def _challenge(self, start: FloatArray, scales: Scales | None = None) -> Steps[None]:
         """Descend from another start for as long as it may yet take the lead."""
         if self._has_room() and (descent := (yield from self._begun(start, scales))):
             self._heed_best(descent)
-            yield from self._drive(descent, patience)
+            yield from self._drive(descent, _CHALLENGE)
 
     def _heed_best(self, descent: Descent) -> None:
         best = self._best
@@ -187,6 +195,23 @@ class Descents(Generations[Fit]):
             rows = yield from self._evaluate(self._problem.space.coordinates(best.point)[None])
             archive.residuals.setdefault(int(best.number), rows[0, : self._length])
 
+    def _conclude(self, lead: Descent) -> None:
+        """Work out the errors, if the descent has measured its slopes at its end."""
+        search, found = lead.search, {}
+        if (
+            search.measurement
+            and search.is_fresh
+            and search.measurement.found.probes.any(axis=1).all()
+        ):
+            is_equal = self._outputs.tolerance > 0 if self._outputs.has_equality else None
+            residuals = search.model.values[: self._length]
+            lead.uncertainty = uncertainty(search.terrain, search.measurement, residuals, is_equal)
+            point = self._points_of(lead.coordinates[None])[0]
+            found = findings(
+                self._problem.space, point, self._real, lead.uncertainty, search.is_exact
+            )
+        self._findings = found | {"rows": [int(self._best.number)], "status": str(lead.status)}
+
     def _sampler(self, method: str | Builder) -> Method:
         from gradless.optimizers.registry import build
 
@@ -198,7 +223,8 @@ class Descents(Generations[Fit]):
     def _sample(self, method: str | Builder) -> Steps[str | None]:
         """Search on the cost alone from the best point, take its best up, and say why it ended."""
         search, archive = self._sampler(method), self.archive
-        end = (1 - _SAMPLING_SHARE) * self._room()
+        room, most = self._room(), _MOST_SAMPLES * (len(self._problem.start) + 1)
+        end = room - min(_SAMPLING_SHARE * room, most)
         while not search.stop_reason and self._room() > end and self._has_room():
             first = archive.size
             yield from self._evaluate(search.ask())

@@ -17,10 +17,22 @@ _MOST_GROUPS = 3
 _IF_DATA_HAVE_GAPS = " If some observations are NaN, mask them: np.ma.masked_invalid(observed)."
 _TOO_FEW = " There are no error bars, as they need more residuals than parameters."
 _ALL_OUTLIERS = " There are no error bars, as most residuals count as outliers. Raise f_scale."
+# From this share of the misfit, the model's own error is worth the user's attention.
+_ROUGH = 0.05
+_ROUGH_MODEL = (
+    " The model's own error is about {:.0%} of the misfit, which blurs x and its errors. Tighten "
+    "its tolerances, print more digits or simulate for longer."
+)
+_STALLED = (
+    "The fit stopped improving, but x was not shown to be an optimum. Look for a jump, a kink or "
+    "failures in the model there, or give a budget."
+)
 _NOT_MEASURED = " There are no error bars, as no slopes were measured at x."
 
 
-def findings(space: Space, point: FloatArray, real: IntArray, found: Uncertainty) -> dict[str, Any]:
+def findings(
+    space: Space, point: FloatArray, real: IntArray, found: Uncertainty, is_exact: bool
+) -> dict[str, Any]:
     """Return the errors as plain data. `real` has the search coordinates that they are of."""
     columns, free = space.columns_of_coordinates[real], space.low < space.high
     units = np.where(space.is_log[real], point[columns] * np.log(10), 1)
@@ -29,7 +41,9 @@ def findings(space: Space, point: FloatArray, real: IntArray, found: Uncertainty
     names, is_open = np.array(space.names)[columns], found.undetermined
     words = ""
     if is_open.any():
-        words = _undetermined(names, point[columns], found.flats * units, found)
+        words = _undetermined(names, point[columns], found.flats * units, found, is_exact)
+    if found.roughness > _ROUGH and not is_exact:
+        words += _ROUGH_MODEL.format(min(found.roughness, 1))
     if found.freedom < 1 or np.isnan(found.covariance.diagonal()).all():
         words += _TOO_FEW if found.freedom < 1 or len(found.flats) else _ALL_OUTLIERS
     return {
@@ -46,6 +60,7 @@ def ending(
     found: dict[str, Any] | None,
     estimate: Estimate | None,
     restarts: int,
+    walls: list[str],
 ) -> dict[str, Any]:
     """Return the `verdict` of a search with all that a fit has to add to it."""
     success, message = verdict["success"], verdict["message"]
@@ -56,21 +71,26 @@ def ending(
         if success:
             message = "The fit converged."
             message += f" It is the best from {restarts + 1:,} starts." * bool(restarts)
-    if estimate:
-        message += " The residuals are noisy"
-        message += (
-            f", and are the mean of {estimate.count:,} evaluations" * (estimate.count > 1) + "."
-        )
+    elif verdict["status"] == Stop.STALLED:
+        message = _STALLED
+    if estimate and estimate.count > 1:
+        message += f" The residuals are noisy, and are the mean of {estimate.count:,} evaluations."
     if fields["residuals"] is None:
         message += _IF_DATA_HAVE_GAPS * (verdict["status"] == Stop.FAILED)
     else:
         message += (found or {}).get("words", _NOT_MEASURED)
         message += f" On a bound: {named(fields['at_bound'])}." * bool(fields["at_bound"])
+    if walls:
+        message += f" Evaluations fail just beyond x in {named(walls)}, which acts as a bound."
     return verdict | {"success": success, "message": message}
 
 
-def _undetermined(names: Any, values: FloatArray, flats: FloatArray, found: Uncertainty) -> str:
+def _undetermined(
+    names: Any, values: FloatArray, flats: FloatArray, found: Uncertainty, is_exact: bool
+) -> str:
     words = f" The data cannot determine {named(names[found.undetermined])}."
+    if found.roughness > _ROUGH and not is_exact:
+        return f" The model is too rough or noisy to determine {named(names[found.undetermined])}."
     if found.dead.any():
         words += f" The residuals do not depend on {named(names[found.dead])} here."
     moves = flats * ~found.dead / np.where(values == 0, 1, np.abs(values))

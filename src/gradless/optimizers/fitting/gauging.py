@@ -19,8 +19,9 @@ _SECOND = 2 * np.linalg.pinv(np.vander(_PLACES, 3))[0]
 # size within this distance on the chart.
 _BENT, _SHARP = 60, 0.01
 # An error above these shares of the change along a probe, and of the misfit, may be a whole peak.
+# A sharp bend within less of the misfit is only a ripple.
 _OF_CHANGE, _OF_MISFIT = 1e-2, 1e-2
-# It is, if it falls by this factor on a probe that is shorter by one of these.
+# It is a peak if it falls by this factor on a probe that is shorter by one of these.
 _FALL, _SHORTENINGS = 100, (1e-3, 1e-6, 1e-10)
 # An error of this many times the last is sampled again, along this share of the probe.
 _SURPRISING, _SECOND_LOOK = 2.5, 0.2
@@ -37,6 +38,14 @@ class Gauged(NamedTuple):
     errors: FloatArray | None
     shorter: float = 1.0
     change: float = 0.0
+
+
+def error_along(
+    terrain: Terrain, point: FloatArray, values: FloatArray, probe: FloatArray
+) -> Steps[FloatArray]:
+    """Return a sample of the error in the values along a probe that has not been evaluated."""
+    rises = (yield terrain.allowed(point + _PLACES[1:, None] * probe)) - values
+    return _THIRD[1:].dot(rises)
 
 
 def gauge(
@@ -73,7 +82,8 @@ def gauge(
     if misfit is None:
         return Gauged(errors)
     change, bend = norm(rise), norm(_SECOND[1:].dot(rises))
-    if _BENT * error < bend < change and length * change < _SHARP * bend:
+    is_sharp = _BENT * error < bend < change and length * change < _SHARP * bend
+    if is_sharp and change * change > _OF_MISFIT * misfit * bend:
         return Gauged(None, length * change / bend, change * change / bend)
     for share in _SHORTENINGS if error > max(_OF_CHANGE * change, _OF_MISFIT * misfit) else ():
         near = yield from rises_within(share)

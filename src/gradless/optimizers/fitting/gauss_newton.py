@@ -24,11 +24,13 @@ _POOR_STEPS, _POOR_WHEN_FRESH = 12, 2
 _FRESH = 1e-3
 # A fit is exact with residuals of this share of the steepest slope, or this many of their error.
 _EXACT_FIT, _WITHIN_ERROR = 1e-13, 2
+# A promise is lost at this share of what errors can hide, or of one mean squared residual.
+_LOST = 0.3
 # The model has foretold a step if it missed by less than this many errors.
 _FORETOLD = 2.5
 # It has stalled if a step of this radius would still gain this share of the cost. Above an error,
-# only a large promise can be believed.
-_STEEP, _STEEP_IF_ROUGH = (1e-4, 1e-7), (0.1, 0.4)
+# the share is beyond what slopes of pure noise would promise.
+_STEEP, _STEEP_IF_ROUGH = (1e-4, 1e-7), (0.1, 0.05)
 # It gives up when it promises less than this share of its cost, and cannot gain this over a rival.
 _NEARLY_DONE, _WORTH_WINNING = 1e-2, 1e-4
 # One that is broken off has converged if it promises this share of a mean squared residual, as
@@ -97,7 +99,7 @@ class GaussNewton:
             self._promise = step.promise
             if self.rival < math.inf and self._is_beaten(step):
                 return Stop.STALLED
-            if not stages.is_spent(step, self.cost, self.blur, self._trust.has_shrunk):
+            if not stages.is_spent(step, self.cost, self._lost(), self._trust.has_shrunk):
                 tried = yield from self._try(
                     stepping, step, self.model.values, self._measuring.length
                 )
@@ -105,6 +107,11 @@ class GaussNewton:
                 if self._is_misled(tried.step):
                     yield from self._measure(stages.is_sure, True)
             elif stages.is_sure and self.is_fresh:
+                here = self.model.centre, self.model.values, self._slopes, self._axes
+                if not self.is_exact and (yield from self._measuring.look_wider(*here)):
+                    stages = self._stages = Stages(len(step.point), self.cost)
+                    yield from self._measure(True, False)
+                    continue
                 return (yield from self._end(stepping, step))
             else:
                 stages.advance(self.cost)
@@ -136,7 +143,9 @@ class GaussNewton:
         """Fit the model, and find a step. Return None if it has no slope, or has broken down."""
         fitted, is_near = self._fitted(self._charts.is_bent), self._stages.is_closing
         try:
-            stepping = Stepping(self.terrain, self.model, fitted, self._limited, is_near)
+            stepping = Stepping(
+                self.terrain, self.model, fitted, self._limited, is_near, self._slopes
+            )
             step = stepping.step(radius)
         except np.linalg.LinAlgError:
             return None
@@ -171,6 +180,15 @@ class GaussNewton:
         self._trust.heed(step, kept, miss, self.terrain.scales.units, self._charts.is_bent)
         self._poor += self._trust.has_shrunk and not was_fresh
         self._poor_when_fresh = (self._poor_when_fresh + 1) * (self._trust.has_shrunk and was_fresh)
+
+    def _lost(self) -> float:
+        """Return a promise that errors may explain. With many residuals, that is below the blur."""
+        if not self.blur:
+            return 0
+        size, error = self.terrain.size, self._measuring.error
+        return min(
+            _LOST * self.blur, (_LOST * self.cost + len(self._slopes) * error * error) / size
+        )
 
     def _is_misled(self, step: Step) -> bool:
         """Say whether the slopes are likely to be stale, or spoiled by an error."""
@@ -212,6 +230,7 @@ class GaussNewton:
 
     def _end(self, stepping: Stepping, step: Step) -> Steps[str]:
         radius, share = _STEEP_IF_ROUGH if self._measuring.is_rough else _STEEP
+        share += self._measuring.is_rough * len(step.point) / self.terrain.size
         is_stuck = (step.is_at_edge or self._stages.is_idle) and not self.is_exact
         is_stuck = is_stuck and stepping.step(radius).promise > share * self.cost + self.blur
         if self._measuring.is_rough and step.promise > 0:  # The model knows more than costs show.

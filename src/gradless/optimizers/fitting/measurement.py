@@ -12,11 +12,12 @@ from gradless.optimizers.fitting.terrain import Terrain
 
 
 class Measurement(NamedTuple):
-    """The differences at `point`, and the norm of the residuals' error there."""
+    """The differences at `point`, the norm of the residuals' error, and if that is white noise."""
 
     point: FloatArray
     found: Differences
     error: float
+    is_white: bool
     is_central: bool
 
     def rises(self) -> Iterator[tuple[FloatArray, FloatArray]]:
@@ -28,6 +29,13 @@ class Measurement(NamedTuple):
                 yield -probe, bend / 2 - slope
             elif not math.isnan(slope[0]):
                 yield probe, slope
+
+    def failed_sides(self) -> Iterator[tuple[int, float]]:
+        """Yield the axis and the sign of each central probe that failed on one side alone."""
+        probes, changes = self.found.probes, self.found.changes[:, 0]
+        for probe, near, far in zip(probes, changes, changes[len(probes) :], strict=False):
+            if math.isnan(near) != math.isnan(far) and np.count_nonzero(probe) == 1:
+                yield int(probe.nonzero()[0][0]), np.sign(probe.sum()) * (-1 if near == near else 1)
 
     def shape(self, terrain: Terrain) -> tuple[FloatArray, FloatArray]:
         """Return the singular values and vectors of the Jacobian on the chart."""

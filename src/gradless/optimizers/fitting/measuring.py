@@ -9,7 +9,7 @@ from gradless.arrays import FloatArray
 from gradless.core.search import Steps
 from gradless.optimizers.descent.differences import Differences
 from gradless.optimizers.descent.probes import within
-from gradless.optimizers.fitting.gauging import gauge
+from gradless.optimizers.fitting.gauging import error_along, gauge
 from gradless.optimizers.fitting.measurement import Measurement, jacobian_of, norms, singular
 from gradless.optimizers.fitting.scaling import short_differences, widened
 from gradless.optimizers.fitting.terrain import Terrain
@@ -30,6 +30,11 @@ _OVER_SILENCE = 20
 _USUAL_IF_SHARP = 0.03
 # The error is the mean of up to this many samples, from misfits within this factor.
 _POOLED, _ALIKE = 4, 2
+# The wider look goes about a standard error, within these lengths. An error there counts if it is
+# this share of one residual, and this many times the third order of what is smooth on the chart.
+_WIDER, _OF_RESIDUAL, _OVER_BEND = (0.007, 0.02), 0.02, 2
+# Errors are white if in effect this many share them, and neighbours correlate by less than this.
+_MANY, _UNCORRELATED = 10, 0.3
 # A parameter is hidden if its longest probe changes the residuals by less than this many errors.
 _HIDDEN = 10
 
@@ -54,6 +59,8 @@ class Measuring:
         self.length, self.is_rough = _FIRST_PROBE, False
         # The largest misfit, the first probes' steepest slope, and a usual change if it is sharp.
         self._misfit = self._first_slope = self._usual = 0.0
+        # The least error as a share of the misfit, if only a wider look could find it.
+        self._floor = 0.0
         # Pairs of a misfit and the error that was found there.
         self._samples: list[tuple[float, float]] = []
         self._widened: set[int] = set()
@@ -108,12 +115,45 @@ class Measuring:
                 if not (is_wider or was_long or self.length > _OFF * taken):
                     self.length = taken
                     break
-        return Measurement(point, found, self.error, is_central)
+        return Measurement(point, found, self.error, self._is_white(), is_central)
+
+    def look_wider(
+        self, point: FloatArray, values: FloatArray, slopes: FloatArray, axes: FloatArray
+    ) -> Steps[bool]:
+        """Say whether there is an error that shows only beyond the probes.
+
+        An adaptive solver's is smooth between its changes of step, and gives false slopes there.
+        """
+        terrain, misfit = self._terrain, self._terrain.norm(values)
+        typical = misfit / math.sqrt(terrain.size)
+        lengths = np.clip(typical / slopes, *_WIDER) / math.sqrt(len(slopes))
+        scales = terrain.scales.chart(point).scales
+        ends = terrain.allowed(point + np.outer([1, -1], lengths.dot(axes) * scales))
+        probe = max(ends - point, key=lambda each: float(norms(each / scales)))
+        length = float(norms(probe / scales))
+        if self._floor or not length > _OFF * self.length:
+            return False
+        errors = yield from error_along(terrain, point, values, probe)
+        if (
+            max(_OF_RESIDUAL * typical, _OVER_BEND * slopes[0] * length**3)
+            < terrain.norm(errors)
+            < np.inf
+        ):
+            self.errors, self.error = errors, terrain.norm(errors)
+            self._floor, self._samples = self.error / misfit, [(misfit, self.error)]
+        return bool(self._floor)
 
     def _steepest(self, slopes: FloatArray) -> float:
         """Return the largest slope for a change of a parameter's own size."""
         units = 1 if self._terrain.region else self._terrain.scales.units
         return float(np.fmax.reduce(slopes / units, initial=0))
+
+    def _is_white(self) -> bool:
+        """Say whether many residuals have errors of their own, so that one sample suffices."""
+        errors = self.errors[: self._terrain.size]
+        squares = errors.dot(errors)
+        is_spread = squares * squares > _MANY * np.square(errors).dot(np.square(errors))
+        return bool(is_spread and abs(errors[1:].dot(errors[:-1])) < _UNCORRELATED * squares)
 
     def _longest(self, steepest: float) -> float:
         """Return the longest probe that the error calls for, or 0 if it does not matter."""
@@ -130,7 +170,8 @@ class Measuring:
             free = np.flatnonzero((room > longest * scales) & (not terrain.region))
             slopes[free], axes[np.ix_(free, free)] = singular(jacobian[:, free])
             lengths = np.clip(_OVER_ERROR * np.sqrt(self.error / np.abs(slopes)), _PROBE, longest)
-            probes, self.length, self.is_rough = lengths[:, None] * axes, lengths.max(), True
+            if lengths.max() > _OFF * _PROBE:
+                probes, self.length, self.is_rough = lengths[:, None] * axes, lengths.max(), True
         if terrain.region:
             reach = dataclasses.replace(box, sigma=probes.diagonal() * scales)
             return within(terrain.around(point, reach.sigma), reach, point, probes * scales)
@@ -166,6 +207,7 @@ class Measuring:
             kept = [each for each in self._samples[1 - _POOLED :] if each[0] < _ALIKE * misfit]
             self._samples, self.errors = [*kept, (misfit, terrain.norm(errors))], errors
             self.error = math.hypot(*(each[1] for each in self._samples)) / math.sqrt(len(kept) + 1)
+            self.error = max(self.error, self._floor * misfit)
         return not change
 
     def _widen(self, point: FloatArray, values: FloatArray, jacobian: FloatArray) -> Steps[bool]:

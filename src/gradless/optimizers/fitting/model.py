@@ -195,6 +195,18 @@ class Fitted(NamedTuple):
     metric: FloatArray
     features: FloatArray
 
+    def slopes(self, rises: FloatArray, refines: bool) -> tuple[FloatArray, FloatArray]:
+        """Return a row of slopes for each parameter, and rises from which to work out the bend.
+
+        The weights are good to about eight digits, so to refine is to apply them to what is left.
+        """
+        count = len(self.scales)
+        gradients = self.weights[count:].dot(rises)
+        if refines:
+            rises = rises - self.features[_OFFSET, :count].dot(gradients)
+            gradients += self.weights[count:].dot(rises)
+        return gradients, rises
+
     def curvature(self, rises: FloatArray) -> FloatArray:
         """Return the Hessian at the centre of an output with these rises."""
         count = len(self.scales)

@@ -12,36 +12,26 @@ from gradless.core.fit import Fit, fit_fields
 from gradless.core.generations import Plan
 from gradless.core.result import Estimate, Limit, Snapshot, snapshot
 from gradless.core.search import Steps, Stop
+from gradless.optimizers.fitting.averaging import Averaging
 from gradless.optimizers.fitting.descent import Descent
-from gradless.optimizers.fitting.descents import Descents
-from gradless.optimizers.fitting.findings import ending, findings
-from gradless.optimizers.fitting.uncertainty import uncertainty
+from gradless.optimizers.fitting.descents import GAIN, TURN
+from gradless.optimizers.fitting.escapes import Escapes
+from gradless.optimizers.fitting.findings import ending
 from gradless.optimizers.launch import Builder
 from gradless.optimizers.problem import Flat, Problem
 from gradless.optimizers.verdict import verdict
 
-# Evaluations for each parameter: a turn of the leading descent, and the most for any other.
-_TURN, _CHALLENGE = 30, 15
 # The restarts that may gain nothing, without a budget: after an undetermined end, or a worse one.
 _RESTARTS_IF_UNDETERMINED, _RESTARTS_IF_TRAPPED = 3, 15
 # After this many, a stalled descent hands over to a search on the cost alone.
 _RESTARTS_BEFORE_SAMPLING = 4
-# A restart has gained if it lowers the cost by this share.
-_GAIN = 1e-4
 # The starts that may fail before any has worked, without a budget.
 _MOST_FAILED_STARTS = 100
-# A parameter that has no effect is tried at these multiples of its value, until the residuals
-# change by this share, and this many errors.
-_OVER_ERROR = 10
-_REVIVING, _REVIVED = (0.1, 10, 1e-2, 1e3, 1e-4, 1e6, 1e-7, 1e10, 1e-12, 1e15, 1e22), 1e-2
-# Noise is averaged while it is this share of the cost, by this many times more evaluations a round,
-# up to this many without a budget. With one, the search for other optima gets this share of it.
-_LOUD, _MORE_REPEATS, _MOST_REPEATS, _SHARE_IF_LOUD = 0.05, 4, 16, 0.3
-# A round of averaging takes about this many points a parameter.
-_POINTS_A_ROUND = 8
+# Under loud noise, the search for other optima gets this share of a budget.
+_SHARE_IF_LOUD = 0.3
 
 
-class Fitting(Descents):
+class Fitting(Escapes, Averaging):
     """Descends from the start and, given a budget or a doubtful end, from other points too."""
 
     def __init__(
@@ -56,7 +46,7 @@ class Fitting(Descents):
         super().__init__(archive, problem, bool(noisy) or problem.paired, cap)
         self._method, self._may_be_noisy = method, noisy is not False
         self._estimate = Estimate.from_fields(state.get("estimate"), 1)
-        self._findings: dict[str, Any] | None = state.get("fit")
+        self._findings = state.get("fit")
         self._restarts = self._fruitless = 0
         # Whether noise must be averaged, and whether the last search on the cost alone converged.
         self._is_loud = self._is_proven = False
@@ -109,6 +99,8 @@ class Fitting(Descents):
         elif self._lead and not self._lead.is_settled and not self._has_reached_target():
             yield from self._break_off(self._lead)
             self._conclude(self._lead)
+        elif self._lead and self._is_best_lucky(self._lead):
+            yield from self._answer_with(self._lead)
         if not self._estimate:
             yield from self._recall_best()
         if self._has_reached_target():
@@ -155,9 +147,13 @@ class Fitting(Descents):
 
     def _settle(self, lead: Descent) -> Steps[None]:
         """Give the leading descent a turn and, once it has ended, check its end."""
-        yield from self._drive(lead, _TURN)
+        yield from self._drive(lead, TURN)
         if not lead.status:
             return
+        if lead.status == Stop.STALLED:
+            yield from self._follow_walls(lead)
+            if self._lead is not lead:
+                return
         if lead.status == Stop.STALLED and lead.is_sampled and self._is_proven:
             lead.status = Stop.CONVERGED
         self._conclude(lead)
@@ -174,113 +170,12 @@ class Fitting(Descents):
 
     def _restart(self) -> Steps[None]:
         start, before = self._problem.random_point(self._rng), self._best.cost
-        start[self._real] = self._scattering.scattered(self._restarts, self._rng)
-        self._restarts += 1
-        yield from self._challenge(start, _CHALLENGE)
-        self._fruitless = 0 if self._best.cost < (1 - _GAIN) * before else self._fruitless + 1
-
-    @property
-    def _scattering(self) -> Any:
         lead = self._lead
-        return lead.search.terrain.scales if lead else self._scales_at(self._box.start)
-
-    def _revive(self, lead: Descent, dead: list[int]) -> Steps[None]:
-        """Look for where parameters without an effect have one, and descend from there."""
-        start, model, box, lead.stopped = lead.coordinates, lead.search.model, self._box, []
-        error = lead.search.measurement.error if lead.search.measurement else 0
-        least = _REVIVED * np.linalg.norm(model.values[: self._length]) + _OVER_ERROR * error
-        for axis in dead:
-            column, value = int(self._real[axis]), model.centre[axis] or box.sigma[axis]
-            tries = np.array([box.start[axis], *(value * np.array(_REVIVING))])
-            for other in dict.fromkeys(np.clip(tries, box.low[axis], box.high[axis]).tolist()):
-                if other == model.centre[axis] or not self._has_room():
-                    continue
-                rows = yield from self._evaluate(self._moved(lead, column, other)[None])
-                change = rows[0, : self._length] - model.values[: self._length]
-                if least < np.linalg.norm(change) < math.inf:
-                    start[column] = other
-                    lead.stopped.append(column)
-                    break
-        if self._best.cost < (1 - _GAIN) * lead.search.cost - lead.search.blur:
-            yield from self._take_up_best(rescales=True)
-        self._led = self._best.number
-        if lead.stopped and self._lead is lead:
-            yield from self._challenge(start, _CHALLENGE, self._scales_at(start[self._real]))
-
-    def _move_discrete(self, lead: Descent) -> Steps[None]:
-        """Fit the reals again for each other choice, and for each integer at growing strides."""
-        space, box = self._problem.space, self._problem.space.whole_box
-        for axis in np.flatnonzero(box.integer).tolist():
-            if axis >= space.box.dimension:
-                for option in sorted(
-                    set(range(int(box.high[axis]) + 1)) - {lead.coordinates[axis]}
-                ):
-                    yield from self._challenge(self._moved(lead, axis, option), _CHALLENGE)
-            for stride in (1, -1) if axis < space.box.dimension else ():
-                while (value := space.moved(lead.coordinates, axis, stride)[0]) != lead.coordinates[
-                    axis
-                ]:
-                    yield from self._challenge(self._moved(lead, axis, value), _CHALLENGE)
-                    if self._lead is lead or self._lead is None:
-                        break
-                    lead, stride = self._lead, 2 * stride
-            lead = self._lead or lead
-
-    def _moved(self, descent: Descent, axis: int, value: float) -> FloatArray:
-        coordinates = descent.coordinates
-        coordinates[axis] = value
-        return self._problem.allowed(coordinates[None])[0]
-
-    def _hears_noise(self, lead: Descent) -> Steps[bool]:
-        """Say whether the residuals at the end of a descent change by much from call to call."""
-        search, size = lead.search, self._length
-        error = search.measurement.error if search.measurement else 0
-        if not (self._may_be_noisy and (self._is_noisy or error**2 > _LOUD**2 * search.cost)):
-            return False
-        again = yield from self._evaluate(lead.coordinates[None], first_stream=self._repeats)
-        change = again[0, :size] - search.model.values[:size]
-        return bool(change @ change / 2 > _LOUD * search.cost)
-
-    def _average(self, lead: Descent) -> Steps[None]:
-        """Fit the mean of ever more evaluations a point, until their noise is slight."""
-        is_loud, most = True, math.inf if self._plan.budget else _MOST_REPEATS
-        while is_loud and self._repeats < most and self._has_room():
-            points = _POINTS_A_ROUND * (len(self._real) + 1)
-            if (affordable := self._room() * self._repeats // points) < 2 * self._repeats:
-                break
-            self._is_noisy, self._repeats = True, min(_MORE_REPEATS * self._repeats, affordable)
-            lead = self._lead = (
-                yield from self._begun(lead.coordinates, lead.search.terrain.scales)
-            ) or lead
-            yield from self._drive(lead, _TURN)
-            is_loud = self._has_room() and (yield from self._hears_noise(lead))
-        yield from self._break_off(lead)
-        self._conclude(lead)
-        if self._room() >= (self._repeats == 1):
-            # The descent chose its point partly by luck, so the answer's residuals are new ones.
-            first, coordinates, outputs = self.archive.size, lead.coordinates[None], self._outputs
-            values = (yield from self._evaluate(coordinates, first_stream=2 * self._repeats))[0]
-            costs = np.append(outputs.loss.total(values[: self._length]), values[self._length :])
-            if self._findings and math.isfinite(costs[0]):
-                violation = outputs.violations(costs[None]).item() if outputs.limits else 0
-                point = self._points_of(coordinates)[0]
-                self._estimate = Estimate(point, costs[0], math.nan, violation, self._repeats)
-                self._findings |= {"rows": [*range(first, self.archive.size)]}
-
-    def _conclude(self, lead: Descent) -> None:
-        """Work out the errors, if the descent has measured its slopes at its end."""
-        search, found = lead.search, {}
-        if (
-            search.measurement
-            and search.is_fresh
-            and search.measurement.found.probes.any(axis=1).all()
-        ):
-            is_equal = self._outputs.tolerance > 0 if self._outputs.has_equality else None
-            residuals = search.model.values[: self._length]
-            lead.uncertainty = uncertainty(search.terrain, search.measurement, residuals, is_equal)
-            point = self._points_of(lead.coordinates[None])[0]
-            found = findings(self._problem.space, point, self._real, lead.uncertainty)
-        self._findings = found | {"rows": [int(self._best.number)], "status": str(lead.status)}
+        scales = lead.search.terrain.scales if lead else self._scales_at(self._box.start)
+        start[self._real] = scales.scattered(self._restarts, self._rng)
+        self._restarts += 1
+        yield from self._challenge(start)
+        self._fruitless = 0 if self._best.cost < (1 - GAIN) * before else self._fruitless + 1
 
     def state(self) -> dict[str, Any]:
         return {"estimate": self._estimate and self._estimate.as_fields(1), "fit": self._findings}
@@ -299,6 +194,7 @@ class Fitting(Descents):
             flat = Flat(stopped=tuple(lead.stopped or self._real.tolist()))
             problem = dataclasses.replace(problem, flat=flat)
         fields = fit_fields(archive, self._estimate, found)
+        walls = problem.space.names_of(lead.walls) if lead and found else []
         words = verdict(status, archive, None, self._plan, problem)
-        words = ending(words, fields, found, self._estimate, self._restarts)
+        words = ending(words, fields, found, self._estimate, self._restarts, walls)
         return Fit(**fields, **words, history=archive.history([]), seed=problem.seed)

@@ -12,12 +12,12 @@ _SPENT, SHORT = (3e-5, 1e-6, 1e-11), (1e-4, 1e-6, 1e-10)
 _IDLE_STEPS, _IDLE_EACH, _IDLE = 8, 2, (1e-2, 1e-3, 3e-5)
 # A descent is far off again once it has gained this share of the cost.
 _LARGE_GAIN = 0.05
-# A promise is lost at this share of the cost, or of what the errors can hide.
-_ROUNDING, _LOST = 1e-14, 0.3
+# A promise of this share of the cost is lost in rounding.
+_ROUNDING = 1e-14
 
 
 class Stages:
-    """The stage of one descent. `blur` is always how much of a change the errors can hide."""
+    """The stage of one descent."""
 
     def __init__(self, dimension: int, cost: float) -> None:
         self._patience = _IDLE_STEPS + _IDLE_EACH * dimension
@@ -32,10 +32,11 @@ class Stages:
         """Whether the last step was one of those that gain little."""
         return self._idle > 0
 
-    def is_spent(self, step: Step, cost: float, blur: float, has_shrunk: bool) -> bool:
-        least, shortest = _SPENT[self._stage] * cost + _LOST * blur, SHORT[self._stage]
+    def is_spent(self, step: Step, cost: float, lost: float, has_shrunk: bool) -> bool:
+        """Say whether this stage has no more to gain, if a promise of `lost` may be all error."""
+        least, shortest = _SPENT[self._stage] * cost + lost, SHORT[self._stage]
         if step.is_at_edge:  # On a plateau a tiny promise is the only lead.
-            least, shortest = _ROUNDING * cost + _LOST * blur * has_shrunk, SHORT[_SURE]
+            least, shortest = _ROUNDING * cost + lost * has_shrunk, SHORT[_SURE]
         return self._idle > self._patience or not step.promise > least or step.length < shortest
 
     def advance(self, cost: float) -> None:

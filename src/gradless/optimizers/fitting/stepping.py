@@ -19,6 +19,8 @@ _CORRECTIONS, _MOST_CORRECTED = 2, 0.35
 _LEAST_DAMPING, _MOST_ROUNDS = 1e-28, 60
 # A robust loss weighs the residuals again, up to this often, until the step changes by this share.
 _REWEIGHINGS, _REWEIGHED = 30, 1e-2
+# The slopes need all their digits if the last were this share of the steepest in some direction.
+_DELICATE = 1e-5
 # From this many entries, a Jacobian is decomposed through its square, which is several times as
 # quick, unless that has an eigenvalue below this share of the largest.
 _LARGE, _WELL_CONDITIONED = 1_000, 1e-11
@@ -127,10 +129,17 @@ class Stepping:
     """
 
     def __init__(
-        self, terrain: Terrain, model: Model, fitted: Fitted, limited: Limited, is_near: bool
+        self,
+        terrain: Terrain,
+        model: Model,
+        fitted: Fitted,
+        limited: Limited,
+        is_near: bool,
+        slopes: FloatArray,
     ) -> None:
         self._terrain, self._model, self.fitted, self._limited = terrain, model, fitted, limited
-        size, gradients = terrain.size, fitted.weights[len(fitted.scales) :].dot(model.rises)
+        is_delicate = slopes[-1] < _DELICATE * slopes[0]
+        size, (gradients, self._rises) = terrain.size, fitted.slopes(model.rises, is_delicate)
         self._jacobian, self._residuals = gradients[:, :size].T, model.values[:size]
         if limited.has_constraints:
             limited.linearize(fitted.chart, model.values[size:], gradients[:, size:])
@@ -142,7 +151,7 @@ class Stepping:
         pulls = self._terrain.loss.pulls(self._residuals)
         if levels := len(self._model.values) - len(pulls):
             pulls = np.append(pulls, self._limited.multipliers[:levels] / 2)
-        curvatures, directions, _ = dsyev(self.fitted.curvature(self._model.rises.dot(pulls)))
+        curvatures, directions, _ = dsyev(self.fitted.curvature(self._rises.dot(pulls)))
         return (directions * np.sqrt(np.maximum(curvatures, 0))).T
 
     def _factor(self, foretold: FloatArray) -> None:
@@ -165,14 +174,14 @@ class Stepping:
             if np.linalg.norm(straight - before) <= _REWEIGHED * np.linalg.norm(straight):
                 break
         change = self.axes.dot(straight) * self.slopes
-        promise = -2 * change.dot(self._pulls) - change.dot(change)
+        promise = -2 * float(change.dot(self._pulls)) - float(change.dot(change))
         if loss.is_robust:
             foretold = self._residuals + self._jacobian @ straight
             promise = loss.total(self._residuals) - loss.total(foretold)
-        pulls = model.rises[:, : terrain.size].dot(self._basis)
+        pulls = self._rises[:, : terrain.size].dot(self._basis)
         if is_limited:
             promise += self._limited.gain(straight)
-            pulls = np.hstack([pulls, model.rises[:, terrain.size :]])
+            pulls = np.hstack([pulls, self._rises[:, terrain.size :]])
         length, point = math.sqrt(straight.dot(straight)), np.empty(len(straight))
         responses = pulls.dot(response)
         _follow_bend(

@@ -37,7 +37,8 @@ class Terrain:
         self.has_bounds = any(map(math.isfinite, self.box.low.tolist() + self.box.high.tolist()))
 
     def cost(self, values: FloatArray) -> float:
-        return self.loss.total(values[: self.size])
+        residuals, loss = values[: self.size], self.loss
+        return float(loss.total(residuals) if loss.is_robust else residuals.dot(residuals))
 
     def norm(self, values: FloatArray) -> float:
         """Return that of the residuals among these values."""

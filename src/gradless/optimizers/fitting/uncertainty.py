@@ -11,7 +11,7 @@ from gradless.optimizers.fitting.measurement import Measurement, jacobian_of, no
 from gradless.optimizers.fitting.terrain import Terrain
 
 # A way to move is seen in the residuals if it changes them by this many of the differences' errors.
-_SEEN = 4
+_SEEN, _SEEN_IF_WHITE = 4, 2
 # A parameter takes part in a way that is not seen, if this many times more than errors explain.
 _TAKES_PART = 3
 # A difference is good to this share of the residuals and their changes.
@@ -41,6 +41,8 @@ class Uncertainty(NamedTuple):
         Rows along which the residuals do not change.
     unseen, vague, dead : bool array
         Which parameters take part in those; have an error that dwarfs them; have no effect at all.
+    roughness : float
+        The model's own error, as a share of the misfit.
     """
 
     covariance: FloatArray
@@ -49,6 +51,7 @@ class Uncertainty(NamedTuple):
     unseen: BoolArray
     vague: BoolArray
     dead: BoolArray
+    roughness: float
 
     @property
     def undetermined(self) -> BoolArray:
@@ -72,7 +75,7 @@ def uncertainty(
         along = null_space(_finite(normals / norms(normals)[:, None]), _SAME_NORMAL).T
         first, ways = along @ first, along @ ways
     signals, turned = singular(first.T)
-    ways, is_seen = turned @ ways * scales, signals > _SEEN
+    ways, is_seen = turned @ ways * scales, signals > (_SEEN_IF_WHITE if taken.is_white else _SEEN)
     root, flats = ways[is_seen] / signals[is_seen, None], ways[~is_seen]
     unseen, freedom = norms(flats.T) > _TAKES_PART * norms(root.T), size - len(root)
     has_freedom = freedom > 0 and size >= len(first)
@@ -94,7 +97,8 @@ def uncertainty(
         covariance[unseen, unseen] = np.inf * has_freedom
     vague |= stderr > terrain.box.high - terrain.box.low
     vague |= norms(root[signals[is_seen] < _BARELY].T) > _WIDE * sizes
-    return Uncertainty(covariance, freedom, flats * unseen, unseen, vague, dead)
+    roughness = taken.error / (float(norms(residuals)) + 1e-300)
+    return Uncertainty(covariance, freedom, flats * unseen, unseen, vague, dead, roughness)
 
 
 def _errors(changes: FloatArray, lengths: FloatArray, bends: FloatArray) -> FloatArray:

@@ -50,7 +50,10 @@ def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backe
             "this check, pass recheck=False."
         )
 
-    noisy = facts.get("estimate") or facts["problem"].get("noisy", True)
+    estimate, problem = facts.get("estimate"), facts["problem"]
+    # A fit also has an estimate, from one evaluation, if its model is only rough.
+    noisy = estimate and (estimate["count"] > 1 or problem["kind"] != "least_squares")
+    noisy = noisy or problem.get("noisy", True)
     # The same stream gives the same value, but not to one row of what was a batch.
     repeats = not backend.objective.indivisible and (backend.objective.takes_rng or not noisy)
     # Under noise, the last evaluation of a finished run is one of many at its answer.
