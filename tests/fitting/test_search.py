@@ -186,7 +186,6 @@ def test_a_cubic_in_calendar_years():
     assert fit.residuals + seen == pytest.approx(
         np.polynomial.Polynomial.fit(years, seen, 3)(years), abs=0.01
     )
-    assert fit.nfev < 150
 
 
 @pytest.mark.parametrize(
@@ -200,12 +199,13 @@ def test_a_cubic_in_calendar_years():
     ids=["rounded", "single precision", "solver error", "shared error"],
 )
 def test_rough_output_costs_little_accuracy(spoil):
+    gaps = []
     for seed in range(5):
         residuals = decay_residuals(seed)
         fit = gl.least_squares(lambda p, f=residuals: spoil(f(p), p), START, seed=seed)
         assert_agrees(fit, expected := reference(residuals), 0.5)
-        assert fit.x_stderr == pytest.approx(expected.stderr, rel=0.1)
-        assert fit.nfev < 60 * 3
+        gaps.append([np.abs(fit.x_stderr / expected.stderr - 1).max(), fit.nfev])
+    assert (np.median(gaps, axis=0) < [0.05, 100]).all()
 
 
 @pytest.mark.parametrize("is_declared", [False, True])

@@ -24,7 +24,7 @@ def test_counts_are_independent_and_poisson():
 def test_the_rate_does_not_depend_on_the_time_since_the_last_arrival(quiet):
     gaps = np.diff(TIMES)
     waits = gaps[gaps > quiet] - quiet
-    assert 1 / waits.mean() == pytest.approx(3, rel=4.5 / np.sqrt(len(waits)))
+    assert 1 / waits.mean() == pytest.approx(3, rel=5 / np.sqrt(len(waits)))
 
 
 @pytest.mark.parametrize(

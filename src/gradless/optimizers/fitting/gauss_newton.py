@@ -143,9 +143,7 @@ class GaussNewton:
         """Fit the model, and find a step. Return None if it has no slope, or has broken down."""
         fitted, is_near = self._fitted(self._charts.is_bent), self._stages.is_closing
         try:
-            stepping = Stepping(
-                self.terrain, self.model, fitted, self._limited, is_near, self._slopes
-            )
+            stepping = Stepping(self.terrain, self.model, fitted, self._limited, is_near)
             step = stepping.step(radius)
         except np.linalg.LinAlgError:
             return None

@@ -28,6 +28,8 @@ _EXPLODED = 2
 _JITTER, _LEAST_VARIANCE, _SLOPE_PRECISION = 1e-13, 1e-26, 1e-12
 # A row is scaled by its deviation, but at least by this share of its offset.
 _LEAST_ROW = 0.1
+# A fit is ill-conditioned if its last slopes were this share of the steepest in some direction.
+_DELICATE = 1e-5
 # LAPACK inverts in blocks if it has room for this many rows.
 _WORK_ROWS = 32
 # The layers of the features of each point: its offset, that in the metric, and its squares.
@@ -189,23 +191,26 @@ class Fitted(NamedTuple):
     """The model on a chart. `weights` on the points' rises give its bend, and in the last rows its
     slopes. The rest is for `bend_at`."""
 
+    is_delicate: bool
     chart: Chart
     weights: FloatArray
     scales: FloatArray
     metric: FloatArray
     features: FloatArray
 
-    def slopes(self, rises: FloatArray, refines: bool) -> tuple[FloatArray, FloatArray]:
-        """Return a row of slopes for each parameter, and rises from which to work out the bend.
+    def slopes(self, rises: FloatArray) -> FloatArray:
+        """Return a row of slopes for each parameter."""
+        return self.weights[len(self.scales) :].dot(rises)
 
-        The weights are good to about eight digits, so to refine is to apply them to what is left.
+    def split(self, rises: FloatArray) -> tuple[FloatArray | None, FloatArray]:
+        """Return any first slopes, and what they leave of the rises for the weights to work on.
+
+        The weights are good to about eight digits, which an ill-conditioned fit must double so.
         """
-        count = len(self.scales)
-        gradients = self.weights[count:].dot(rises)
-        if refines:
-            rises = rises - self.features[_OFFSET, :count].dot(gradients)
-            gradients += self.weights[count:].dot(rises)
-        return gradients, rises
+        if not self.is_delicate:
+            return None, rises
+        first = self.slopes(rises)
+        return first, rises - self.features[_OFFSET, : len(rises)].dot(first)
 
     def curvature(self, rises: FloatArray) -> FloatArray:
         """Return the Hessian at the centre of an output with these rises."""
@@ -261,12 +266,17 @@ class Model:
         factors, pivots, _ = dgetrf(system.T, 1)
         inverse = dgetri(factors, pivots, _WORK_ROWS * len(system), 1)[0]
         return Fitted(
-            chart, np.divide(inverse[:, :count], scales, order="C"), scales, metric, features
+            bool(slopes[-1] < _DELICATE * slopes[0]),
+            chart,
+            np.divide(inverse[:, :count], scales, order="C"),
+            scales,
+            metric,
+            features,
         )
 
     def miss(self, fitted: Fitted, point: FloatArray, values: FloatArray) -> float:
         """Return by how much a fit of the present points failed to foretell these residuals."""
-        change = values - self.values
-        return _miss(
-            point, change, self._rises, self._size, self.work, fitted.chart.table, *fitted[1:]
-        )
+        change, (first, rises) = values - self.values, fitted.split(self.rises)
+        if first is not None:
+            change -= fitted.chart.inward(point).dot(first)
+        return _miss(point, change, rises, self._size, self.work, fitted.chart.table, *fitted[2:])

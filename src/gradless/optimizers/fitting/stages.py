@@ -7,13 +7,15 @@ from gradless.optimizers.fitting.stepping import Step
 # A descent is far off, then closing in, and at last sure of its slopes from central differences.
 _FAR, _CLOSING, _SURE = range(3)
 # Each stage ends with a promise of this share of the cost, or with a step this short,
-_SPENT, SHORT = (3e-5, 1e-6, 1e-11), (1e-4, 1e-6, 1e-10)
+_SPENT, SHORT = (3e-5, 1e-6, 1e-11), (1e-4, 1e-6, 1e-13)
 # or with this many steps, and this many a parameter, that gain less than this share in all.
 _IDLE_STEPS, _IDLE_EACH, _IDLE = 8, 2, (1e-2, 1e-3, 3e-5)
 # A descent is far off again once it has gained this share of the cost.
 _LARGE_GAIN = 0.05
 # A promise of this share of the cost is lost in rounding.
 _ROUNDING = 1e-14
+# A trust region this small has collapsed for good.
+_LEAST_RADIUS = 1e-10
 
 
 class Stages:
@@ -36,7 +38,7 @@ class Stages:
         """Say whether this stage has no more to gain, if a promise of `lost` may be all error."""
         least, shortest = _SPENT[self._stage] * cost + lost, SHORT[self._stage]
         if step.is_at_edge:  # On a plateau a tiny promise is the only lead.
-            least, shortest = _ROUNDING * cost + lost * has_shrunk, SHORT[_SURE]
+            least, shortest = _ROUNDING * cost + lost * has_shrunk, _LEAST_RADIUS
         return self._idle > self._patience or not step.promise > least or step.length < shortest
 
     def advance(self, cost: float) -> None:

@@ -19,8 +19,6 @@ _CORRECTIONS, _MOST_CORRECTED = 2, 0.35
 _LEAST_DAMPING, _MOST_ROUNDS = 1e-28, 60
 # A robust loss weighs the residuals again, up to this often, until the step changes by this share.
 _REWEIGHINGS, _REWEIGHED = 30, 1e-2
-# The slopes need all their digits if the last were this share of the steepest in some direction.
-_DELICATE = 1e-5
 # From this many entries, a Jacobian is decomposed through its square, which is several times as
 # quick, unless that has an eigenvalue below this share of the largest.
 _LARGE, _WELL_CONDITIONED = 1_000, 1e-11
@@ -135,11 +133,12 @@ class Stepping:
         fitted: Fitted,
         limited: Limited,
         is_near: bool,
-        slopes: FloatArray,
     ) -> None:
         self._terrain, self._model, self.fitted, self._limited = terrain, model, fitted, limited
-        is_delicate = slopes[-1] < _DELICATE * slopes[0]
-        size, (gradients, self._rises) = terrain.size, fitted.slopes(model.rises, is_delicate)
+        size, (first, self._rises) = terrain.size, fitted.split(model.rises)
+        gradients = (
+            fitted.slopes(self._rises) if first is None else first + fitted.slopes(self._rises)
+        )
         self._jacobian, self._residuals = gradients[:, :size].T, model.values[:size]
         if limited.has_constraints:
             limited.linearize(fitted.chart, model.values[size:], gradients[:, size:])
@@ -185,7 +184,7 @@ class Stepping:
         length, point = math.sqrt(straight.dot(straight)), np.empty(len(straight))
         responses = pulls.dot(response)
         _follow_bend(
-            straight, length, responses, point, model.work, fitted.chart.table, *fitted[1:]
+            straight, length, responses, point, model.work, fitted.chart.table, *fitted[2:]
         )
         point = self._limited.landed(point, straight) if is_limited else terrain.allowed(point)
         is_at_edge = self._limited.is_at_edge if is_limited else length >= EDGE * radius

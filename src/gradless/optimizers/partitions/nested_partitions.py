@@ -15,6 +15,9 @@ from gradless.optimizers.noise.finalists import Replicating
 from gradless.optimizers.partitions.regions import Boxes, Partition
 from gradless.sampling.streams import Seed, generator
 
+# The share of a variable's range at which the last region's neighbours are tried.
+_NEARBY = 1e-6
+
 
 class NestedPartitions(Procedure, Replicating):
     """Narrows down the most promising region, while still sampling all that surrounds it.
@@ -142,6 +145,11 @@ class NestedPartitions(Procedure, Replicating):
         for region in regions:
             guided = self._wins and self._rng.random() < 0.7
             points.append(self._sample(region, self._leader.copy() if guided else None))
+        if not (parts or self._noisy or self.sees_to_start):
+            # A leader that is pressed against its region's edge may have better just beyond it.
+            box = self._box
+            steps = np.diag(np.where(box.integer, 1, _NEARBY * (box.high - box.low)))
+            points += list(box.clip(self._leader + np.vstack([steps, -steps])))
         return np.array(list({point.tobytes(): point for point in points}.values()))
 
     def _sample(self, region: Any, near: FloatArray | None) -> FloatArray:

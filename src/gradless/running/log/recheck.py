@@ -20,6 +20,8 @@ _ROUNDING, _CANCELLING = 1e-9, 1e-13
 _NEIGHBOURS, _ODDS = 30, 1e4
 # Values of at most this many digits can be equal by chance, so they are tried this many times.
 _COARSE_DIGITS, _COARSE_TRIES = 4, 6
+# If the log has failures, a point that fails now is tried this many times.
+_TRIES_IF_FLAKY = 3
 
 
 def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backend) -> None:
@@ -35,9 +37,12 @@ def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backe
         return np.square((points - points[row]) / spans).sum(axis=1)
 
     def evaluated(row: int) -> tuple[FloatArray, Failed | None]:
-        backend.submit(stored.trials(numbers[row], numbers[row] + 1))
-        [(_, chunk)] = backend.completed(Deadline())
-        found = chunk.outcomes(archive.outputs)
+        for _ in range(_TRIES_IF_FLAKY if archive.failures else 1):
+            backend.submit(stored.trials(numbers[row], numbers[row] + 1))
+            [(_, chunk)] = backend.completed(Deadline())
+            found = chunk.outcomes(archive.outputs)
+            if not found.failed or found.failed[0].status == "timeout":
+                break
         return found.values.ravel(), found.failed.get(0)
 
     def refuse(row: int, new: FloatArray, failed: Failed | None) -> NoReturn:
