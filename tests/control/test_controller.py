@@ -57,7 +57,8 @@ def drive(controller, steps=60, x=START, dynamics=glide):
 def test_the_closed_loop_cost_is_near_that_of_lqr(options):
     riccati = solve_discrete_are(A, B, np.eye(2), [[0.1]])
     optimal = START @ (riccati - np.eye(2)) @ START
-    assert optimal <= effort(*drive(make(**options))).sum() * 1.001 < 1.08 * optimal
+    most = 1.15 if "knots" in options else 1.08  # The best single sample scatters more than a mean.
+    assert optimal <= effort(*drive(make(**options))).sum() * 1.001 < most * optimal
 
 
 def test_a_given_temperature_gives_the_mean_of_the_tilted_gaussian():

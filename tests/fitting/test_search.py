@@ -215,7 +215,7 @@ def test_loud_noise_is_averaged(is_declared):
         residuals, hidden = decay_residuals(seed), np.random.default_rng(seed + 100)
 
         def noisy(p, rng, f=residuals):
-            return f(p) + 4 * rng.standard_normal(len(TIMES))
+            return f(p) + 4 * rng.standard_normal(len(TIMES)) if rng.random() < 0.95 else np.nan
 
         function = noisy if is_declared else lambda p, rng_=hidden, f=noisy: f(p, rng_)
         fit, expected = gl.least_squares(function, START, seed=seed), reference(residuals)

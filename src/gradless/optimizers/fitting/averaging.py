@@ -12,6 +12,8 @@ from gradless.optimizers.fitting.descents import TURN, Descents
 # Noise is averaged while it is this share of the cost, or hides a parameter. Each round takes this
 # many times more evaluations a point, up to this many without a budget.
 _LOUD, _MORE_REPEATS, _MOST_REPEATS = 0.05, 4, 64
+# A repeat that fails is tried this many times.
+_TRIES = 3
 # A round takes about this many points a parameter.
 _POINTS_A_ROUND = 8
 # The best cost is mostly luck if errors can hide this share of one mean squared residual.
@@ -26,13 +28,15 @@ class Averaging(Descents):
 
     def _hears_noise(self, lead: Descent) -> Steps[bool]:
         """Say whether the residuals at the end of a descent change by much from call to call."""
-        search, size = lead.search, self._length
+        search = lead.search
         error = search.measurement.error if search.measurement else 0
         if not (self._may_be_noisy and (self._is_noisy or error**2 > _LOUD**2 * search.cost)):
             return False
-        again = yield from self._evaluate(lead.coordinates[None], first_stream=self._repeats)
-        change = again[0, :size] - search.model.values[:size]
-        return bool(change @ change / 2 > _LOUD * search.cost)
+        for stream in range(self._repeats, self._repeats + _TRIES):
+            again = yield from self._evaluate(lead.coordinates[None], first_stream=stream)
+            if (change := search.terrain.norm(again[0] - search.model.values)) < math.inf:
+                return change * change / 2 > _LOUD * search.cost
+        return True
 
     def _average(self, lead: Descent) -> Steps[None]:
         """Fit the mean of ever more evaluations a point, until their noise is slight."""
@@ -67,5 +71,8 @@ class Averaging(Descents):
         violation = outputs.violations(costs[None]).item() if outputs.limits else 0
         if self._findings and math.isfinite(costs[0]) and violation <= self._best.violation:
             point = self._points_of(coordinates)[0]
-            self._estimate = Estimate(point, costs[0], math.nan, violation, self._repeats)
-            self._findings |= {"rows": [*range(first, self.archive.size)]}
+            rows = [
+                row for row in range(first, self.archive.size) if row not in self.archive.failed
+            ]
+            self._estimate = Estimate(point, costs[0], math.nan, violation, len(rows))
+            self._findings |= {"rows": rows}

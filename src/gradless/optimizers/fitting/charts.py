@@ -13,6 +13,8 @@ from gradless.jit import in_place, inlined
 _KNEE = 0.05
 # Bounds with first steps this long are a guard against nonsense, and no hint of a zero's scale.
 _GUARD = 1e4
+# A start below this may only be a zero with a rounding error.
+_TINY = 1e-6
 # On a straight chart, a unit step is at least this share of the start.
 _LEAST_STRAIGHT = 0.3
 # A unit step changes the residuals by at most this many times a usual change.
@@ -151,6 +153,13 @@ class Scales:
     def heed(self, responses: FloatArray) -> None:
         """Take by how many of a usual change each parameter's unit step changes the residuals."""
         self.units[:] = np.fmin(self.units * _STIFFEST / responses, 1)
+
+    def round_to_zero(self, is_faint: BoolArray) -> bool:
+        """Take tiny starts of these parameters for zeros, as cos(π/2) is. Say if there was any."""
+        axes = np.flatnonzero(is_faint & (self.sizes < _TINY) & (self._sizes[2] > _TINY)).tolist()
+        for axis in axes:
+            self.widen(axis, 1)
+        return bool(axes)
 
     def widen(self, axis: int, size: float) -> None:
         """Hear that a parameter acts as one near zero does, until it is of this size."""

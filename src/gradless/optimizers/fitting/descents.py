@@ -57,8 +57,8 @@ class Descents(Generations[Fit]):
         # What the log keeps of the lead's end: its rows, its status and its errors.
         self._findings: dict[str, Any] | None = None
         self._plan, self._best = Plan(), archive.best
-        # The best row when a descent last led, and the evaluations that each point gets.
-        self._led, self._repeats = math.inf, 1
+        # The best row when a descent last led, the evaluations a point, and their first stream.
+        self._led, self._repeats, self._first_stream = math.inf, 1, 0
 
     @cached_property
     def _rng(self) -> np.random.Generator:
@@ -96,9 +96,10 @@ class Descents(Generations[Fit]):
         return Scales(self._box, start, space.is_log[self._real], space.sigma_given)
 
     def _evaluate(self, coordinates: FloatArray, first_stream: int = 0) -> Steps[FloatArray]:
-        """Return a row of residuals and levels for each point, which is NaN if it failed."""
+        """Return a row of residuals and levels for each point, which is NaN if all failed."""
         archive, repeats, points = self.archive, self._repeats, self._points_of(coordinates)
         # Every point gets the same random numbers, so that differences are free of them.
+        first_stream += self._first_stream
         self.streams = [*range(first_stream, first_stream + repeats)] * len(points)
         first, failures = archive.size, archive.failures
         costs = yield points if repeats == 1 else points.repeat(repeats, axis=0)
@@ -107,6 +108,7 @@ class Descents(Generations[Fit]):
             archive.measure()
         best, kept, numbers = archive.best, archive.residuals, range(first, archive.size)
         if archive.failures > failures:
+            self._first_stream += best.cost == math.inf  # Those numbers may fail at any point.
             blank = np.full(self._length if best.cost < math.inf else 1, np.nan)
             kept |= {number: blank for number in numbers if number in archive.failed}
         rows = np.array([kept[number] for number in numbers])
@@ -114,7 +116,10 @@ class Descents(Generations[Fit]):
             rows = np.hstack([rows, costs[:, 1:]])
         wanted: list[Any] = [best.number, *numbers[-repeats:]]
         self._best, archive.residuals = best, {n: kept[n] for n in wanted if n in kept}
-        return rows if repeats == 1 else rows.reshape(len(points), repeats, -1).mean(axis=1)
+        if repeats == 1:
+            return rows
+        rows = rows.reshape(len(points), repeats, -1)
+        return np.nansum(rows, axis=1) / np.isfinite(rows[..., :1]).sum(axis=1)
 
     @cached_property
     def _length(self) -> int:

@@ -35,6 +35,8 @@ _POOLED, _ALIKE = 4, 2
 _WIDER, _OF_RESIDUAL, _OVER_BEND = (0.007, 0.02), 0.02, 2
 # Errors are white if in effect this many share them, and neighbours correlate by less than this.
 _MANY, _UNCORRELATED = 10, 0.3
+# A parameter is faint if a unit step changes the residuals by less than this share of the misfit.
+_FAINT = 1e-6
 # A parameter is hidden if its longest probe changes the residuals by less than this many errors.
 _HIDDEN = 10
 
@@ -94,6 +96,10 @@ class Measuring:
             )
             lengths = norms(found.probes / terrain.scales.chart(point).scales)
             slopes = norms(found.first[:, : terrain.size]) / lengths
+            is_faint = slopes < _FAINT * self._misfit
+            if is_first and not terrain.region and terrain.scales.round_to_zero(is_faint):
+                probes = self._probes(point, None, _FIRST_PROBE)
+                continue
             was_first, is_first = is_first, False
             if was_first:
                 self._first_slope = self._steepest(slopes)

@@ -23,6 +23,8 @@ from gradless.optimizers.verdict import verdict
 
 # The restarts that may gain nothing, without a budget: after an undetermined end, or a worse one.
 _RESTARTS_IF_UNDETERMINED, _RESTARTS_IF_TRAPPED = 3, 15
+# An undetermined parameter at this many times its first size is in a valley that never ends.
+_FAR_OUT = 100
 # After this many, a stalled descent hands over to a search on the cost alone.
 _RESTARTS_BEFORE_SAMPLING = 4
 # The starts that may fail before any has worked, without a budget.
@@ -135,10 +137,11 @@ class Fitting(Escapes, Averaging):
             return self.archive.asked > _SHARE_IF_LOUD * (budget or 0)
         if budget or lead.search.is_exact:
             return lead.search.is_exact
-        if lead.status != Stop.CONVERGED or lead.stopped:
+        is_open = lead.uncertainty.undetermined if lead.uncertainty else False
+        is_far = np.abs(lead.search.model.centre) > _FAR_OUT * lead.search.terrain.scales.sizes
+        if lead.status != Stop.CONVERGED or lead.stopped or np.any(is_open & is_far):
             return self._fruitless >= _RESTARTS_IF_TRAPPED
-        is_open = lead.uncertainty and lead.uncertainty.undetermined.any()
-        return not is_open or self._fruitless >= _RESTARTS_IF_UNDETERMINED
+        return not np.any(is_open) or self._fruitless >= _RESTARTS_IF_UNDETERMINED
 
     def _needs_sampling(self, lead: Descent) -> bool:
         """At a kink, a jump or a wall of failures, only the cost can lead on."""
