@@ -2,6 +2,7 @@
 
 import harness  # isort: skip
 
+import collections
 import contextlib
 import functools
 import tracemalloc
@@ -241,20 +242,20 @@ def both_timed(residuals, start, rounds):
 
 
 def time(sets):
-    groups = {"closed forms": [], "ODEs and PDEs": []}
+    groups = collections.defaultdict(list)
     for problem in sets["held out"]:
-        with contextlib.suppress(ValueError):
-            theirs = scipy.optimize.least_squares(problem.residuals, problem.start)
-            if (
-                max(2 * theirs.cost, gl.least_squares(problem.residuals, problem.start, seed=0).fun)
-                <= problem.target
-            ):
-                is_solved = list(held_out_fits.MODELS).index(problem.name) < held_out_fits.SOLVED
-                times = both_timed(problem.residuals, problem.start, 5)
-                groups["ODEs and PDEs" if is_solved else "closed forms"].append(times)
+        residuals, truth = problem.residuals, np.array(held_out_fits.MODELS[problem.name][2])
+        is_solved = list(held_out_fits.MODELS).index(problem.name) < held_out_fits.SOLVED
+        kind = "ODEs and PDEs" if is_solved else "closed forms"
+        near = truth * 1.2 ** np.sign(np.abs(problem.start) - np.abs(truth))
+        for name, start in (("poor starts", problem.start), ("starts 20% off", near)):
+            with contextlib.suppress(ValueError):
+                theirs = 2 * scipy.optimize.least_squares(residuals, start).cost
+                if max(theirs, gl.least_squares(residuals, start, seed=0).fun) <= problem.target:
+                    groups[f"{kind}, {name}"].append(both_timed(residuals, start, 5))
     rows = [
         [f"{len(times)} {name}", *map(mean, 1e3 * np.transpose(times)), ""]
-        for name, times in groups.items()
+        for name, times in sorted(groups.items())
     ]
     for size, count in ((1_000, 20), (100_000, 50)):
         residuals, start = peaks(size, count)

@@ -1,5 +1,6 @@
 """Fits with logs, earlier results and workers."""
 
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,6 +56,30 @@ def test_an_interrupted_fit_resumes_as_if_unbroken(stop, tmp_path):
     fit = gl.least_squares(counted, START, **options)
     assert_same(fit, gl.least_squares(masked, START, budget=90, seed=0))
     assert len(calls) <= fit.nfev + 7
+
+
+@pytest.mark.parametrize("budget", [None, 60])
+def test_a_replay_that_diverges_keeps_the_errors(budget, tmp_path, monkeypatch):
+    options = {"budget": budget, "seed": 0, "log": tmp_path / "fit.db"}
+    fit = gl.least_squares(RESIDUALS, START, **options)
+    monkeypatch.setattr("gradless.optimizers.fitting.trust._FIRST_RADIUS", 0.5)
+    with pytest.warns(UserWarning, match="diverged"):
+        again = gl.least_squares(RESIDUALS, START, **options)
+    for other in (again, gl.load(options["log"])):
+        assert (other.success, other.nfev) == (True, fit.nfev)
+        assert (other.covariance == fit.covariance).all()
+        assert (other.residuals == fit.residuals).all()
+
+
+def test_a_fit_that_runs_out_of_time_says_so():
+    def slow(p):
+        time.sleep(0.02)
+        return RESIDUALS(p)
+
+    gl.least_squares(RESIDUALS, START)
+    fit = gl.least_squares(slow, START, max_time=0.15, seed=0)
+    assert (fit.status, fit.success) == ("max_time", False)
+    assert fit.residuals == pytest.approx(RESIDUALS(fit.x))
 
 
 def test_a_larger_budget_carries_on(tmp_path):

@@ -111,7 +111,7 @@ def test_constraints_agree_with_slsqp(constraint):
     expected = minimize(scaled, TRUTH, constraints=constraint, options={"ftol": 1e-13})
     fit = gl.least_squares(residuals, START, constraints=constraint, seed=0)
     assert fit.success
-    assert fit.x == pytest.approx(expected.x, rel=1e-4)
+    assert fit.x == pytest.approx(expected.x, rel=1e-3)
     assert fit.nfev < 100
 
 

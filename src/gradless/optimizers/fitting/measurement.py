@@ -10,6 +10,9 @@ from gradless.arrays import FloatArray
 from gradless.optimizers.descent.differences import Differences
 from gradless.optimizers.fitting.terrain import Terrain
 
+# Beyond this many rows, it pays to spare the left singular vectors.
+_TALL = 500
+
 
 class Measurement(NamedTuple):
     """The differences at `point`, the norm of the residuals' error, and if that is white noise."""
@@ -53,6 +56,8 @@ def singular(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     rows, columns = matrix.shape
     if rows < columns:
         matrix = np.vstack([matrix, np.zeros((columns - rows, columns))])
+    elif rows > _TALL:
+        matrix = np.linalg.qr(matrix, mode="r")
     return np.linalg.svd(matrix, full_matrices=False)[1:]
 
 

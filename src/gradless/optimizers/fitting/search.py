@@ -80,6 +80,8 @@ class Fitting(Escapes, Averaging):
         self._best = archive.best
 
     def _run(self) -> Steps[str]:
+        if self._findings and not (self._lead or self._has_room()):
+            return Limit.BUDGET  # It has taken a finished log over, whose answer stands.
         yield from self._open()
         while self._has_room():
             if (lead := self._lead) and not lead.is_settled:
@@ -162,7 +164,7 @@ class Fitting(Escapes, Averaging):
         self._conclude(lead)
         if (found := lead.uncertainty) and found.dead.any() and not lead.search.is_exact:
             yield from self._revive(lead, np.flatnonzero(found.dead).tolist())
-        if self._lead is lead and 0 < len(self._real) < len(self._problem.start):
+        if self._lead is lead and len(self._real) < len(self._problem.start):
             yield from self._move_discrete(lead)
         if self._lead is lead:
             lead.is_settled = True
