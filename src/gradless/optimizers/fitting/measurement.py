@@ -57,7 +57,7 @@ def singular(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     if rows < columns:
         matrix = np.vstack([matrix, np.zeros((columns - rows, columns))])
     elif rows > _TALL:
-        matrix = np.linalg.qr(matrix, mode="r")
+        matrix = np.asarray(np.linalg.qr(matrix, mode="r"))
     return np.linalg.svd(matrix, full_matrices=False)[1:]
 
 
