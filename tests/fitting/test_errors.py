@@ -135,3 +135,17 @@ def test_values_are_shown_to_the_digits_of_their_errors():
     fit = gl.least_squares(lambda p: p[0] - np.array([1234.0, 1234.1, 1234.2]), [1])
     assert "x0 = 1234.100 ± 0.058" in repr(fit)
     assert '<td style="text-align: left">0.058</td>' in fit._repr_html_()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lucky_solver_error_far_out_on_an_unused_parameter_does_not_spoil_the_fit(seed):
+    residuals = decay_residuals(seed, 2)
+
+    def rippled(p):
+        exact = residuals(p[:3])
+        ripple = -np.sign(exact) if abs(p[3]) > 1e9 else np.sin(1e9 * (p.sum() + TIMES))
+        return exact + 1e-3 * ripple
+
+    fit = gl.least_squares(rippled, [100, 1, 5, 1.3], seed=seed)
+    assert (fit.undetermined, fit.success) == (["x3"], True)
+    assert fit.x[:3] == pytest.approx(reference(residuals).x, rel=1e-2)

@@ -43,7 +43,8 @@ class Escapes(Descents):
                     break
             if start[column] != centre[axis]:
                 lead.stopped.append(column)
-        if self._best.cost < (1 - GAIN) * search.cost - search.blur:
+        # A probe that changed the residuals by no more than their error can only have been lucky.
+        if lead.stopped and self._best.cost < (1 - GAIN) * search.cost - search.blur:
             yield from self._take_up_best(rescales=True)
         self._led = self._best.number
         if lead.stopped and self._lead is lead:
