@@ -61,7 +61,7 @@ def test_sampling_succeeds_where_gradient_descent_stalls():
     assert best_of_one_run(gl.GradientDescent([-2.4, -2.4], 0.3, **options), terrains.obstacle) > 2
     cmaes = [
         best_of_one_run(gl.CMAES(start, population=30, seed=s, **options), terrains.rastrigin)
-        for s in range(30)
+        for s in range(400)
     ]
     assert np.median(cmaes) < 0.05
     assert (
