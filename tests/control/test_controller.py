@@ -57,8 +57,9 @@ def drive(controller, steps=60, x=START, dynamics=glide):
 def test_the_closed_loop_cost_is_near_that_of_lqr(options):
     riccati = solve_discrete_are(A, B, np.eye(2), [[0.1]])
     optimal = START @ (riccati - np.eye(2)) @ START
-    most = 1.15 if "knots" in options else 1.08  # The best single sample scatters more than a mean.
-    assert optimal <= effort(*drive(make(**options))).sum() * 1.001 < most * optimal
+    costs = [effort(*drive(make(**options, seed=seed))).sum() for seed in range(10)]
+    assert optimal <= min(costs) * 1.001
+    assert np.mean(costs) < 1.08 * optimal
 
 
 def test_a_given_temperature_gives_the_mean_of_the_tilted_gaussian():
