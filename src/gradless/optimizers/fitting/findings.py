@@ -88,9 +88,10 @@ def ending(
 def _undetermined(
     names: Any, values: FloatArray, flats: FloatArray, found: Uncertainty, is_exact: bool
 ) -> str:
-    words = f" The data cannot determine {named(names[found.undetermined])}."
+    listed = named(names[found.undetermined])
     if found.roughness > _ROUGH and not is_exact:
-        return f" The model is too rough or noisy to determine {named(names[found.undetermined])}."
+        return f" The model is too rough or noisy to determine {listed}."
+    words = f" The data cannot determine {listed}."
     if found.dead.any():
         words += f" The residuals do not depend on {named(names[found.dead])} here."
     moves = flats * ~found.dead / np.where(values == 0, 1, np.abs(values))
