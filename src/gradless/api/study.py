@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 # How long a call waits for those of other processes.
 _PATIENCE_SECONDS = 60
-# However many trials the first `ask` wants, the search plans for at least this many rounds.
+# Unless `workers` is given, however many trials are wanted, a budget lasts this many rounds.
 _LEAST_ROUNDS = 3
 
 
@@ -103,7 +103,7 @@ class Study:
         self._setup, self._mutex = setup, threading.Lock()
         # The number of the last event that this object has seen, if it is in step with the log.
         self._seen: int | None = None
-        self._width = None if workers is None else whole_number("workers", workers)
+        self._width = self._workers = None if workers is None else whole_number("workers", workers)
         self._path = None if log is None else opening.resolved(log)
         if self._path is None:
             self._study = BaseStudy(setup, self._objective.seed, self._width or 1)
@@ -127,7 +127,7 @@ class Study:
     def ask(self, n: int = 1) -> list[Trial]:
         """Return up to `n` new trials.
 
-        There are fewer, or none, when the search needs the `pending` results first, and none once
+        There are fewer, or none, when the search needs some `pending` results first, and none once
         the study is `finished`.
         """
         n = whole_number("n", n)
@@ -136,7 +136,11 @@ class Study:
             if self._width is None and not study.archive.asked:
                 self._width = max(1, min(n, study.limit // _LEAST_ROUNDS))
                 study.widen(self._width)
-            return self._listed(trials) if (trials := study.draw(n)) else []
+            lots, room = [], self._workers or max(self._width or 1, study.limit // _LEAST_ROUNDS)
+            while trials := study.draw(n, room):
+                lots.append(trials)
+                n -= len(trials.points)
+            return self._listed(*lots)
 
     def tell(self, id: int, value: Any) -> None:
         """Take what `f` would have returned for a pending trial.

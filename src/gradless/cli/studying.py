@@ -106,7 +106,7 @@ def _check_running(study: StudyFile) -> None:
 
 def problem_of(study: StudyFile) -> dict[str, Any]:
     """Return the checked arguments that `minimize` and `Study` share, or those of a fit."""
-    from gradless.optimizers.registry import METHODS
+    from gradless.optimizers.registry import NAMES
 
     keys = study.keys
     space = {name: table.variable() for name, table in keys.variables.items()}
@@ -116,7 +116,7 @@ def problem_of(study: StudyFile) -> dict[str, Any]:
     }
     known = keys.known and study.folder / keys.known
     try:
-        one_of("method", keys.method, ["auto", *METHODS])
+        one_of("method", keys.method, NAMES)
     except ValueError as error:
         study.refuse("method", str(error))
     try:
@@ -163,7 +163,7 @@ def logged_problem(log: Path) -> dict[str, Any]:
     """Return the arguments that reopen the `Study` of a log."""
     from scipy.optimize import LinearConstraint
 
-    from gradless.optimizers.registry import METHODS
+    from gradless.optimizers.registry import NAMES
 
     stored = read_log(log.expanduser().resolve())
     if stored and stored.facts["problem"]["kind"] == "least_squares":
@@ -171,7 +171,7 @@ def logged_problem(log: Path) -> dict[str, Any]:
     if not stored or "call" not in stored.facts:
         raise StudyError(f"{log} is neither a study that ends in .toml nor the log of a gl.Study.")
     problem = stored.facts["problem"]
-    if problem["constraints"] or problem["gradient"] or problem["method"] not in ("auto", *METHODS):
+    if problem["constraints"] or problem["gradient"] or problem["method"] not in NAMES:
         raise StudyError(
             f"The study of {log} has a function among its constraints, gradient or method, which "
             "a log cannot keep. Go on with it from Python."

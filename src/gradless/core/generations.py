@@ -36,6 +36,9 @@ class TrialSearch(Protocol[Answer]):
     def ask(self, most: int) -> Trials | None:
         """Return up to `most` trials, numbered from the end of the archive, or None for now."""
 
+    def ask_ahead(self) -> Trials | None:
+        """Return one more trial when `ask` would wait for those pending, if there is a good one."""
+
     def tell(self, trials: Trials, values: FloatArray) -> None:
         """Take the values of any pending trials, which the archive now has."""
 
@@ -55,7 +58,8 @@ class Generations(Generic[Answer]):
 
     A generation goes out in as many parts as are asked for, and the next begins when all of it is
     back. So the order of the outcomes changes nothing. Its points share a new random stream,
-    unless the generator has set `streams`.
+    unless the generator has set `streams`. A caller who wants more in the meantime gets what
+    `_meanwhile` has to give, and those outcomes go to the archive alone.
     """
 
     # What is still to be handed out of the present generation, and the size of it all.
@@ -68,10 +72,15 @@ class Generations(Generic[Answer]):
         self.stop_reason: str | None = None
         self.streams: list[int] | None = None
         self._stream = archive.asked
+        self._extra: set[int] = set()
         self._begin_again()
 
     def _run(self) -> Steps[str]:
         raise NotImplementedError
+
+    def _meanwhile(self) -> FloatArray | None:
+        """Return one more point, as a row, while all of a generation is out."""
+        return None
 
     def _begin_again(self) -> None:
         """Drop the generator, and start another at the next `ask`. What is out is not awaited."""
@@ -110,9 +119,16 @@ class Generations(Generic[Answer]):
         self._out.append((first, first + count))
         return Trials(first, points, streams)
 
+    def ask_ahead(self) -> Trials | None:
+        if self.stop_reason or not self._out or (point := self._meanwhile()) is None:
+            return None
+        self._extra.add(self.archive.size)
+        self._stream += 1
+        return Trials(self.archive.size, point, [self._stream - 1])
+
     def tell(self, trials: Trials, values: FloatArray) -> None:
-        if not self._out or trials.first < self._out[0][0]:
-            return  # An earlier generator asked for these.
+        if not self._out or trials.first < self._out[0][0] or trials.first in self._extra:
+            return  # The present generator did not ask for these.
         self._awaited -= len(values)
         if not self._awaited:
             if len(values) < self._size:

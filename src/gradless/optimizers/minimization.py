@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gradless.core.archive import Archive
 from gradless.core.generations import Plan
 from gradless.core.result import Estimate, Limit, Result, Snapshot, answer, snapshot
 from gradless.core.search import Method, Steps, Stop
+from gradless.optimizers.bayes.share import model_share
 from gradless.optimizers.constraints.linear import Polytope
 from gradless.optimizers.launch import Builder
 from gradless.optimizers.noise.bearings import Bearings
@@ -20,9 +21,12 @@ from gradless.optimizers.noise.run import NoisyRun
 from gradless.optimizers.noise.watch import NoiseWatch
 from gradless.optimizers.problem import Flat, Problem
 from gradless.optimizers.recall import Recall
-from gradless.optimizers.registry import build
+from gradless.optimizers.registry import PORTFOLIOS, build
 from gradless.optimizers.verdict import verdict
 from gradless.sampling.streams import generator
+
+if TYPE_CHECKING:
+    from gradless.optimizers.bayes.search import BayesSearch
 
 # With fewer evaluations than this, none is spent on a repeat.
 _LEAST_BUDGET_TO_WATCH = 4
@@ -55,7 +59,7 @@ class Minimization(NoisyRun):
     ) -> None:
         super().__init__(archive)
         space = self._space = problem.space
-        if method != "auto":  # So that it gives the same run on any number of workers.
+        if method not in PORTFOLIOS:  # So that it gives the same run on any number of workers.
             problem.width = 1
         self._polytope = space.linear and Polytope(space, space.linear)
         if self._polytope:
@@ -67,13 +71,14 @@ class Minimization(NoisyRun):
         self._is_noisy, problem.noisy = problem.noisy or self._estimate is not None, False
         self._problem, self._method, self._watching = problem, method, watch or self._is_noisy
         self._watch = self._new_watch()
-        self._avoids_events = method == "auto" and problem.is_plain
+        self._avoids_events = method in PORTFOLIOS and problem.is_plain
         self._paired, self._own_seed = problem.paired, problem.seed + 1 + 16 * archive.asked
         # Finalists differ by little, so only paired comparisons may overrule the search lightly.
         self._doubt = 1.0 if problem.paired else 2.0
         self._step_sizes: list[list[float]] = list(state.get("step_sizes") or [])
         self._next_step = 0.0
         self._search: Method | None = None
+        self._model: BayesSearch | None = None
         self._outdated, self._blind = bool(archive.known) and not archive.asked, False
         self._plan, self._pacing = Plan(), Pacing(archive, problem.width)
         if state.get("ended") in list(Stop):
@@ -189,9 +194,35 @@ class Minimization(NoisyRun):
         self._running: Problem = dataclasses.replace(
             self._problem, start=start, seed=seed, budget=budget
         )
-        self._search = build(self._method, self._running)
+        self._search = self._modelled() or build(self._method, self._running)
         self._is_local = self._search.is_local
         return self._search
+
+    def _modelled(self) -> "BayesSearch | None":
+        """Return the model-based search, while the run is within its share."""
+        share = model_share(self._problem, self._method, self._plan.budget, self._is_noisy)
+        has_stopped = self._problem.noisy or (self._model and self._model.stop_reason)
+        if has_stopped or self.archive.asked >= share:
+            return None
+        if self._model is None:
+            from gradless.optimizers.bayes.search import BayesSearch  # SciPy is slow to load.
+
+            self._model = BayesSearch(self._problem, self.archive, self._method == "auto")
+        self._model.budget = self._plan.budget or math.inf
+        return self._model
+
+    @property
+    def _is_modelling(self) -> bool:
+        return self._search is not None and self._search is self._model
+
+    def _meanwhile(self) -> FloatArray | None:
+        is_ending = self._is_noisy and self.archive.asked >= self._quiet_end
+        model = self._is_modelling and not (is_ending or self._hurried) and self._modelled()
+        return self._points_of(found) if model and len(found := model.suggest(1)) else None
+
+    @property
+    def _quiet_end(self) -> int:
+        return self._pacing.quiet_end(self._plan.budget)
 
     def _best_coordinates(self) -> FloatArray:
         best = self._estimate or self.archive.best
@@ -230,11 +261,14 @@ class Minimization(NoisyRun):
 
     def _new_watch(self) -> NoiseWatch:
         # Named methods are for cheap evaluations, beside which reading the archive would show.
-        return NoiseWatch(self.archive, self._repeat, is_eager=self._method == "auto")
+        return NoiseWatch(self.archive, self._repeat, is_eager=self._method in PORTFOLIOS)
 
     def _repeat(self, points: FloatArray) -> Steps[FloatArray]:
-        self.streams = None
-        return (yield from self._afresh(points)) if self._paired else (yield points)
+        """Evaluate points again. A model fills the places that would be idle meanwhile."""
+        self.streams, count = None, len(points)
+        if self._is_modelling and (model := self._modelled()) and model.population > count:
+            points = np.vstack([points, self._points_of(model.suggest(model.population - count))])
+        return ((yield from self._afresh(points)) if self._paired else (yield points))[:count]
 
     def _quietly(self) -> Steps[str | None]:
         """Search on single values. Return why that ended, or None to be built again for noise."""
@@ -248,37 +282,42 @@ class Minimization(NoisyRun):
         if archive.asked and not self._is_noisy and self._has_reached_target():
             return Limit.TARGET
         self._pacing.begin()
+        watch.is_frugal = self._is_modelling
         while True:
             coordinates = search.ask()
+            if not len(coordinates):
+                return None
             points = self._points_of(coordinates)
             if self._is_noisy:
-                points = points[: max(0, self._pacing.quiet_end(self._plan.budget) - archive.asked)]
+                points = points[: max(0, self._quiet_end - archive.asked)]
             if self._paired:
                 # Declared free of noise, a function of `rng` must always get the same numbers.
                 self.streams = search.streams if self._is_noisy else [0] * len(points)
             if len(points) < len(coordinates):
                 if len(points):
                     yield points
-            elif recall.rows:
+            elif recall.rows and not self._is_modelling:
                 search.tell((yield from recall.complete(coordinates, points)))
             else:
                 search.tell((yield points))
             # The search's own best is at hand, and spares ranking the archive each generation.
             is_low = (search.best or archive.best).cost <= self._target
             reason = Limit.TARGET if is_low and self._has_reached_target() else search.stop_reason
+            if self._is_modelling and reason != Limit.TARGET:
+                reason = None
             is_due = watch.is_due() or (reason and not self._is_noisy)
             if is_due and self._checks_noise() and (yield from self._check()):
                 return None
             if self._is_noisy:
                 reason = yield from self._weigh_noise(search, reason)
-            if reason or self._problem.noisy:
+            if reason or self._problem.noisy or (self._is_modelling and not self._modelled()):
                 return reason
 
     def _check(self) -> Steps[bool]:
         """Look for noise, and say whether the search should be built again, to allow for it."""
         watch, budget = self._watch, self._plan.budget
         before = watch.is_noisy, watch.noise.any()
-        if self._is_noisy and self.archive.asked + _CHECK_ROOM > self._pacing.quiet_end(budget):
+        if self._is_noisy and self.archive.asked + _CHECK_ROOM > self._quiet_end:
             return False
         self._is_noisy |= yield from watch.check(budget)
         for problem in (self._problem, self._running):
@@ -292,7 +331,13 @@ class Minimization(NoisyRun):
 
     def _note_best(self) -> None:
         best = self.archive.best
-        self._estimate = Estimate(best.point, best.cost, violation=best.violation)
+        point = self._clear_best() if self._is_modelling else best.point
+        self._estimate = Estimate(point, best.cost, violation=best.violation)
+
+    def _clear_best(self) -> FloatArray:
+        if self._model and self._is_modelling:
+            return self._points_of(self._model.recommendation[None])[0]
+        return super()._clear_best()
 
     def _weigh_noise(self, search: Method, reason: str | None) -> Steps[str | None]:
         """After a generation of noisy values: go on, begin to average, or end and say why."""
@@ -300,11 +345,13 @@ class Minimization(NoisyRun):
         if reason == Limit.TARGET and (yield from self._clears_target()):
             return reason
         self._note_best()
-        has_ended = search.stop_reason is not None
-        if not self._hurried and pacing.should_average(self._watch, budget, has_ended):
+        has_ended = search.stop_reason is not None and not self._is_modelling
+        if self._is_modelling:
+            pacing.weigh(self._watch)
+        if not (self._hurried or self._is_modelling) and pacing.should_average(self._watch, budget, has_ended):
             if (yield from self._seek_noise()) or has_ended:
                 yield from self._begin_averaging()
-        elif has_ended or self._hurried or archive.asked >= pacing.quiet_end(budget):
+        elif has_ended or self._hurried or archive.asked >= self._quiet_end:
             if archive.best.cost == math.inf:
                 return search.stop_reason or Limit.BUDGET
             return (yield from self._end_quietly())

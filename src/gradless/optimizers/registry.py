@@ -24,6 +24,9 @@ METHODS = {
     "gradient_descent": "GradientDescent",
     "nested_partitions": "NestedPartitions",
 }
+# These two are made of several searches, and have no class.
+PORTFOLIOS = ("auto", "bayes")
+NAMES = (*PORTFOLIOS, *METHODS)
 # Under noisy limits, the share of a search that the method has before regression takes over.
 # `auto` needs that long only to settle choices.
 _OPENING, _BRIEF_OPENING = 0.5, 0.15
@@ -33,7 +36,7 @@ def build(method: str | Builder, problem: Problem) -> Method:
     """Return the search, restarts and all, for a name or a class with or without bound options."""
     search = _searched_by(method, problem)
     if problem.noisy and search.is_local and UnderLimits.suits(problem):
-        is_brief = method == "auto" and not problem.space.choices.size
+        is_brief = method in PORTFOLIOS and not problem.space.choices.size
         return UnderLimits(search, problem, _BRIEF_OPENING if is_brief else _OPENING)
     return search
 
@@ -46,6 +49,6 @@ def _searched_by(method: str | Builder, problem: Problem) -> Method:
             "method needs a name or a class, not a search that has been built. To set options, "
             f"pass functools.partial({type(method).__name__}, population=...)."
         )
-    if one_of("method", method, ["auto", *METHODS]) == "auto":
+    if one_of("method", method, NAMES) in PORTFOLIOS:
         return portfolio(problem)
     return SettlingLoop(getattr(import_module("gradless"), METHODS[method]), problem)

@@ -112,12 +112,18 @@ class BaseStudy(Generic[Answer]):
         self.archive.add(points, outcomes)
         self.search.add()
 
-    def draw(self, most: int = sys.maxsize) -> Trials | None:
-        """Return new trials, as far as the search and the budget allow."""
+    def draw(self, most: int = sys.maxsize, room: int = 0) -> Trials | None:
+        """Return new trials, as far as the search and the budget allow.
+
+        While fewer than `room` are pending, a search that would wait for them is asked to go ahead.
+        """
         most = min(most, self.limit - self.archive.asked)
         if most <= 0 or self.search.stop_reason:
             return None
-        if (trials := self.search.ask(most)) is None:
+        trials = self.search.ask(most)
+        if trials is None and self.archive.asked - self.archive.nfev < room:
+            trials = self.search.ask_ahead()
+        if trials is None:
             if self.log and self.search.stop_reason:  # Asking showed that nothing was left to do.
                 self.log.event("ask")
             return None

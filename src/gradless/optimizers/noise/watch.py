@@ -46,6 +46,8 @@ class NoiseWatch:
         The deviation of the cost and of each level in the latest check that showed any.
     is_noisy : bool
         Whether that was ever more than a sum in another order might leave, and so worth reporting.
+    is_frugal : bool
+        Whether evaluations are so few that there is only a first check and a late one.
     where, usual, jump
         The point whose cost differed most, the lower of its two costs, and the difference.
     """
@@ -56,7 +58,7 @@ class NoiseWatch:
         self._afresh, self._next_look = afresh, 0 if is_eager else math.inf
         self._rows = RECENT if is_eager else _FEW_ROWS
         self._repeated: Counter[float] = Counter()
-        self.usual = math.nan
+        self.usual, self.is_frugal, self._late = math.nan, False, 0.0
         self._due, self.is_noisy, self.noise = 0.0, False, np.zeros(1)
         self.where: FloatArray | None = None
         self._archive, self._gap = archive, 6 * (len(archive.space.start) + 1)
@@ -66,6 +68,8 @@ class NoiseWatch:
     def is_due(self) -> bool:
         """Say whether it is time for a check, or the archive shows something that calls for one."""
         asked = self._archive.asked
+        if self.is_frugal and not self.noise.any():
+            return asked >= self._late
         if asked < self._next_look or asked >= self._due:
             return asked >= self._due
         self._next_look = math.inf if self.where is not None else _LOOKING * asked + _NEIGHBOURS
@@ -97,8 +101,8 @@ class NoiseWatch:
             rounds = int(np.clip(min(budget / 100, spent / 4), 1, _MOST_FOR_COUNTS))
             chosen += [(points[other], rows[other]), chosen[0]] * rounds
         self._due = (_COIN_THINNING if is_coin.any() else _THINNING) * spent + self._gap
-        if spent < _LATE * budget:
-            self._due = min(self._due, _LATE * budget)
+        self._late = _LATE * budget if spent < _LATE * budget else math.inf
+        self._due = min(self._due, self._late)
         points, before = map(np.array, zip(*chosen, strict=True))
         after = (yield from self._afresh(points)).reshape(before.shape)
         self._freedom += len(after)
@@ -169,7 +173,8 @@ class NoiseWatch:
             return None
         best = self._archive.best
         rises, bars = _bars(np.abs(costs - best.cost), ratio, _NEIGHBOURS)
-        if not (odd := rises > bars).any():
+        # On a staircase, any other step stands out.
+        if not (odd := (rises > bars) & ((bars > 0) | (not self.is_frugal))).any():
             return None
         odd &= rises > self._rounding(np.atleast_2d(best.values))[0, 0]
         settled = [cost for cost, count in self._repeated.items() if count >= _MOST_DOUBTS]

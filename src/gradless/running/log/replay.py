@@ -66,7 +66,7 @@ def replay(study: BaseStudy[Any], stored: Contents, events: list[Event]) -> Iter
     archive.outputs.restore(stored.facts)
 
     def ask(end: int) -> Trials:
-        trials = study.search.ask(end - archive.size)
+        trials = study.search.ask(end - archive.size) or study.search.ask_ahead()
         if trials is None or not stored.holds(trials):
             raise DivergenceError
         archive.open(trials)

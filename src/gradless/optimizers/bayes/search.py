@@ -1,0 +1,233 @@
+"""Bayesian optimization in a trust region, which reads the archive and keeps no rows of its own."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradless.arrays import FloatArray, IntArray
+from gradless.core.archive import Archive
+from gradless.core.search import Method, Stop
+from gradless.optimizers.bayes.climbing import Region, most_promising
+from gradless.optimizers.bayes.cube import Cube
+from gradless.optimizers.bayes.evidence import SAME, Evidence, Reader
+from gradless.optimizers.bayes.opening import Move, opening_moves
+from gradless.optimizers.bayes.promise import Models, Promise
+from gradless.optimizers.bayes.screening import Screening
+from gradless.optimizers.bayes.views import Surroundings, View
+from gradless.optimizers.problem import Problem
+from gradless.sampling.streams import generator
+
+# The trust region's radius: at first, at least and at most. Its factors after a gain and a miss.
+_FIRST_RADIUS, _LEAST_RADIUS, _MOST_RADIUS = 0.4, 0.01, 0.6
+_GROWTH, _SHRINKAGE = 1.5, 0.8
+# After this many misses in a row, it opens wide again.
+_PATIENCE = 12
+# A variable's reach and its distances go with this power of its weight in the kernel.
+_STRETCH = 0.25
+# The near model reaches this share of its rows' spread. The wide one has one turn in so many.
+_NEAR_REACH, _TURNS = 0.5, 3
+# Beyond this many variables, those that matter are sought first. The rest are screened again after
+# this many evaluations for each that does, and then ever more seldom.
+_MOST_UNSCREENED, _SCREENING_GAP = 16, 5
+# An effect is clear at this many deviations of the noise.
+_CLEAR = 5
+# Beyond this many variables that matter, a model takes too long.
+_MOST_MODELLED = 128
+# It has stalled after so many misses for each variable, or at least so many. It then gives way to a
+# descent, if that could have so many evaluations for each.
+_STALLED, _LEAST_STALLED, _FOR_DESCENT = 3, 20, 5
+# A point that is far from all others is the farthest of so many.
+_SCATTERED = 64
+
+
+class BayesSearch(Method):
+    """Screens, opens, and then follows the promise of a wide model and of a near one in turn.
+
+    If it `gives_way`, it stops where a descent would do better.
+
+    Attributes
+    ----------
+    budget : float
+        The evaluations of the whole run.
+    """
+
+    is_local = True
+
+    def __init__(self, problem: Problem, archive: Archive, gives_way: bool) -> None:
+        self._problem, self._archive, self.budget = problem, archive, math.inf
+        self._cube, self._rng = Cube(problem), generator(problem.seed + 5)
+        self._gives_way = gives_way and not self._cube.whole.any()
+        self._reader = Reader(archive, self._cube, self._rng)
+        self._leader = self._start = self._cube.inward(problem.start[None])[0]
+        # The variables that are searched, and what is still to be done before they are modelled.
+        self._axes: IntArray = np.empty(0, np.int64)
+        self._screening: Screening | None = None
+        self._moves: list[Move] = []
+        self._next_screening, self._radius, self._noisy = 0.0, _FIRST_RADIUS, False
+        self._turn = self._misses = self._finished = 0
+        # What has been fitted since the last result, by whether it is near.
+        self._promises: dict[bool, Promise] = {}
+
+    @property
+    def population(self) -> int:
+        waiting = self._archive.asked - self._archive.nfev
+        return max(1, self._problem.width - waiting)
+
+    @property
+    def recommendation(self) -> FloatArray:
+        self._read()
+        return self._cube.outward(self._leader[None])[0]
+
+    @property
+    def step_size(self) -> float:
+        return self._radius / _FIRST_RADIUS
+
+    def ask(self) -> FloatArray:
+        return self.suggest(self.population)
+
+    def tell(self, costs: ArrayLike) -> None:
+        """The archive has them already."""
+
+    def suggest(self, count: int) -> FloatArray:
+        """Return `count` new points, whatever is pending, or fewer if it stops."""
+        evidence = self._read()
+        first = len(evidence.pending)
+        for _ in range(count):
+            if (point := self._next_point(evidence)) is None:
+                self.stop_reason = Stop.STALLED
+                break
+            evidence = evidence._replace(pending=np.vstack([evidence.pending, point]))
+        return self._cube.outward(evidence.pending[first:])
+
+    def _read(self) -> Evidence:
+        """Take in what has come back since the last time."""
+        archive, noisy = self._archive, bool(self._problem.noise.any())
+        evidence = self._reader.read(noisy)
+        if noisy > self._noisy:
+            self._noisy = True
+            self._model(self._axes)
+        finished = archive.size - archive.asked + archive.nfev
+        if news := finished - self._finished:
+            before, self._finished, self._promises = self._leader, finished, {}
+            self._choose_leader(evidence)
+            if self._turn:
+                self._resize(bool((self._leader != before).any()), news)
+        return evidence
+
+    def _choose_leader(self, evidence: Evidence) -> None:
+        if self._noisy and self._turn and evidence.eligible.any() and evidence.varies():
+            self._leader = self._promise(evidence, self._around(evidence).wide(), False).leader
+        elif evidence.eligible.any():
+            self._leader = evidence.units[0]
+
+    def _resize(self, has_gained: bool, news: int) -> None:
+        self._misses = 0 if has_gained else self._misses + 1
+        # Results that come together were chosen together, and so say less than as many in a row.
+        radius = self._radius * (_GROWTH if has_gained else _SHRINKAGE ** math.sqrt(news))
+        is_due = self._misses % _PATIENCE == _PATIENCE - 1
+        self._radius = _MOST_RADIUS if is_due else min(max(radius, _LEAST_RADIUS), _MOST_RADIUS)
+
+    def _next_point(self, evidence: Evidence) -> FloatArray | None:
+        if not len(evidence.tried):
+            return self._start
+        if (point := self._screen(evidence)) is not None:
+            return point
+        if self._should_stop():
+            return None
+        for way in (self._open, self._follow_models, self._scatter):
+            if (point := way(evidence)) is not None:
+                return point
+        return None
+
+    def _should_stop(self) -> bool:
+        size, left = len(self._axes), self.budget - self._archive.asked
+        has_stalled = self._misses >= max(_STALLED * size, _LEAST_STALLED) and not self._noisy
+        can_descend = self._gives_way and left >= _FOR_DESCENT * (len(self._start) + 1)
+        return size > _MOST_MODELLED or (has_stalled and can_descend)
+
+    def _screen(self, evidence: Evidence) -> FloatArray | None:
+        size, asked = len(self._start), self._archive.asked
+        if not self._screening and len(self._axes) < size and asked >= self._next_screening:
+            idle = np.setdiff1d(np.arange(size), self._axes)
+            if size <= _MOST_UNSCREENED or self._problem.region:
+                self._add(idle, evidence)
+            elif evidence.has_foothold:
+                self._screening = Screening(self._cube, self._leader, idle, self._rng)
+        if not self._screening:
+            return None
+        bars = _CLEAR * self._problem.noise
+        if len(self._axes):
+            # Only what is as large as the search's own latest gains is worth a place in it.
+            leading = evidence.costs[evidence.eligible][: len(self._axes) + 2]
+            bars = np.maximum(bars, np.ptp(leading / 2, axis=0))
+        point = self._screening.next_point(evidence, bars)
+        if (found := self._screening.found) is not None:
+            self._screening = None
+            self._add(found, evidence)
+            gap = _SCREENING_GAP * len(self._axes)
+            self._next_screening = asked + (gap if len(found) else max(gap, asked / 2))
+        return point
+
+    def _add(self, axes: IntArray, evidence: Evidence) -> None:
+        if len(axes):
+            earlier = evidence.units[: len(evidence.units) * bool(self._archive.known)]
+            left = self.budget - self._archive.asked
+            self._moves += opening_moves(self._cube, self._leader, axes, earlier, left, self._rng)
+            self._model(np.union1d(self._axes, axes))
+            self._radius = _FIRST_RADIUS
+
+    def _model(self, axes: IntArray) -> None:
+        self._axes, self._promises = axes, {}
+        self._models = [Models(self._cube, axes, self._noisy, self._rng) for _ in ("wide", "near")]
+
+    def _open(self, evidence: Evidence) -> FloatArray | None:
+        while self._moves and evidence.has_foothold:
+            point = self._leader.copy()
+            for axis, value in self._moves.pop(0):
+                point[axis] = value
+            if evidence.is_new(point := self._cube.allowed(point[None])[0]):
+                return point
+        return None
+
+    def _follow_models(self, evidence: Evidence) -> FloatArray | None:
+        if not (len(self._axes) and evidence.varies()):
+            return None
+        self._turn += 1
+        around = self._around(evidence)
+        if self._turn % _TURNS and (near := around.near()):
+            radius = min(self._radius, _NEAR_REACH * near.spread)
+            if (point := self._climb(evidence, near, radius, is_near=True)) is not None:
+                return point
+        wide = around.wide()
+        return self._climb(evidence, wide, self._radius, False) if evidence.varies(wide.rows) else None
+
+    def _climb(
+        self, evidence: Evidence, view: View, radius: float, is_near: bool
+    ) -> FloatArray | None:
+        (promise := self._promise(evidence, view, is_near)).expect(evidence.pending)
+        reach = np.zeros(len(self._start))
+        reach[self._axes] = radius / self._weights
+        region = Region(self._cube, self._leader, reach, is_near)
+        return most_promising(promise, region, evidence, self._rng)
+
+    def _scatter(self, evidence: Evidence) -> FloatArray | None:
+        """Return a point that is far from all that were tried."""
+        cube, tried = self._cube, evidence.tried
+        points = cube.allowed(cube.scattered(self._leader, _SCATTERED, self._rng))
+        distances = np.array([cube.gaps(tried, point).max(axis=1).min() for point in points])
+        return points[distances.argmax()] if distances.max() > SAME else None
+
+    @property
+    def _weights(self) -> FloatArray:
+        return self._models[False].kernels[0].weights ** _STRETCH
+
+    def _around(self, evidence: Evidence) -> Surroundings:
+        noise = self._problem.noise
+        return Surroundings(self._cube, evidence, self._leader, self._axes, self._weights, noise)
+
+    def _promise(self, evidence: Evidence, view: View, is_near: bool) -> Promise:
+        if is_near not in self._promises:
+            models, noise = self._models[is_near], self._problem.noise
+            self._promises[is_near] = Promise(models, evidence, view, self._leader, noise)
+        return self._promises[is_near]
