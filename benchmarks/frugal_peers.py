@@ -50,7 +50,9 @@ def restarted(descend):
 @restarted
 def cobyqa(f, start):
     options = {"initial_tr_radius": 0.25, "final_tr_radius": 1e-3}
-    scipy.optimize.minimize(f, start, method="COBYQA", bounds=[(0, 1)] * len(start), options=options)
+    scipy.optimize.minimize(
+        f, start, method="COBYQA", bounds=[(0, 1)] * len(start), options=options
+    )
 
 
 @restarted
@@ -75,7 +77,9 @@ def with_optuna(sampler):
         study = optuna_study(sampler, seed)
         while True:
             trial = study.ask()
-            study.tell(trial, f(np.array([trial.suggest_float(f"x{i}", 0, 1) for i in range(size)])))
+            study.tell(
+                trial, f(np.array([trial.suggest_float(f"x{i}", 0, 1) for i in range(size)]))
+            )
 
     return solver
 

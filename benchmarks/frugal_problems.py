@@ -121,7 +121,9 @@ def camel(x):
 
 def hartmann(widths, centres):
     widths, centres = np.array(widths), 1e-4 * np.array(centres)
-    return lambda x: -np.array([1, 1.2, 3, 3.2]) @ np.exp(-(widths * (x - centres) ** 2).sum(axis=1))
+    return lambda x: (
+        -np.array([1, 1.2, 3, 3.2]) @ np.exp(-(widths * (x - centres) ** 2).sum(axis=1))
+    )
 
 
 hartmann3 = hartmann(
@@ -180,7 +182,9 @@ def pid(x):
 def fastest_slide(heights):
     heights = np.concatenate([[0], heights, [1]])
     speeds = np.sqrt(2 * heights)
-    return np.sum(2 * np.hypot(2 / (len(heights) - 1), np.diff(heights)) / (speeds[1:] + speeds[:-1]))
+    return np.sum(
+        2 * np.hypot(2 / (len(heights) - 1), np.diff(heights)) / (speeds[1:] + speeds[:-1])
+    )
 
 
 def side_lobes(weights):
@@ -226,7 +230,101 @@ TUNED = {
     "side lobes": boxed(side_lobes, [0.05] * 6, [1] * 6),
     "line of queues": boxed(line_of_queues, np.linspace(0.55, 2.05, 10), [8] * 10),
 }
-HELD_OUT = {}
+
+
+def dixon_price(x):
+    return (x[0] - 1) ** 2 + np.arange(2, len(x) + 1) @ (2 * x[1:] ** 2 - x[:-1]) ** 2
+
+
+def trid(x):
+    return np.sum((x - 1) ** 2) - x[1:] @ x[:-1]
+
+
+def salomon(x):
+    return 1 - np.cos(2 * PI * np.linalg.norm(x)) + np.linalg.norm(x)
+
+
+def bumps(x):
+    """The lowest of seven bowls, of which one goes down to 0 at the origin."""
+    rng = np.random.default_rng(len(x))
+    centres, floors = rng.uniform(-0.6, 0.6, (7, len(x))), np.linspace(0, 0.6, 7)
+    return np.min(floors + np.log1p(8 * ((x - centres + centres[0]) ** 2).sum(axis=1)))
+
+
+def absorber(x):
+    """The highest response of a mass with two tuned dampers, each a frequency and a damping."""
+    w = np.linspace(0.6, 1.4, 120)
+    pulls = sum(
+        0.03 * w**2 * (f * f + 2j * z * f * w) / (f * f - w**2 + 2j * z * f * w)
+        for f, z in np.reshape(x, (2, 2))
+    )
+    return np.abs(1 / (1 - w**2 + 0.02j * w - pulls)).max()
+
+
+def coating(depths):
+    """The mean reflectance of glass under layers of two materials."""
+    waves, admittance = np.linspace(0.45, 0.7, 15), 1.52
+    for depth, index in zip(depths, [2.1, 1.38, 2.1, 1.38], strict=True):
+        turn = 1j * np.tan(2 * PI * index * depth / waves)
+        admittance = index * (admittance + index * turn) / (index + admittance * turn)
+    return np.mean(np.abs((1 - admittance) / (1 + admittance)) ** 2)
+
+
+def reactor(heats):
+    """Minus the yield of B in A -> B -> C, with a temperature for each stage."""
+    a, b = 1.0, 0.0
+    for heat in np.repeat(heats, 8):
+        first, second = 4000 * np.exp(-2500 / heat) / 48, 6.2e5 * np.exp(-5000 / heat) / 48
+        a, b = a / (1 + first * a), b * np.exp(-second) + a - a / (1 + first * a)
+    return -b
+
+
+def depots(x):
+    towns = np.random.default_rng(3).random((40, 2))
+    return np.linalg.norm(towns[:, None] - np.reshape(x, (-1, 2)), axis=2).min(axis=1).mean()
+
+
+def epidemic(x):
+    def cases(spread, recovery, first):
+        healthy, ill, counts = 1.0, 10.0**first, []
+        for _ in range(60):
+            new = healthy * (1 - np.exp(-spread * ill))
+            healthy, ill = healthy - new, ill * (1 - recovery) + new
+            counts.append(ill)
+        return np.array(counts)
+
+    return np.mean(np.abs(cases(*x) - cases(0.42, 0.13, -2.6)))
+
+
+def portfolio(holdings):
+    rng = np.random.default_rng(5)
+    returns = 0.3 + rng.standard_t(5, (300, len(holdings))) @ rng.uniform(-0.5, 0.8, (11, 11))
+    return np.log(np.mean(np.exp(-returns @ holdings)))
+
+
+# Written after the tuning.
+HELD_OUT = {
+    "Himmelblau": boxed(
+        lambda x: (x[0] ** 2 + x[1] - 11) ** 2 + (x[0] + x[1] ** 2 - 7) ** 2, [-5, -5], [6, 6], 0
+    ),
+    "Bukin": moved(lambda x: 10 * abs(x[1] - 0.3 * x[0] ** 2) ** 0.5 + abs(x[0]), 2, 6),
+    "Dixon-Price": boxed(dixon_price, [-3] * 6, [6] * 6, 0),
+    "Trid": boxed(trid, [-64] * 8, [64] * 8, -112),
+    "Salomon": moved(salomon, 4, 10),
+    "Alpine": moved(lambda x: np.abs(x * np.sin(x) + 0.1 * x).sum(), 7, 10),
+    "Schwefel": boxed(lambda x: -x @ np.sin(np.abs(x) ** 0.5), [-500] * 3, [500] * 3, -1256.9487),
+    "different powers, turned": moved(
+        lambda x: np.sum(np.abs(x) ** (2 + 4 * ramp(x))) ** 0.5, 9, 5, True
+    ),
+    "lopsided 12, turned": moved(lambda x: np.sum(np.exp(x) - x), 12, 6, True),
+    "seven bowls": moved(bumps, 5, 1),
+    "vibration absorber": boxed(absorber, [0.6, 0.01] * 2, [1.5, 0.4] * 2),
+    "optical coating": boxed(coating, [0] * 4, [0.16] * 4),
+    "staged reactor": boxed(reactor, [298] * 6, [398] * 6),
+    "four depots": boxed(depots, [0] * 8, [1] * 8),
+    "epidemic": boxed(epidemic, [0.05, 0.02, -5], [1.5, 0.5, -1], 0),
+    "portfolio": boxed(portfolio, [-0.6] * 11, [1] * 11),
+}
 
 
 @functools.cache

@@ -6,14 +6,25 @@ import warnings
 import numpy as np
 from sklearn import datasets
 from sklearn.decomposition import PCA
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+)
+from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import SGDClassifier
+from sklearn.linear_model import ElasticNet, RidgeClassifier, SGDClassifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.neural_network import MLPRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
-from sklearn.svm import SVC
+from sklearn.preprocessing import (
+    MinMaxScaler,
+    Normalizer,
+    RobustScaler,
+    SplineTransformer,
+    StandardScaler,
+)
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 
 from gradless import Choice, Integer, Real
@@ -57,6 +68,16 @@ def neighbours(components, whiten, **options):
 
 def network(width, **options):
     return MLPRegressor(hidden_layer_sizes=width, max_iter=25, random_state=0, **options)
+
+
+def splines(alpha, l1_ratio, **options):
+    return make_pipeline(
+        SplineTransformer(**options), ElasticNet(alpha, l1_ratio=l1_ratio, max_iter=200)
+    )
+
+
+def random_features(alpha, **options):
+    return make_pipeline(Nystroem(random_state=0, **options), RidgeClassifier(alpha))
 
 
 TUNED = {
@@ -136,4 +157,69 @@ TUNED = {
         max_features=Choice(["sqrt", None]),
     ),
 }
-HELD_OUT = {}
+# Written after the tuning.
+HELD_OUT = {
+    "support vector regression, Friedman 2": job(
+        functools.partial(SVR, max_iter=20_000),
+        "friedman2",
+        240,
+        scaler=Choice(["range", "robust", "standard"]),
+        C=Real(1e-2, 1e3, log=True),
+        gamma=Real(1e-4, 10, log=True),
+        epsilon=Real(1e-3, 1, log=True),
+        kernel=Choice(["rbf", "poly"]),
+        degree=Integer(1, 5),
+    ),
+    "a forest, digits": job(
+        functools.partial(ExtraTreesClassifier, random_state=0),
+        "digits",
+        450,
+        n_estimators=Integer(2, 20),
+        max_depth=Integer(2, 24),
+        max_features=Real(0.02, 1, log=True),
+        min_samples_leaf=Integer(1, 20, log=True),
+        criterion=Choice(["gini", "entropy"]),
+        bootstrap=Choice([False, True]),
+    ),
+    "splines, Friedman 1": job(
+        splines,
+        "friedman1",
+        240,
+        n_knots=Integer(2, 20),
+        degree=Integer(1, 5),
+        knots=Choice(["uniform", "quantile"]),
+        alpha=Real(1e-6, 1, log=True),
+        l1_ratio=Real(0, 1),
+    ),
+    "random features, digits": job(
+        random_features,
+        "digits",
+        450,
+        scaler=Choice(list(SCALERS)),
+        kernel=Choice(["rbf", "laplacian", "poly"]),
+        gamma=Real(1e-5, 10, log=True),
+        n_components=Integer(10, 120, log=True),
+        alpha=Real(1e-6, 100, log=True),
+    ),
+    "histogram boosting, Friedman 3": job(
+        functools.partial(HistGradientBoostingRegressor, max_iter=20, max_bins=32, random_state=0),
+        "friedman3",
+        450,
+        loss=Choice(["squared_error", "absolute_error"]),
+        learning_rate=Real(1e-2, 1, log=True),
+        max_leaf_nodes=Integer(2, 16, log=True),
+        min_samples_leaf=Integer(2, 80, log=True),
+        l2_regularization=Real(1e-4, 100, log=True),
+    ),
+    "a classifying network, digits": job(
+        functools.partial(MLPClassifier, max_iter=12, random_state=0),
+        "digits",
+        360,
+        scaler=Choice(["length", "range", "standard"]),
+        hidden_layer_sizes=Integer(4, 96, log=True),
+        solver=Choice(["adam", "sgd"]),
+        activation=Choice(["logistic", "relu", "tanh"]),
+        alpha=Real(1e-6, 10, log=True),
+        learning_rate_init=Real(1e-4, 1, log=True),
+    ),
+}

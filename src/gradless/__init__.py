@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gradless.control.policy_search import search_policy as search_policy
     from gradless.core.cost_weights import Spread as Spread
     from gradless.core.fit import Fit as Fit
+    from gradless.core.importance import Importance as Importance
     from gradless.core.result import Result as Result
     from gradless.core.search import Method as Method
     from gradless.core.search import Procedure as Procedure
@@ -72,6 +73,7 @@ _HOMES = {
     "FixedSums": "optimizers.partitions.regions",
     "GaussianSearch": "optimizers.gaussian_search",
     "GradientDescent": "optimizers.descent.gradient_descent",
+    "Importance": "core.importance",
     "Integer": "core.variables",
     "LogError": "running.log.file",
     "MPPI": "optimizers.gaussian.mppi",

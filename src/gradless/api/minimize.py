@@ -81,7 +81,8 @@ def minimize(
         or the outputs. The search starts from the best of them, and they cost no budget.
     budget : int, optional
         The most evaluations. The search restarts until they are spent. Without a budget it stops
-        at convergence, or after 10,000 evaluations a variable (up to 1,000 under noise).
+        at convergence, or after 10,000 evaluations a variable (up to 1,000 under noise). With
+        bounds and up to a few hundred, a model of the values so far chooses each point.
     method : str or class
         A name, or an ask/tell class such as `functools.partial(CMAES, population=50)`.
     sigma : float, array_like or dict, optional

@@ -11,6 +11,7 @@ import numpy as np
 from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
 from gradless.core.history import History
+from gradless.core.importance import Importance
 from gradless.core.notebook import as_text, html_table, html_tables
 
 _TABLE_ROWS = 100
@@ -184,6 +185,23 @@ class Result:
         from gradless.plots.search import plot
 
         return plot(self, kind, ax, variables, style)
+
+    def importance(self) -> Importance:
+        """Return each variable's share of the objective's variation within the bounds.
+
+        It comes from a model of the evaluations that were made, and costs no more. If that model
+        is too poor to tell, the shares are NaN and `.message` says so.
+
+        Examples
+        --------
+        >>> from gradless import minimize
+        >>> result = minimize(lambda x: x[0] + 3 * x[1], bounds=[(0, 1)] * 2, budget=30, seed=0)
+        >>> {name: round(share, 1) for name, share in result.importance().items()}
+        {'x1': 0.9, 'x0': 0.1}
+        """
+        from gradless.optimizers.models.importance import importance
+
+        return importance(self.history)
 
     def _facts(self) -> dict[str, Any]:
         failed = f" ({self.failures:,} failed)" if self.failures else ""

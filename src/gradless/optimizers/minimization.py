@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 # With fewer evaluations than this, none is spent on a repeat.
 _LEAST_BUDGET_TO_WATCH = 4
+# If a model has this share of the budget, evaluations are too dear for many checks.
+_FRUGAL_SHARE = 0.4
 # A check of known noise must not eat into the final estimate, and takes up to this many.
 _CHECK_ROOM = 3
 # Finding the scales for averaging takes about this many evaluations a variable, and at most this
@@ -198,11 +200,14 @@ class Minimization(NoisyRun):
         self._is_local = self._search.is_local
         return self._search
 
+    @property
+    def _share(self) -> float:
+        return model_share(self._problem, self._method, self._plan.budget, self._is_noisy)
+
     def _modelled(self) -> "BayesSearch | None":
         """Return the model-based search, while the run is within its share."""
-        share = model_share(self._problem, self._method, self._plan.budget, self._is_noisy)
         has_stopped = self._problem.noisy or (self._model and self._model.stop_reason)
-        if has_stopped or self.archive.asked >= share:
+        if has_stopped or self.archive.asked >= self._share:
             return None
         if self._model is None:
             from gradless.optimizers.bayes.search import BayesSearch  # SciPy is slow to load.
@@ -272,17 +277,15 @@ class Minimization(NoisyRun):
 
     def _quietly(self) -> Steps[str | None]:
         """Search on single values. Return why that ended, or None to be built again for noise."""
-        search, archive, watch, recall = (
-            self._search,
-            self.archive,
-            self._watch,
-            Recall(self.archive),
-        )
+        search, archive, watch = self._search, self.archive, self._watch
+        # Named methods are for cheap evaluations, beside which remembering would show.
+        is_exact = not self._is_noisy or self._space.size < math.inf
+        recall = Recall(archive, self._running, self._method in PORTFOLIOS and is_exact)
         assert search is not None
         if archive.asked and not self._is_noisy and self._has_reached_target():
             return Limit.TARGET
         self._pacing.begin()
-        watch.is_frugal = self._is_modelling
+        watch.is_frugal = self._share >= _FRUGAL_SHARE * (self._plan.budget or math.inf)
         while True:
             coordinates = search.ask()
             if not len(coordinates):
@@ -296,15 +299,15 @@ class Minimization(NoisyRun):
             if len(points) < len(coordinates):
                 if len(points):
                     yield points
-            elif recall.rows and not self._is_modelling:
-                search.tell((yield from recall.complete(coordinates, points)))
+            elif recall.is_needed and not self._is_modelling:
+                search.tell((yield from recall.complete(points)))
             else:
                 search.tell((yield points))
             # The search's own best is at hand, and spares ranking the archive each generation.
             is_low = (search.best or archive.best).cost <= self._target
-            reason = Limit.TARGET if is_low and self._has_reached_target() else search.stop_reason
-            if self._is_modelling and reason != Limit.TARGET:
-                reason = None
+            reason = None if self._is_modelling else recall.stop_reason or search.stop_reason
+            if is_low and self._has_reached_target():
+                reason = Limit.TARGET
             is_due = watch.is_due() or (reason and not self._is_noisy)
             if is_due and self._checks_noise() and (yield from self._check()):
                 return None
@@ -345,10 +348,12 @@ class Minimization(NoisyRun):
         if reason == Limit.TARGET and (yield from self._clears_target()):
             return reason
         self._note_best()
-        has_ended = search.stop_reason is not None and not self._is_modelling
+        has_ended = reason not in (None, Limit.TARGET)
         if self._is_modelling:
             pacing.weigh(self._watch)
-        if not (self._hurried or self._is_modelling) and pacing.should_average(self._watch, budget, has_ended):
+        if not (self._hurried or self._is_modelling) and pacing.should_average(
+            self._watch, budget, has_ended
+        ):
             if (yield from self._seek_noise()) or has_ended:
                 yield from self._begin_averaging()
         elif has_ended or self._hurried or archive.asked >= self._quiet_end:

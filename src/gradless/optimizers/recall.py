@@ -1,48 +1,102 @@
-"""Answering a search from the archive, so that it pays for nothing that is known."""
+"""Answering a search from what has been evaluated, so that it pays for no point twice."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
-from gradless.core.search import Steps
+from gradless.core.search import Steps, Stop
+from gradless.optimizers.problem import Problem
+from gradless.sampling.streams import generator
 
-_MOST_ROWS = 100_000
+# The most bytes of points that are remembered. Beyond that, all are forgotten.
+_MOST_BYTES = 2**27
+# What a point takes beside its numbers.
+_OVERHEAD = 150
+# After this many generations of nothing new, a random point is tried, so that the run goes on.
+_MOST_STALE = 20
+# Linear constraints leave an unknown number of points. This many draws find any that is left.
+_DRAWS_PER_POINT = 20
 
 
 class Recall:
-    """What a new search of a deterministic function may ask for that the archive already has.
+    """Knows a search's start and any earlier result and, if it `remembers`, every point.
 
-    That is its start and any earlier result, and in a finite space any row at all. Each is recalled
-    once, so that a search cannot go round for ever without an evaluation.
+    Attributes
+    ----------
+    is_needed : bool
+        Whether it may ever have an answer.
+    stop_reason : str or None
+        Is set when no new point is left.
     """
 
-    def __init__(self, archive: Archive) -> None:
-        self._archive = archive
-        self.rows: dict[tuple[float, ...], int] = {}
-        if not archive.size:
-            return
-        points, known = archive.points, archive.is_known()
-        wanted = known if archive.space.size == math.inf else np.ones(archive.size, bool)
+    def __init__(self, archive: Archive, problem: Problem, remembers: bool) -> None:
+        self._problem, self._remembers = problem, remembers
+        self._costs: dict[bytes, Any] = {}
+        self._key = np.dtype((np.void, 8 * len(archive.space.low)))
+        self._most, self._size = _MOST_BYTES // (self._key.itemsize + _OVERHEAD), archive.space.size
+        self._stale, self._rng = 0, None if not remembers else generator(problem.seed + 3)
+        self.stop_reason: str | None = None
+        if archive.size:
+            self._read(archive)
+
+    @property
+    def is_needed(self) -> bool:
+        return self._remembers or bool(self._costs)
+
+    def complete(self, points: FloatArray) -> Steps[FloatArray]:
+        """Return the costs of these points, asking only for those that cannot be recalled."""
+        keys, known = self._keys(points), self._costs
+        if not self._remembers:
+            # Each is recalled once, so that a method cannot go round for ever without a call.
+            recalled = {row: known.pop(key) for row, key in enumerate(keys) if key in known}
+            new = [row for row in range(len(keys)) if row not in recalled]
+            recalled |= dict(zip(new, (yield points[new]), strict=True)) if new else {}
+            return np.array([recalled[row] for row in range(len(keys))])
+        if len(known) > self._most:
+            known.clear()
+        fresh = {key: row for row, key in enumerate(keys) if key not in known}
+        self._stale = 0 if fresh else self._stale + 1
+        if len(fresh) == len(keys):
+            costs = yield points
+            known.update(zip(keys, costs.tolist(), strict=True))
+        else:
+            new = points[list(fresh.values())] if self._stale <= _MOST_STALE else self._unseen()
+            if len(new):
+                known.update(zip(self._keys(new), (yield new).tolist(), strict=True))
+            costs = np.array([known[key] for key in keys])
+        if len(known) >= self._size:
+            self.stop_reason = Stop.EXHAUSTED
+        return costs
+
+    def _read(self, archive: Archive) -> None:
+        space, points, known = archive.space, archive.points, archive.is_known()
+        wanted = known | self._remembers | (self._size < math.inf)
         usable = archive.is_finished() & (~known | archive.trusts_known)
-        numbers = np.flatnonzero((wanted & usable)[: len(points)])[-_MOST_ROWS:]
-        numbers = numbers[archive.space.allows(points[numbers])]
+        rows = np.flatnonzero((wanted & usable)[: len(points)])[-self._most :]
+        rows = rows[space.allows(points[rows])]
         if archive.best.cost < math.inf:
             # Of the rows at the start, the last is the freshest.
-            at_start = (points == archive.best.point).all(axis=1) & archive.is_eligible()[
-                : len(points)
-            ]
-            numbers = np.append(numbers, np.flatnonzero(at_start))
-        keys = map(tuple, archive.space.coordinates(points[numbers]).tolist())
-        self.rows = dict(zip(keys, numbers.tolist(), strict=True))
+            is_start = (points == archive.best.point).all(axis=1)
+            rows = np.append(rows, np.flatnonzero(is_start & archive.is_eligible()[: len(points)]))
+        costs = archive.outputs.costs(archive.values[rows]).tolist()
+        # As a search would ask for them, which rounding may have moved.
+        asked = space.points(space.coordinates(points[rows]))
+        self._costs.update(zip(self._keys(asked), costs, strict=True))
 
-    def complete(self, coordinates: FloatArray, points: FloatArray) -> Steps[FloatArray]:
-        """Return the costs of these points, asking only for those that cannot be recalled."""
-        numbers = np.array([self.rows.pop(tuple(row), -1) for row in coordinates.tolist()])
-        new = numbers < 0
-        fresh = (yield points[new]) if new.any() else None
-        costs = self._archive.outputs.costs(self._archive.values[numbers])
-        if fresh is not None:
-            costs[new] = fresh
-        return costs
+    def _keys(self, points: FloatArray) -> list[bytes]:
+        # Adding zero makes -0.0 the same as 0.0.
+        return np.add(points, 0.0, order="C").view(self._key).ravel().tolist()
+
+    def _unseen(self) -> FloatArray:
+        """Return a random point that is new, as a row, or none if the draws find none."""
+        problem, rng = self._problem, self._rng
+        assert rng is not None
+        for _ in range(_DRAWS_PER_POINT * len(self._costs)):
+            point = problem.space.points(problem.allowed(problem.random_point(rng)[None]))
+            if self._keys(point)[0] not in self._costs:
+                return point
+        self.stop_reason = Stop.STALLED
+        return point[:0]

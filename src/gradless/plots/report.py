@@ -60,6 +60,8 @@ def _search_figures(result: Result) -> Iterator[tuple[str, Figure]]:
         yield from _fit_figures(result)
     if not np.isnan(result.history.best[-1]):
         yield "Best so far", _drawn(lambda ax: search.plot_best(result, ax, {}))
+    if not isinstance(result, Fit):  # Its standard errors say more.
+        yield "Which variables matter", _drawn(lambda ax: result.importance().plot(ax=ax))
     if len(search.known_step_sizes(result)) > 1:
         yield "Step size", _drawn(lambda ax: search.plot_step_size(result, ax, {}))
     space, count = result.history.space, len(search.chosen_columns(result, None))

@@ -67,7 +67,9 @@ class Reader:
             rows = rows[~archive.is_known()[rows]]
         is_finished = archive.is_finished()[rows]
         waiting, rows = rows[~is_finished], rows[is_finished]
-        costs = archive.outputs.costs(archive.values[rows]).reshape(len(rows), -1 if len(rows) else 1)
+        costs = archive.outputs.costs(archive.values[rows]).reshape(
+            len(rows), -1 if len(rows) else 1
+        )
         if costs.shape[1] > 1:
             costs = costs - np.append(0, archive.outputs.tolerance)
         eligible = archive.is_eligible()[rows]

@@ -15,6 +15,9 @@ from gradless.optimizers.models.process import Embedding, Process
 
 # Deviations count this many times, as a model that chose its own data is too sure of itself.
 _DOUBT = 1.2
+# A fit takes only so many steps, as the next carries on from it.
+_STEPS = 3
+_NOISY = {"noise": (-2.0, 2.0)}
 # A step along a limit keeps this many deviations from it.
 _CAUTION = 1.0
 # The limits that are nearest to binding get a model each. One more stands for all the rest.
@@ -35,7 +38,8 @@ class Models:
         self.cube, self.axes, is_number = cube, axes, axes < cube.numbers
         choices = cube.choices[axes[~is_number] - cube.numbers]
         self.embedding = Embedding(int(is_number.sum()), choices, rng)
-        self.kernels = defaultdict[int, Kernel](lambda: Kernel(self.embedding.owners, noisy))
+        priors = _NOISY if noisy else {}
+        self.kernels = defaultdict[int, Kernel](lambda: Kernel(self.embedding.owners, priors))
 
 
 class Promise:
@@ -59,7 +63,7 @@ class Promise:
         def fit(output: int, rows: IntArray, values: FloatArray) -> Process:
             points, blur = evidence.units[rows][:, models.axes], _BLUR * _at(noise, output)
             kernel, limit = models.kernels[output], 0 if output else None
-            return Process(models.embedding, kernel, points, values, *frame, blur, limit)
+            return Process(models.embedding, kernel, points, values, *frame, _STEPS, blur, limit)
 
         self._cost, self._limits = fit(0, good, costs[:, 0]), list[tuple[Process, float]]()
         excess = np.zeros(len(good))

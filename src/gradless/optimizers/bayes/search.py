@@ -15,6 +15,7 @@ from gradless.optimizers.bayes.opening import Move, opening_moves
 from gradless.optimizers.bayes.promise import Models, Promise
 from gradless.optimizers.bayes.screening import Screening
 from gradless.optimizers.bayes.views import Surroundings, View
+from gradless.optimizers.models.one_thread import one_thread
 from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import generator
 
@@ -75,6 +76,7 @@ class BayesSearch(Method):
         return max(1, self._problem.width - waiting)
 
     @property
+    @one_thread()
     def recommendation(self) -> FloatArray:
         self._read()
         return self._cube.outward(self._leader[None])[0]
@@ -89,6 +91,7 @@ class BayesSearch(Method):
     def tell(self, costs: ArrayLike) -> None:
         """The archive has them already."""
 
+    @one_thread()
     def suggest(self, count: int) -> FloatArray:
         """Return `count` new points, whatever is pending, or fewer if it stops."""
         evidence = self._read()
@@ -200,7 +203,9 @@ class BayesSearch(Method):
             if (point := self._climb(evidence, near, radius, is_near=True)) is not None:
                 return point
         wide = around.wide()
-        return self._climb(evidence, wide, self._radius, False) if evidence.varies(wide.rows) else None
+        return (
+            self._climb(evidence, wide, self._radius, False) if evidence.varies(wide.rows) else None
+        )
 
     def _climb(
         self, evidence: Evidence, view: View, radius: float, is_near: bool

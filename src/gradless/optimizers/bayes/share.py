@@ -43,5 +43,7 @@ def model_share(problem: Problem, method: object, budget: int | None, noisy: boo
     if budget <= (_MOST if noisy else whole):
         return budget
     large = np.clip(_LARGE_PER_VARIABLE * size, *_LARGE)
-    share = max(np.interp(budget, [_MOST, large], [whole, 0]), min(_OPENING * size, _MOST) * is_mixed)
+    share = max(
+        np.interp(budget, [_MOST, large], [whole, 0]), min(_OPENING * size, _MOST) * is_mixed
+    )
     return math.floor(min(share, (1 - _FOR_AVERAGING * noisy) * budget))

@@ -17,9 +17,9 @@ _WIDE_SPREAD, _CELL = 0.3, 1e-3
 _NEAR_ROWS, _NEAR_EXTRA = 5, 4
 # Under noise it also has a row for each that is within this many deviations of the best.
 _WITHIN_NOISE = 10
-# Once the search has this many times as many rows, they lie along any valley. The near model then
-# takes the principal axes of this share of its own, the better, if it has so many a variable.
-_SETTLED, _BETTER, _ROWS_FOR_AXES = 1.8, 0.7, 3
+# It takes the principal axes of this share of its rows, the better, which lie along any valley. That
+# needs so many rows for each variable.
+_BETTER, _ROWS_FOR_AXES = 0.7, 3
 # Each axis is scaled by this power of its variance, as a share of the mean, plus this.
 _WHITENING, _RIDGE = -0.35, 1e-6
 
@@ -64,7 +64,7 @@ class Surroundings:
             return None
         offsets = self._offsets[rows]
         frame = np.eye(size := offsets.shape[1])
-        if len(costs) > _SETTLED * len(rows) and 0 < _ROWS_FOR_AXES * size < len(rows):
+        if 0 < _ROWS_FOR_AXES * size < len(rows):
             better = self._offsets[np.sort(rows)[: int(_BETTER * len(rows))]]
             variances, directions = np.linalg.eigh(better.T @ better)
             frame = directions * (variances / (variances.mean() or 1) + _RIDGE) ** _WHITENING

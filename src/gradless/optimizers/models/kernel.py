@@ -15,6 +15,8 @@ from scipy.optimize import minimize
 
 from gradless.arrays import FloatArray, IntArray
 
+Priors = dict[str, tuple[float, float]]
+
 # The mean and deviation of each parameter's logarithm: the Matérn term's inverse squared length,
 # then the variances of the other terms, as multiples of that term's.
 _PRIORS = {
@@ -25,9 +27,10 @@ _PRIORS = {
     "curves": (-0.5, 3.5),
     "noise": (-11.0, 4.0),
 }
-_NOISY_PRIOR, _FIRST_NOISE = (-2.0, 2.0), -5.0
-# The deviation of the logarithm of a squared weight. Larger ones fit chance in the first points.
-_WEIGHT_SPREAD = 1.0
+# Likewise for each squared weight. A wider prior fits chance in the first points.
+_WEIGHTS = 0.0, 1.0
+# The first fit starts from this much noise at least, where the likelihood is smooth.
+_FIRST_NOISE = -5.0
 # Parameters stay within this many deviations.
 _REACH = 5
 _CONSTANT = 10.0
@@ -35,8 +38,6 @@ _CONSTANT = 10.0
 _JITTER = 1e-13
 # A variable's curve is a sum of so many waves. Their heights fall by this power of the frequency.
 _WAVES, _WAVE_FALL = 4, 1.3
-# The likelihood is evaluated about this often in a fit. The next fit carries on from there.
-_STEPS = 3
 TINY = 1e-20
 
 
@@ -132,13 +133,16 @@ class Covariance:
 
 
 class Kernel:
-    """The parameters, which each fit moves further towards the most probable."""
+    """The parameters, which each fit moves further towards the most probable.
 
-    def __init__(self, owners: IntArray, noisy: bool, spread: float | None = None) -> None:
-        spread = spread or _WEIGHT_SPREAD
-        priors = _PRIORS | ({"noise": _NOISY_PRIOR} if noisy else {})
+    `changes` replaces any of the priors, or that of the "weights".
+    """
+
+    def __init__(self, owners: IntArray, changes: Priors) -> None:
         self._owners, self._size = owners, owners[-1] + 1
-        self._means, self._deviations = np.array([(0, spread)] * self._size + [*priors.values()]).T
+        priors = [changes.get("weights", _WEIGHTS)] * self._size
+        priors += [changes.get(name, prior) for name, prior in _PRIORS.items()]
+        self._means, self._deviations = np.array(priors).T
         self._scores = np.zeros(len(self._means))
         self._scores[-1] = max(0, (_FIRST_NOISE - self._means[-1]) / self._deviations[-1])
 
@@ -152,7 +156,9 @@ class Kernel:
         logs = (self._scores * self._deviations)[: self._size] / 2
         return np.exp(logs - logs.mean())
 
-    def fit(self, features: Features, values: FloatArray, steps: int | None = None) -> None:
+    def fit(self, features: Features, values: FloatArray, steps: int) -> None:
+        """Take about this many steps."""
+
         def misfit(scores: FloatArray) -> tuple[float, FloatArray]:
             value, gradient = self._at(scores).misfit(features, values)
             return value + scores @ scores / 2, gradient * self._deviations + scores
@@ -163,7 +169,7 @@ class Kernel:
             jac=True,
             method="L-BFGS-B",
             bounds=[(-_REACH, _REACH)] * len(self._scores),
-            options={"maxfun": steps or _STEPS, "ftol": 1e-4},
+            options={"maxfun": steps, "ftol": 1e-4},
         ).x
 
     def _at(self, scores: FloatArray) -> Covariance:

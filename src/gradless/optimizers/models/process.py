@@ -58,9 +58,9 @@ class Process:
         values: FloatArray,
         centre: FloatArray,
         frame: FloatArray,
+        steps: int,
         blur: float = 0,
         limit: float | None = None,
-        steps: int | None = None,
     ) -> None:
         self._embedding, self._frame = embedding, (centre, frame)
         self._known = known = embedding.features(points, centre, frame)

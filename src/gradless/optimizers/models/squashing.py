@@ -36,7 +36,11 @@ class Squashing:
         misfits = np.log((white**2).mean(axis=1) + _LEAST_KNEE) / 2
         misfits += np.log((gaps + knees) * deviations).mean(axis=1)
         best = misfits.argmin()
-        self._knee, self._mean, self._is_high = knees.item(best), means.item(best), is_high.item(best)
+        self._knee, self._mean, self._is_high = (
+            knees.item(best),
+            means.item(best),
+            is_high.item(best),
+        )
         self._deviation = deviations.item(best) * (-1 if self._is_high else 1)
 
     def __call__(self, values: FloatArray) -> FloatArray:

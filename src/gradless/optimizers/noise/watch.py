@@ -15,7 +15,8 @@ from gradless.optimizers.noise.evidence import EVENT, RECENT, coins, recent
 _THINNING, _LATE = 4, 0.8
 # A 0/1 limit shows its noise only once the search is at its edge, and then needs many evaluations.
 _COIN_THINNING = 1.3
-# Equal outcomes of a coin prove little, so counts get up to this many more rounds of repeats.
+# Equal outcomes of a coin prove little, so counts get up to this many more rounds of repeats, until
+# that many have agreed.
 _MOST_FOR_COUNTS = 8
 # A row is odd if its cost rises this many times more than those of as many rows just beyond it.
 _ODD, _NEIGHBOURS = 100, 5
@@ -72,7 +73,8 @@ class NoiseWatch:
             return asked >= self._late
         if asked < self._next_look or asked >= self._due:
             return asked >= self._due
-        self._next_look = math.inf if self.where is not None else _LOOKING * asked + _NEIGHBOURS
+        is_settled = self.where is not None or self._repeated.total() >= _MOST_DOUBTS
+        self._next_look = math.inf if is_settled else _LOOKING * asked + _NEIGHBOURS
         points, rows = recent(self._archive)
         order = _by_distance(points, self._archive.best.point)
         return self._oddest(rows[order, 0], _VERY_ODD) is not None
@@ -95,7 +97,10 @@ class NoiseWatch:
         is_coin = np.zeros(rows.shape[1], bool)
         if archive.outputs.limits and not self.is_noisy:
             is_coin[1:] = coins(rows[:, 1:])
-        if spent > 1 and not self.is_noisy and (_are_counts(rows) or is_coin.any()):
+        may_be_random = is_coin.any() or (
+            _are_counts(rows) and self._freedom < 2 * _MOST_FOR_COUNTS
+        )
+        if spent > 1 and not self.is_noisy and may_be_random:
             is_other = (rows[order] != chosen[0][1])[:, is_coin if is_coin.any() else [0]]
             other = order[is_other.any(axis=1).argmax()]
             rounds = int(np.clip(min(budget / 100, spent / 4), 1, _MOST_FOR_COUNTS))

@@ -19,7 +19,7 @@ from gradless.optimizers.portfolio.coordinate_scan import CoordinateScan
 from gradless.optimizers.portfolio.local import Local
 from gradless.optimizers.portfolio.restarts import Regime, RestartLoop
 from gradless.optimizers.portfolio.settling import MOST_RESUMES, SettlingLoop
-from gradless.optimizers.portfolio.wrappers import FullBatches, NoRepeats
+from gradless.optimizers.portfolio.full_batches import FullBatches
 from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import resolve_seed
 
@@ -46,7 +46,7 @@ def portfolio(problem: Problem) -> Method:
             functools.partial(CMAES, population=problem.filling(8)), endless, skips_start=True
         )
         search = FullBatches(search, spare, problem)
-    return NoRepeats(search, problem) if problem.space.size < math.inf else search
+    return search
 
 
 class Auto(SettlingLoop):
