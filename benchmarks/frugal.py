@@ -48,8 +48,8 @@ def regrets():
     ]
     method = (
         f"{len(groups['tuned'])} tuned and {len(groups['held out'])} held-out problems of 2 to 12 "
-        f"variables, {len(SEEDS)} instances each, with 10 evaluations a variable. Regret is how far "
-        "the best value is above the least, as a share of how far a random point's median is, "
+        f"variables, {len(SEEDS)} instances each, with 10 evaluations a variable. Regret is how "
+        "far the best value is above the least, as a share of how far a random point's median is, "
         "and at least 0.001. Figures are geometric means. COBYQA and Py-BOBYQA start at the centre "
         "with steps of a quarter of the range, and restart at random."
     )

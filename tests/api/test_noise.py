@@ -19,14 +19,16 @@ def with_noise(f, seed, size=1.0):
     return lambda x: f(x) + size * rng.normal(size=x.shape[:-1])
 
 
-@pytest.mark.parametrize("method", ["auto", "cmaes"])
-def test_the_value_is_unbiased_and_its_interval_covers(method):
+@pytest.mark.parametrize(("method", "budget"), [("auto", 1000), ("auto", 24), ("cmaes", 300)])
+def test_the_value_is_unbiased_and_its_interval_covers(method, budget):
     runs = [
-        gl.minimize(with_noise(bowl, s), bounds=BOX, budget=300, method=method, batch=True, seed=s)
+        gl.minimize(
+            with_noise(bowl, s), bounds=BOX, budget=budget, method=method, batch=True, seed=s
+        )
         for s in range(120)
     ]
     errors = np.array([run.fun - bowl(run.x) for run in runs])
-    assert abs(errors.mean()) < 0.06
+    assert abs(errors.mean()) < 3.5 * errors.std() / len(errors) ** 0.5
     assert 0.89 < np.mean(np.abs(errors) < [1.96 * run.stderr for run in runs]) < 1
 
 

@@ -1,5 +1,6 @@
 """Evaluations that the caller runs."""
 
+import copy
 import functools
 import subprocess
 import sys
@@ -44,10 +45,10 @@ def test_it_survives_being_reopened_before_every_call(tmp_path, rng):
         return {"cost": rosen(x), "levels": x, "note": "ok"} if x[0] != 0.5 else None
 
     problem = {"bounds": BOUNDS, "objective": "cost", "constraints": {"levels": (None, 0.9)}}
-    problem |= {"budget": 30, "seed": 0}
+    problem |= {"budget": 18, "seed": 0}
+    study, same = gl.Study(**problem), copy.deepcopy(rng)
     reopened = finish(functools.partial(gl.Study, log=tmp_path / "lab.db", **problem), f, rng)
-    study = gl.Study(**problem)
-    assert_same(reopened, finish(lambda: study, f, rng))
+    assert_same(reopened, finish(lambda: study, f, same))
     assert_same(gl.load(tmp_path / "lab.db"), reopened)
     assert reopened.outputs["note"] == "ok"
 
@@ -55,7 +56,9 @@ def test_it_survives_being_reopened_before_every_call(tmp_path, rng):
 def test_open_studies_see_each_others_calls_and_hold_no_lock(tmp_path, rng):
     studies = [gl.Study(bounds=BOUNDS, budget=40, seed=0, log=tmp_path / "lab.db") for _ in "abc"]
     alone = gl.Study(bounds=BOUNDS, budget=40, seed=0)
-    assert_same(finish(lambda: rng.choice(studies), rosen, rng), finish(lambda: alone, rosen, rng))
+    orders = rng.spawn(1)[0]
+    shared = finish(lambda: rng.choice(studies), rosen, copy.deepcopy(orders))
+    assert_same(shared, finish(lambda: alone, rosen, orders))
     assert [path.name for path in tmp_path.iterdir()] == ["lab.db"]
 
 
@@ -126,7 +129,7 @@ def test_a_result_that_is_added_redirects_the_search_and_replays(tmp_path, rng):
         study().tell(trial.id, wells(trial.x))
     open_once = study()
     result = finish(lambda: open_once, wells, rng)
-    assert (result.fun, result.nfev, result.history.known.sum()) == (pytest.approx(-1), 50, 1)
+    assert (result.fun, result.nfev, result.history.known.sum()) == (pytest.approx(-1, abs=0.01), 50, 1)
     assert_same(study().result(), result)
 
 

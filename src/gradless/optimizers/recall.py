@@ -37,7 +37,7 @@ class Recall:
         self._costs: dict[bytes, Any] = {}
         self._key = np.dtype((np.void, 8 * len(archive.space.low)))
         self._most, self._size = _MOST_BYTES // (self._key.itemsize + _OVERHEAD), archive.space.size
-        self._stale, self._rng = 0, None if not remembers else generator(problem.seed + 3)
+        self._stale = 0
         self.stop_reason: str | None = None
         if archive.size:
             self._read(archive)
@@ -48,13 +48,18 @@ class Recall:
 
     def complete(self, points: FloatArray) -> Steps[FloatArray]:
         """Return the costs of these points, asking only for those that cannot be recalled."""
+        return self._remembering(points) if self._remembers else self._recalling_once(points)
+
+    def _recalling_once(self, points: FloatArray) -> Steps[FloatArray]:
+        """Forget what is recalled, so that a method cannot go round for ever without a call."""
         keys, known = self._keys(points), self._costs
-        if not self._remembers:
-            # Each is recalled once, so that a method cannot go round for ever without a call.
-            recalled = {row: known.pop(key) for row, key in enumerate(keys) if key in known}
-            new = [row for row in range(len(keys)) if row not in recalled]
-            recalled |= dict(zip(new, (yield points[new]), strict=True)) if new else {}
-            return np.array([recalled[row] for row in range(len(keys))])
+        costs = {row: known.pop(key) for row, key in enumerate(keys) if key in known}
+        if new := [row for row in range(len(keys)) if row not in costs]:
+            costs.update(zip(new, (yield points[new]), strict=True))
+        return np.array([costs[row] for row in range(len(keys))])
+
+    def _remembering(self, points: FloatArray) -> Steps[FloatArray]:
+        keys, known = self._keys(points), self._costs
         if len(known) > self._most:
             known.clear()
         fresh = {key: row for row, key in enumerate(keys) if key not in known}
@@ -86,14 +91,13 @@ class Recall:
         asked = space.points(space.coordinates(points[rows]))
         self._costs.update(zip(self._keys(asked), costs, strict=True))
 
-    def _keys(self, points: FloatArray) -> list[bytes]:
+    def _keys(self, points: FloatArray) -> list[Any]:
         # Adding zero makes -0.0 the same as 0.0.
         return np.add(points, 0.0, order="C").view(self._key).ravel().tolist()
 
     def _unseen(self) -> FloatArray:
         """Return a random point that is new, as a row, or none if the draws find none."""
-        problem, rng = self._problem, self._rng
-        assert rng is not None
+        problem, rng = self._problem, generator(self._problem.seed + 3 + len(self._costs))
         for _ in range(_DRAWS_PER_POINT * len(self._costs)):
             point = problem.space.points(problem.allowed(problem.random_point(rng)[None]))
             if self._keys(point)[0] not in self._costs:

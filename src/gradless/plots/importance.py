@@ -21,7 +21,8 @@ def plot(importance: Importance, ax: AnyAxes | None, style: dict[str, Any]) -> A
     if len(names) > MOST_BARS:
         last = MOST_BARS - 1
         names[last:], shares[last:] = [f"{len(names) - last:,} others"], [sum(shares[last:])]
-    bars = ax.barh(range(len(names)), shares, **{"color": SERIES[0]} | style)
+    look: dict[str, Any] = {"color": SERIES[0]}
+    bars = ax.barh(range(len(names)), shares, **look | style)
     ax.bar_label(bars, fmt="{:.0%}", padding=3, fontsize="small")
     ax.set_yticks(range(len(names)), names)
     ax.set(xlim=(0, 1.12 * max(shares)), ylim=(len(names) - 0.4, -0.6))

@@ -14,7 +14,8 @@ _CANDIDATES, _DECADES = 200, 1.5
 _SPARSITY = 1.5
 # A wide step keeps this share of the reach from all points, or small ones would close it in.
 _APART = 0.1
-_NEWTON_STEPS = 4
+# Newton's steps end after so many, or when the promise has grown by less than this share.
+_NEWTON_STEPS, _LEAST_GAIN = 4, 0.03
 # Differences are this share of the distance from the centre, and within these shares of the reach.
 _DIFFERENCE, _DIFFERENCES = 0.03, (1e-4, 1e-2)
 # Newton's step is tried with these shares of the largest curvature added, at these lengths.
@@ -83,11 +84,10 @@ def most_promising(
     for _ in range(_NEWTON_STEPS if len(region.numbers) else 0):
         stepped = cube.allowed(_newton(promise, region, candidates[best := scores.argmax()]))
         candidates, scores = np.vstack([candidates, stepped]), np.append(scores, promise(stepped))
-        if scores.argmax() == best:
+        if scores.max() < scores[best] + _LEAST_GAIN:
             break
-    ranked = candidates[np.argsort(-scores, kind="stable")]
     gaps = np.maximum(_APART * region.reach * (not region.is_near), SAME)
-    return next((point for point in ranked if evidence.is_new(point, gaps)), None)
+    return evidence.first_new(candidates[np.argsort(-scores, kind="stable")], gaps)
 
 
 def _slides(promise: Promise, region: Region) -> FloatArray:

@@ -72,7 +72,9 @@ class Cube:
         """Return `centre` with each of these integers at its next value, either way."""
         here = self.outward(centre[None])[0]
         rows = np.tile(here, (2 * len(axes), 1))
-        for row, axis, stride in zip(rows, axes.repeat(2), [-1, 1] * len(axes), strict=True):
+        for row, axis, stride in zip(
+            rows, axes.repeat(2).tolist(), [-1, 1] * len(axes), strict=True
+        ):
             row[axis] = self._space.moved(here, axis, stride)[0]
         return np.where(rows == here, centre, self.inward(rows))
 

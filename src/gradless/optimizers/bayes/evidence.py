@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.core.archive import Archive
@@ -47,8 +48,17 @@ class Evidence(NamedTuple):
         rows = np.flatnonzero((np.abs(self.units - point) < SAME).all(axis=1))
         return self.costs[rows[0]] if len(rows) else None
 
-    def is_new(self, point: FloatArray, gaps: FloatArray | float = SAME) -> bool:
-        return not (np.abs(self.tried - point) < gaps).all(axis=1).any()
+    def is_new(self, point: FloatArray) -> bool:
+        return self.first_new(point[None], SAME) is not None
+
+    def first_new(self, points: FloatArray, gaps: FloatArray | float) -> FloatArray | None:
+        """Return the first row that differs from each one tried by `gaps`, in some variable."""
+        tried = self.tried / gaps
+        for lot in np.split(points, [1]):  # It is mostly the very first.
+            is_new = cdist(lot / gaps, tried, "chebyshev").min(axis=1, initial=np.inf) >= 1
+            if is_new.any():
+                return lot[is_new.argmax()]
+        return None
 
 
 class Reader:

@@ -1,7 +1,6 @@
 """What a point promises: its expected improvement, times the chance that it is feasible."""
 
 import math
-from collections import defaultdict
 
 import numpy as np
 from scipy.special import erfcx, log_ndtr
@@ -17,7 +16,8 @@ from gradless.optimizers.models.process import Embedding, Process
 _DOUBT = 1.2
 # A fit takes only so many steps, as the next carries on from it.
 _STEPS = 3
-_NOISY = {"noise": (-2.0, 2.0)}
+# Noise is loud where the middle half of the values span fewer of its deviations than this.
+_LOUD, _LOUD_PRIOR = 100, {"noise": (-2.0, 2.0)}
 # A step along a limit keeps this many deviations from it.
 _CAUTION = 1.0
 # The limits that are nearest to binding get a model each. One more stands for all the rest.
@@ -34,12 +34,19 @@ _FAILURES, _OTHER_LIMITS = -1, -2
 class Models:
     """The kernels of the cost and of each limit over these `axes`, which one fit hands the next."""
 
-    def __init__(self, cube: Cube, axes: IntArray, noisy: bool, rng: np.random.Generator) -> None:
+    def __init__(self, cube: Cube, axes: IntArray, rng: np.random.Generator) -> None:
         self.cube, self.axes, is_number = cube, axes, axes < cube.numbers
         choices = cube.choices[axes[~is_number] - cube.numbers]
         self.embedding = Embedding(int(is_number.sum()), choices, rng)
-        priors = _NOISY if noisy else {}
-        self.kernels = defaultdict[int, Kernel](lambda: Kernel(self.embedding.owners, priors))
+        self._kernels: dict[tuple[int, bool], Kernel] = {}
+        self.weights = np.ones(len(axes))
+
+    def kernel(self, output: int, is_loud: bool) -> Kernel:
+        if (key := (output, is_loud)) not in self._kernels:
+            self._kernels[key] = Kernel(self.embedding.owners, _LOUD_PRIOR if is_loud else {})
+        if output == 0:
+            self.weights = self._kernels[key].weights
+        return self._kernels[key]
 
 
 class Promise:
@@ -61,8 +68,10 @@ class Promise:
         costs, frame = evidence.costs[good], (centre[models.axes], view.frame)
 
         def fit(output: int, rows: IntArray, values: FloatArray) -> Process:
-            points, blur = evidence.units[rows][:, models.axes], _BLUR * _at(noise, output)
-            kernel, limit = models.kernels[output], 0 if output else None
+            points, deviation = evidence.units[rows][:, models.axes], _at(noise, output)
+            is_loud = deviation > 0 and np.ptp(np.quantile(values, [0.25, 0.75])) < _LOUD * deviation
+            kernel, blur = models.kernel(output, bool(is_loud)), _BLUR * deviation
+            limit = 0 if output else None
             return Process(models.embedding, kernel, points, values, *frame, _STEPS, blur, limit)
 
         self._cost, self._limits = fit(0, good, costs[:, 0]), list[tuple[Process, float]]()

@@ -65,7 +65,7 @@ class BayesSearch(Method):
         self._axes: IntArray = np.empty(0, np.int64)
         self._screening: Screening | None = None
         self._moves: list[Move] = []
-        self._next_screening, self._radius, self._noisy = 0.0, _FIRST_RADIUS, False
+        self._next_screening, self._radius = 0.0, _FIRST_RADIUS
         self._turn = self._misses = self._finished = 0
         # What has been fitted since the last result, by whether it is near.
         self._promises: dict[bool, Promise] = {}
@@ -105,11 +105,7 @@ class BayesSearch(Method):
 
     def _read(self) -> Evidence:
         """Take in what has come back since the last time."""
-        archive, noisy = self._archive, bool(self._problem.noise.any())
-        evidence = self._reader.read(noisy)
-        if noisy > self._noisy:
-            self._noisy = True
-            self._model(self._axes)
+        archive, evidence = self._archive, self._reader.read(self._noisy)
         finished = archive.size - archive.asked + archive.nfev
         if news := finished - self._finished:
             before, self._finished, self._promises = self._leader, finished, {}
@@ -120,7 +116,8 @@ class BayesSearch(Method):
 
     def _choose_leader(self, evidence: Evidence) -> None:
         if self._noisy and self._turn and evidence.eligible.any() and evidence.varies():
-            self._leader = self._promise(evidence, self._around(evidence).wide(), False).leader
+            near = (around := self._around(evidence)).near()
+            self._leader = self._promise(evidence, near or around.wide(), bool(near)).leader
         elif evidence.eligible.any():
             self._leader = evidence.units[0]
 
@@ -177,12 +174,9 @@ class BayesSearch(Method):
             earlier = evidence.units[: len(evidence.units) * bool(self._archive.known)]
             left = self.budget - self._archive.asked
             self._moves += opening_moves(self._cube, self._leader, axes, earlier, left, self._rng)
-            self._model(np.union1d(self._axes, axes))
+            self._axes, self._promises = np.union1d(self._axes, axes), {}
+            self._models = [Models(self._cube, self._axes, self._rng) for _ in ("wide", "near")]
             self._radius = _FIRST_RADIUS
-
-    def _model(self, axes: IntArray) -> None:
-        self._axes, self._promises = axes, {}
-        self._models = [Models(self._cube, axes, self._noisy, self._rng) for _ in ("wide", "near")]
 
     def _open(self, evidence: Evidence) -> FloatArray | None:
         while self._moves and evidence.has_foothold:
@@ -224,8 +218,12 @@ class BayesSearch(Method):
         return points[distances.argmax()] if distances.max() > SAME else None
 
     @property
+    def _noisy(self) -> bool:
+        return bool(self._problem.noise.any())
+
+    @property
     def _weights(self) -> FloatArray:
-        return self._models[False].kernels[0].weights ** _STRETCH
+        return self._models[False].weights ** _STRETCH
 
     def _around(self, evidence: Evidence) -> Surroundings:
         noise = self._problem.noise

@@ -35,7 +35,7 @@ def model_share(problem: Problem, method: object, budget: int | None, noisy: boo
         return budget * (1 - _FOR_EQUALITY * has_equality) if budget else whole
     if method != "auto" or has_equality or problem.gradient or size > MOST_VARIABLES:
         return 0
-    is_mixed = problem.space.whole_box.integer.any()
+    is_mixed = bool(problem.space.whole_box.integer.any())
     if not (is_mixed or problem.space.box.bounded.all()):
         return 0
     if budget is None:
@@ -43,7 +43,6 @@ def model_share(problem: Problem, method: object, budget: int | None, noisy: boo
     if budget <= (_MOST if noisy else whole):
         return budget
     large = np.clip(_LARGE_PER_VARIABLE * size, *_LARGE)
-    share = max(
-        np.interp(budget, [_MOST, large], [whole, 0]), min(_OPENING * size, _MOST) * is_mixed
-    )
+    share = float(np.interp(budget, [_MOST, large], [whole, 0]))
+    share = max(share, min(_OPENING * size, _MOST) * is_mixed)
     return math.floor(min(share, (1 - _FOR_AVERAGING * noisy) * budget))

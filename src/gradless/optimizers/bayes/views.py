@@ -13,19 +13,21 @@ from gradless.optimizers.bayes.evidence import SAME, Evidence
 _MOST_ROWS = 112
 # The wide model's unit of length. It sees one row in each cell of this size.
 _WIDE_SPREAD, _CELL = 0.3, 1e-3
+# Cells grow to about this share of their distance from the leader.
+_RESOLUTION = 0.03
 # The near model has so many rows for each variable, and so many more.
 _NEAR_ROWS, _NEAR_EXTRA = 5, 4
 # Under noise it also has a row for each that is within this many deviations of the best.
 _WITHIN_NOISE = 10
-# It takes the principal axes of this share of its rows, the better, which lie along any valley. That
-# needs so many rows for each variable.
+# It takes the principal axes of this share of its rows, the better, which lie along any valley.
+# That needs so many rows for each variable.
 _BETTER, _ROWS_FOR_AXES = 0.7, 3
 # Each axis is scaled by this power of its variance, as a share of the mean, plus this.
 _WHITENING, _RIDGE = -0.35, 1e-6
 
 
 class View(NamedTuple):
-    """Rows of the evidence, their spread, and a matrix that turns numbers into a model's columns."""
+    """Rows of the evidence, their spread, and the matrix from numbers to a model's columns."""
 
     rows: IntArray
     spread: float
@@ -45,6 +47,7 @@ class Surroundings:
         noise: FloatArray,
     ) -> None:
         self._evidence, self._axes, self._noise = evidence, axes, noise
+        self._leader = leader
         self._offsets = (evidence.units - leader)[:, axes[axes < cube.numbers]]
         gaps = cube.gaps(evidence.units, leader)[:, axes] * weights
         self._order = (gaps**2).sum(axis=1).argsort(kind="stable")
@@ -70,11 +73,14 @@ class Surroundings:
             frame = directions * (variances / (variances.mean() or 1) + _RIDGE) ** _WHITENING
         return View(rows, _spread(offsets), frame / _spread(offsets @ frame))
 
-    def _thinned(self, cell: float) -> IntArray:
-        """Return the best row of each cell. Under noise, every row counts."""
-        if self._noise.any():
+    def _thinned(self, least: float) -> IntArray:
+        """Return the best row of each cell, as a crowd says little more than one from afar."""
+        if self._noise.any():  # Then every row counts.
             return self._order
-        cells = np.rint(self._evidence.units[:, self._axes] / cell) + 0.0
+        offsets = (self._evidence.units - self._leader)[:, self._axes]
+        sizes = np.maximum(_RESOLUTION * np.abs(offsets).max(axis=1, keepdims=True), least)
+        sizes = np.exp2(np.floor(np.log2(sizes)))
+        cells = np.rint(offsets / sizes) * sizes + 0.0
         # Rows come best first, so the best of a cell is written last.
         best = {key.tobytes(): row for row, key in reversed(list(enumerate(cells)))}
         return self._order[np.isin(self._order, list(best.values()))]

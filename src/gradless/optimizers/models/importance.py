@@ -20,17 +20,17 @@ _APART = 0.03
 _LEAST_ROWS = 8
 # The fit has so many rounds, each of which chooses the squashing anew, of so many steps.
 _ROUNDS, _STEPS = 3, 30
-# Unlike a search, it reaches far from its rows, so it leans on its trend. And it must be free to find
-# that a variable does not matter at all.
+# Unlike a search, it reaches far from its rows, so it leans on its trend. And it must be free
+# to find that a variable does not matter at all.
 _PRIORS: Priors = {
     "weights": (0, 3),
     "roughness": (-2, 1.5),
     "quadratic": (0, 3),
     "diagonal": (0, 3),
 }
-# It is not believed this many deviations beyond the values seen, where undoing a logarithm would
-# turn a guess into most of the variation.
-_BEYOND = 0.5
+# It is not believed this many times the range of the values beyond them, where undoing a logarithm
+# would turn a guess into most of the variation.
+_BEYOND = 2
 # The model's unit of length, as a share of a range.
 _SPREAD = 0.3
 # The model is sampled at so many points for each variable, and at most so many in all.
@@ -123,12 +123,12 @@ def _drawn(history: History, count: int, rng: np.random.Generator) -> FloatArray
 
 
 def _heights(model: Process, squashed: FloatArray) -> FloatArray:
-    ends = model.fitted.min() - _BEYOND, model.fitted.max() + _BEYOND
-    return model.squashing.undone(np.clip(squashed, *ends))
+    with np.errstate(over="ignore"):
+        return np.clip(model.squashing.undone(squashed), -_BEYOND, 1 + _BEYOND)
 
 
 def _explained(model: Process, values: FloatArray, points: FloatArray) -> float:
-    """Return the less of what it gets right of rows left out, and what it is sure of at `points`."""
+    """Return what it gets right of rows left out or, if less, what it is sure of at `points`."""
     squashed, (means, deviations) = model.squashing(values), model.predict(points)
     seen = model.squashing.undone(squashed)
     misses = seen - _heights(model, squashed - model.left_out_errors())

@@ -93,7 +93,7 @@ class Covariance:
         inverse = self._whitening(matrix)
         variance = ((white := inverse @ values) @ white) / len(values) + TINY
         pulls = white @ inverse
-        # A derivative is half the sum of this times that of the matrix (Rasmussen and Williams, 5.9).
+        # A derivative is half the sum of this times the matrix's (Rasmussen and Williams, 5.9).
         gaps = inverse.T @ inverse - np.outer(pulls, pulls / variance)
         squares, waves = z * z, features.waves.reshape(len(z), -1)
         rough = gaps * slopes
@@ -161,7 +161,7 @@ class Kernel:
 
         def misfit(scores: FloatArray) -> tuple[float, FloatArray]:
             value, gradient = self._at(scores).misfit(features, values)
-            return value + scores @ scores / 2, gradient * self._deviations + scores
+            return value + float(scores @ scores) / 2, gradient * self._deviations + scores
 
         self._scores = minimize(
             misfit,

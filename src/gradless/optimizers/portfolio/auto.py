@@ -16,10 +16,10 @@ from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
 from gradless.optimizers.models.surrogate import Surrogate
 from gradless.optimizers.noise.auto import NoisyAuto
 from gradless.optimizers.portfolio.coordinate_scan import CoordinateScan
+from gradless.optimizers.portfolio.full_batches import FullBatches
 from gradless.optimizers.portfolio.local import Local
 from gradless.optimizers.portfolio.restarts import Regime, RestartLoop
 from gradless.optimizers.portfolio.settling import MOST_RESUMES, SettlingLoop
-from gradless.optimizers.portfolio.full_batches import FullBatches
 from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import resolve_seed
 
