@@ -129,7 +129,11 @@ def test_a_result_that_is_added_redirects_the_search_and_replays(tmp_path, rng):
         study().tell(trial.id, wells(trial.x))
     open_once = study()
     result = finish(lambda: open_once, wells, rng)
-    assert (result.fun, result.nfev, result.history.known.sum()) == (pytest.approx(-1, abs=0.01), 50, 1)
+    assert (result.fun, result.nfev, result.history.known.sum()) == (
+        pytest.approx(-1, abs=0.01),
+        50,
+        1,
+    )
     assert_same(study().result(), result)
 
 

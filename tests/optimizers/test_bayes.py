@@ -131,6 +131,33 @@ def test_it_leaves_a_start_that_fails_and_learns_where_failures_are():
     assert result.failures < 20
 
 
+def test_a_pass_or_fail_limit_is_sought_far_from_where_the_cost_is_least():
+    def design(x):
+        return {"cost": x.sum(), "fails": float(x.prod() < 0.55)}
+
+    limit = {"objective": "cost", "constraints": {"fails": (None, 0)}}
+    assert gl.minimize(design, bounds=cube(2), budget=50, seed=0, **limit).success
+
+
+def test_once_it_has_settled_it_looks_for_a_better_valley():
+    def wells(x):
+        return min(0.3 + np.sum((x - 0.45) ** 2), 8 * np.sum((x - [0.88, 0.12]) ** 2))
+
+    found = [gl.minimize(wells, bounds=cube(2), budget=70, seed=seed).fun for seed in range(5)]
+    assert np.median(found) < 1e-4
+
+
+def test_first_steps_that_are_far_too_short_grow():
+    result = gl.minimize(bowl, [0.9, 0.1], bounds=cube(2), sigma=1e-3, budget=50, seed=0)
+    assert result.fun < 1e-6
+
+
+def test_a_range_of_few_floats_repeats_no_point():
+    bounds = [(1e9, 1e9 + 1e-3)] * 2
+    result = gl.minimize(lambda x: bowl(1e3 * (x - 1e9)), bounds=bounds, budget=40, noisy=False)
+    assert not repeats(result)
+
+
 def test_under_noise_the_answer_is_well_within_the_noise():
     runs = [
         gl.minimize(lambda x, rng: bowl(x) + rng.normal(0, 0.03), bounds=cube(3), budget=70, seed=s)

@@ -87,3 +87,9 @@ def test_it_says_when_it_cannot_tell(count, f, why, rng):
     assert np.isnan(list(found.values())).all()
     assert why in found.message
     assert found.message in repr(found)
+
+
+def test_points_from_a_corner_of_the_ranges_tell_nothing_of_the_rest(rng):
+    found = from_points(np.sum, 0.3 * rng.random((40, 2)), bounds=[(0, 1)] * 2).importance()
+    assert not found.reliable
+    assert "too close together" in found.message

@@ -189,3 +189,13 @@ def test_notebook_tables_keep_users_text_as_text(read_html):
     assert [hostile, hostile] in pages[0].rows
     assert [row[0] for row in pages[1].rows[-3:]] == ["design", "b", hostile]
     assert not any("img" in page.tags for page in pages)
+
+
+def test_importance_has_a_bar_for_each_share_or_says_why_there_is_none(plt):
+    found = gl.minimize(lambda x: x[0] + 2 * x[1], bounds=[(0, 1)] * 2, budget=20).importance()
+    ax = found.plot()
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx([0.8, 0.2], abs=0.03)
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["x1", "x0"]
+    ax = gl.minimize(np.sum, bounds=[(0, 1)] * 2, budget=3).importance().plot()
+    assert not ax.patches
+    assert "too few" in ax.texts[0].get_text()

@@ -212,8 +212,8 @@ class Minimization(NoisyRun):
         if self._model is None:
             from gradless.optimizers.bayes.search import BayesSearch  # SciPy is slow to load.
 
-            self._model = BayesSearch(self._problem, self.archive, self._method == "auto")
-        self._model.budget = self._plan.budget or math.inf
+            self._model = BayesSearch(self._problem, self.archive)
+        self._model.budget = self._share
         return self._model
 
     @property

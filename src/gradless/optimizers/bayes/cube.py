@@ -7,6 +7,8 @@ from gradless.optimizers.problem import Problem
 from gradless.optimizers.warp import Warp
 
 FIRST_STEP = 0.25
+# No range counts as more lengths than this. Beyond so many from zero, rounding shows.
+_LONGEST, _COARSE = 1e6, 1e5
 # Meeting linear constraints takes a solver, so only this many of a lot of points are moved to.
 _MOST_REPAIRED = 12
 
@@ -27,6 +29,10 @@ class Cube:
         self._lengths = np.where(by_range, high - low, warp.sigma / FIRST_STEP)
         self.low = np.append((low - self._origin) / self._lengths, 0 * self.choices)
         self.high = np.append((high - self._origin) / self._lengths, self.choices - 1)
+        self.longest = float(np.clip((high - low) / self._lengths, 1, _LONGEST).max(initial=1))
+        # Far from zero, floats are a grid too.
+        is_coarse = np.abs(self._origin) > _COARSE * self._lengths
+        self._is_rounded = np.append(box.integer | is_coarse, np.zeros(len(self.choices), bool))
 
     def inward(self, coordinates: FloatArray) -> FloatArray:
         units = coordinates.copy()
@@ -63,10 +69,10 @@ class Cube:
         return self._region.levels(np.hstack([numbers, units[:, self.numbers :]]))
 
     def _on_grids(self, units: FloatArray) -> FloatArray:
-        if not self.whole[: self.numbers].any():
+        if not self._is_rounded.any():
             return units
         coordinates = self._space.coordinates(self._space.points(self.outward(units)))
-        return np.where(self.whole, self.inward(coordinates), units)
+        return np.where(self._is_rounded, self.inward(coordinates), units)
 
     def neighbours(self, centre: FloatArray, axes: IntArray) -> FloatArray:
         """Return `centre` with each of these integers at its next value, either way."""
@@ -82,10 +88,10 @@ class Cube:
         """Return a number's value after a step, which takes an integer to its next at least."""
         row = centre.copy()
         row[axis] = np.clip(row[axis] + step, self.low[axis], self.high[axis])
+        value = self._on_grids(row[None]).item(axis) if self._is_rounded[axis] else row.item(axis)
         if not self.whole[axis]:
-            return row.item(axis)
+            return value
         down, up = self.neighbours(centre, np.array([axis]))[:, axis]
-        value = self._on_grids(row[None]).item(axis)
         return max(value, up) if step > 0 else min(value, down)
 
     def scattered(self, centre: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:

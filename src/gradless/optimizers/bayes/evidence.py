@@ -24,16 +24,29 @@ class Evidence(NamedTuple):
         A cost and the levels for each of `units`, NaN if it failed.
     eligible : bool array
         Which could be the answer. They come first.
+    numbers : int array
+        Their rows in the archive.
+    hidden : array
+        Finished points that the model is not to see.
     """
 
     units: FloatArray
     costs: FloatArray
     eligible: BoolArray
+    numbers: IntArray
     pending: FloatArray
+    hidden: FloatArray
+
+    def since(self, first: int) -> "Evidence":
+        if not first:
+            return self
+        kept = self.numbers >= first
+        rows = self.units[kept], self.costs[kept], self.eligible[kept], self.numbers[kept]
+        return Evidence(*rows, self.pending, self.units[~kept])
 
     @property
     def tried(self) -> FloatArray:
-        return np.vstack([self.units, self.pending])
+        return np.vstack([self.units, self.pending, self.hidden])
 
     @property
     def has_foothold(self) -> bool:
@@ -41,8 +54,10 @@ class Evidence(NamedTuple):
         return bool(self.eligible.any() or not len(self.units))
 
     def varies(self, rows: IntArray | slice = slice(None)) -> bool:
+        """Say whether these rows show any way to go. A broken limit that never changes hides it."""
         working = self.costs[rows][np.isfinite(self.costs[rows, 0])]
-        return bool((working != working[:1]).any())
+        changes = (working != working[:1]).any(axis=0)
+        return bool(changes.any() and (changes | (working[0] <= 0))[1:].all())
 
     def costs_at(self, point: FloatArray) -> FloatArray | None:
         rows = np.flatnonzero((np.abs(self.units - point) < SAME).all(axis=1))
@@ -93,4 +108,5 @@ class Reader:
             units = self._cube.inward(archive.space.coordinates(archive.points[self._rows]))
         units, pending = np.split(units, [len(order)])
         kept = np.isfinite(units).all(axis=1)
-        return Evidence(units[kept], costs[order][kept], eligible[order][kept], pending)
+        order = order[kept]
+        return Evidence(units[kept], costs[order], eligible[order], rows[order], pending, units[:0])

@@ -69,7 +69,9 @@ class Promise:
 
         def fit(output: int, rows: IntArray, values: FloatArray) -> Process:
             points, deviation = evidence.units[rows][:, models.axes], _at(noise, output)
-            is_loud = deviation > 0 and np.ptp(np.quantile(values, [0.25, 0.75])) < _LOUD * deviation
+            is_loud = (
+                deviation > 0 and np.ptp(np.quantile(values, [0.25, 0.75])) < _LOUD * deviation
+            )
             kernel, blur = models.kernel(output, bool(is_loud)), _BLUR * deviation
             limit = 0 if output else None
             return Process(models.embedding, kernel, points, values, *frame, _STEPS, blur, limit)

@@ -13,6 +13,7 @@ from gradless.optimizers.bayes.cube import Cube
 from gradless.optimizers.bayes.evidence import SAME, Evidence, Reader
 from gradless.optimizers.bayes.opening import Move, opening_moves
 from gradless.optimizers.bayes.promise import Models, Promise
+from gradless.optimizers.bayes.scouting import Scouting
 from gradless.optimizers.bayes.screening import Screening
 from gradless.optimizers.bayes.views import Surroundings, View
 from gradless.optimizers.models.one_thread import one_thread
@@ -28,6 +29,8 @@ _PATIENCE = 12
 _STRETCH = 0.25
 # The near model reaches this share of its rows' spread. The wide one has one turn in so many.
 _NEAR_REACH, _TURNS = 0.5, 3
+# The stride is the leader's last step, or this share of the stride before if that is more.
+_FIRST_STRIDE, _STRIDE_KEPT = 0.1, 0.5
 # Beyond this many variables, those that matter are sought first. The rest are screened again after
 # this many evaluations for each that does, and then ever more seldom.
 _MOST_UNSCREENED, _SCREENING_GAP = 16, 5
@@ -35,30 +38,26 @@ _MOST_UNSCREENED, _SCREENING_GAP = 16, 5
 _CLEAR = 5
 # Beyond this many variables that matter, a model takes too long.
 _MOST_MODELLED = 128
-# It has stalled after so many misses for each variable, or at least so many. It then gives way to a
-# descent, if that could have so many evaluations for each.
-_STALLED, _LEAST_STALLED, _FOR_DESCENT = 3, 20, 5
+# A scout scatters this many points more than it has variables, and then has this radius.
+_SCOUT_POINTS, _SCOUT_RADIUS = 2, 0.2
 # A point that is far from all others is the farthest of so many.
-_SCATTERED = 64
+_SCATTERED = 24
 
 
 class BayesSearch(Method):
     """Screens, opens, and then follows the promise of a wide model and of a near one in turn.
 
-    If it `gives_way`, it stops where a descent would do better.
-
     Attributes
     ----------
     budget : float
-        The evaluations of the whole run.
+        The evaluations after which it will be stopped.
     """
 
     is_local = True
 
-    def __init__(self, problem: Problem, archive: Archive, gives_way: bool) -> None:
+    def __init__(self, problem: Problem, archive: Archive) -> None:
         self._problem, self._archive, self.budget = problem, archive, math.inf
         self._cube, self._rng = Cube(problem), generator(problem.seed + 5)
-        self._gives_way = gives_way and not self._cube.whole.any()
         self._reader = Reader(archive, self._cube, self._rng)
         self._leader = self._start = self._cube.inward(problem.start[None])[0]
         # The variables that are searched, and what is still to be done before they are modelled.
@@ -66,7 +65,8 @@ class BayesSearch(Method):
         self._screening: Screening | None = None
         self._moves: list[Move] = []
         self._next_screening, self._radius = 0.0, _FIRST_RADIUS
-        self._turn = self._misses = self._finished = 0
+        self._turn = self._misses = self._finished = self._to_scatter = 0
+        self._scouting, self._stride = Scouting(self._cube, self._start), _FIRST_STRIDE
         # What has been fitted since the last result, by whether it is near.
         self._promises: dict[bool, Promise] = {}
 
@@ -109,42 +109,53 @@ class BayesSearch(Method):
         finished = archive.size - archive.asked + archive.nfev
         if news := finished - self._finished:
             before, self._finished, self._promises = self._leader, finished, {}
-            self._choose_leader(evidence)
+            self._choose_leader(evidence.since(self._scouting.first))
             if self._turn:
-                self._resize(bool((self._leader != before).any()), news)
+                self._resize(self._cube.gaps(self._leader, before).max(), news)
+                self._scouting.follow(self._leader, news)
+            if self._turn and not (self._noisy or self._screening or self._moves):
+                self._review(evidence)
         return evidence
+
+    def _review(self, evidence: Evidence) -> None:
+        """Send out a scout, or call it back."""
+        archive, scouting, size = self._archive, self._scouting, len(self._axes)
+        is_best, left = evidence.numbers[0] >= scouting.first, self.budget - archive.asked
+        if scouting.moves_on(self._leader, is_best, size, left, archive.size):
+            self._leader, self._promises = evidence.units[0], {}
+            self._turn, self._misses, self._radius = 0, 0, _SCOUT_RADIUS
+            self._to_scatter = (size + _SCOUT_POINTS) * bool(scouting.first)
+            self._stride = _FIRST_STRIDE * bool(scouting.first)
 
     def _choose_leader(self, evidence: Evidence) -> None:
         if self._noisy and self._turn and evidence.eligible.any() and evidence.varies():
-            near = (around := self._around(evidence)).near()
+            near = (around := self._around(evidence)).near(self._stride)
             self._leader = self._promise(evidence, near or around.wide(), bool(near)).leader
         elif evidence.eligible.any():
             self._leader = evidence.units[0]
 
-    def _resize(self, has_gained: bool, news: int) -> None:
+    def _resize(self, step: float, news: int) -> None:
+        """Adapt to the leader's last `step`, which is 0 after a miss."""
+        has_gained, self._stride = step > 0, max(step, _STRIDE_KEPT * self._stride)
         self._misses = 0 if has_gained else self._misses + 1
         # Results that come together were chosen together, and so say less than as many in a row.
         radius = self._radius * (_GROWTH if has_gained else _SHRINKAGE ** math.sqrt(news))
         is_due = self._misses % _PATIENCE == _PATIENCE - 1
-        self._radius = _MOST_RADIUS if is_due else min(max(radius, _LEAST_RADIUS), _MOST_RADIUS)
+        radius = min(max(radius, _LEAST_RADIUS), _MOST_RADIUS * self._cube.longest)
+        self._radius = _MOST_RADIUS if is_due else radius
 
     def _next_point(self, evidence: Evidence) -> FloatArray | None:
         if not len(evidence.tried):
             return self._start
-        if (point := self._screen(evidence)) is not None:
+        evidence = evidence.since(first := self._scouting.first)
+        if not first and (point := self._screen(evidence)) is not None:
             return point
-        if self._should_stop():
+        if len(self._axes) > _MOST_MODELLED:
             return None
         for way in (self._open, self._follow_models, self._scatter):
             if (point := way(evidence)) is not None:
                 return point
         return None
-
-    def _should_stop(self) -> bool:
-        size, left = len(self._axes), self.budget - self._archive.asked
-        has_stalled = self._misses >= max(_STALLED * size, _LEAST_STALLED) and not self._noisy
-        can_descend = self._gives_way and left >= _FOR_DESCENT * (len(self._start) + 1)
-        return size > _MOST_MODELLED or (has_stalled and can_descend)
 
     def _screen(self, evidence: Evidence) -> FloatArray | None:
         size, asked = len(self._start), self._archive.asked
@@ -188,11 +199,11 @@ class BayesSearch(Method):
         return None
 
     def _follow_models(self, evidence: Evidence) -> FloatArray | None:
-        if not (len(self._axes) and evidence.varies()):
+        if self._to_scatter or not (len(self._axes) and evidence.varies()):
             return None
         self._turn += 1
         around = self._around(evidence)
-        if self._turn % _TURNS and (near := around.near()):
+        if self._turn % _TURNS and (near := around.near(self._stride)):
             radius = min(self._radius, _NEAR_REACH * near.spread)
             if (point := self._climb(evidence, near, radius, is_near=True)) is not None:
                 return point
@@ -212,7 +223,7 @@ class BayesSearch(Method):
 
     def _scatter(self, evidence: Evidence) -> FloatArray | None:
         """Return a point that is far from all that were tried."""
-        cube, tried = self._cube, evidence.tried
+        cube, tried, self._to_scatter = self._cube, evidence.tried, max(0, self._to_scatter - 1)
         points = cube.allowed(cube.scattered(self._leader, _SCATTERED, self._rng))
         distances = np.array([cube.gaps(tried, point).max(axis=1).min() for point in points])
         return points[distances.argmax()] if distances.max() > SAME else None

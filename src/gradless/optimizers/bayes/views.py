@@ -13,7 +13,7 @@ from gradless.optimizers.bayes.evidence import SAME, Evidence
 _MOST_ROWS = 112
 # The wide model's unit of length. It sees one row in each cell of this size.
 _WIDE_SPREAD, _CELL = 0.3, 1e-3
-# Cells grow to about this share of their distance from the leader.
+# Cells grow to about this share of their distance from the leader, or of its stride.
 _RESOLUTION = 0.03
 # The near model has so many rows for each variable, and so many more.
 _NEAR_ROWS, _NEAR_EXTRA = 5, 4
@@ -55,14 +55,16 @@ class Surroundings:
     def wide(self) -> View:
         nearest, rest = np.split(self._thinned(_CELL), [_MOST_ROWS // 2])
         spaced = np.linspace(0, len(rest) - 1, min(len(rest), _MOST_ROWS // 2)).astype(int)
-        frame = np.eye(self._offsets.shape[1]) / _WIDE_SPREAD
-        return View(np.append(nearest, rest[spaced]), _WIDE_SPREAD, frame)
+        rows = np.append(nearest, rest[spaced])
+        # A search may have gone many lengths, where those are first steps and not ranges.
+        lengths = np.maximum(np.abs(self._offsets[rows]).max(axis=0), 1)
+        return View(rows, _WIDE_SPREAD, np.diag(1 / (_WIDE_SPREAD * lengths)))
 
-    def near(self) -> View | None:
+    def near(self, stride: float) -> View | None:
         """Return the nearest rows, once there are others and unless all gave the same."""
         costs, count = self._evidence.costs[:, 0], _NEAR_ROWS * len(self._axes) + _NEAR_EXTRA
         count += int((costs < costs[0] + _WITHIN_NOISE * self._noise[0]).sum())
-        rows = self._thinned(SAME)[: min(count, _MOST_ROWS)]
+        rows = self._thinned(max(_RESOLUTION * stride, SAME))[: min(count, _MOST_ROWS)]
         if len(rows) == len(costs) or not self._evidence.varies(rows):
             return None
         offsets = self._offsets[rows]

@@ -35,8 +35,11 @@ _BEYOND = 2
 _SPREAD = 0.3
 # The model is sampled at so many points for each variable, and at most so many in all.
 _SAMPLES, _MOST_SAMPLES = 4_096, 60_000
+# If a variable has this share, it is worth a word if less of its range than this was tried, and
+# nothing can be told from less than this.
+_MATTERS, _WELL_SPANNED, _LEAST_SPANNED = 0.01, 0.9, 0.4
 # Above this, the largest error in a share is seldom over 0.2.
-_LEAST_EXPLAINED = 0.5
+_LEAST_EXPLAINED = 0.6
 
 
 @one_thread()
@@ -54,17 +57,24 @@ def importance(history: History) -> Importance:
     rows = _spread_out(units, numbers)
     if len(rows) < _LEAST_ROWS:
         return unknown(
-            "There are too few evaluations to tell which variables matter: only "
-            f"{len(rows)} worked and lie well apart."
+            "There are too few evaluations to tell which variables matter. It takes "
+            f"{_LEAST_ROWS} that worked and lie well apart, and there are {len(rows)}."
         )
     units, values = units[rows], values[rows]
     if (values == values[0]).all():
         return unknown("Every value is the same, so no variable has been seen to matter.")
     embedding = Embedding(numbers, space.choices, rng)
-    kernel = Kernel(embedding.owners, _PRIORS)
     centre, frame = np.append([0.5] * numbers, units[0, numbers:]), np.eye(numbers) / _SPREAD
-    for _ in range(_ROUNDS):
-        model = Process(embedding, kernel, units, values, centre, frame, _STEPS)
+
+    def fitted(blur: float) -> Process:
+        kernel = Kernel(embedding.owners, _PRIORS)
+        for _ in range(_ROUNDS):
+            model = Process(embedding, kernel, units, values, centre, frame, _STEPS, blur)
+        return model
+
+    # A kernel and a squashing settle into each other, so the plain values get a fit of their own.
+    blurs = math.inf, 0
+    model = min(map(fitted, blurs), key=lambda model: _missed(model, values))
     count = min(_SAMPLES, _MOST_SAMPLES // len(names))
     one, other = (_drawn(history, count, rng) for _ in "ab")
     explained = _explained(model, values, one)
@@ -79,7 +89,16 @@ def importance(history: History) -> Importance:
     shares = {
         names[i]: float(effects[i] / effects.sum()) for i in np.argsort(-effects, kind="stable")
     }
+    spans = dict(zip(names, np.ptp(units[:, :numbers], axis=0).tolist(), strict=False))
+    least = min(
+        (name for name in spans if shares[name] > _MATTERS), key=spans.__getitem__, default=None
+    )
     message = f"The shares come from a model that accounts for {explained:.0%} of the variation."
+    if least is not None and spans[least] < _WELL_SPANNED:
+        tried = f"{least} was tried over only {spans[least]:.0%} of its range"
+        if spans[least] < _LEAST_SPANNED:
+            return unknown(f"The points are too close together to tell: {tried}.", explained)
+        message += f" As {tried}, it may have missed an effect beyond that."
     return Importance(shares, explained, message)
 
 
@@ -127,14 +146,20 @@ def _heights(model: Process, squashed: FloatArray) -> FloatArray:
         return np.clip(model.squashing.undone(squashed), -_BEYOND, 1 + _BEYOND)
 
 
+def _missed(model: Process, values: FloatArray) -> float:
+    """Return the share of the values' variance that is missed in rows that are left out."""
+    seen = model.squashing.undone(squashed := model.squashing(values))
+    return float(
+        np.mean((seen - _heights(model, squashed - model.left_out_errors())) ** 2) / seen.var()
+    )
+
+
 def _explained(model: Process, values: FloatArray, points: FloatArray) -> float:
     """Return what it gets right of rows left out or, if less, what it is sure of at `points`."""
-    squashed, (means, deviations) = model.squashing(values), model.predict(points)
-    seen = model.squashing.undone(squashed)
-    misses = seen - _heights(model, squashed - model.left_out_errors())
+    means, deviations = model.predict(points)
     doubts = (_heights(model, means + deviations) - _heights(model, means - deviations)) / 2
     doubt = np.mean(doubts**2)
-    unexplained = np.mean(misses**2) / seen.var(), doubt / (doubt + _heights(model, means).var())
+    unexplained = _missed(model, values), doubt / (doubt + _heights(model, means).var())
     return max(0.0, 1 - float(max(unexplained)))
 
 

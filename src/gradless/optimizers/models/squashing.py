@@ -8,7 +8,8 @@ from gradless.arrays import FloatArray
 _LOW_KNEES = 10 ** np.array([-2, -1.5, -1, -0.5, 0, 0.5, 1, 2, 4, 12])
 # One that squashes the low values, as of a narrow well, bends at these shares of the range.
 _HIGH_KNEES = np.array([0.01, 0.03, 0.1, 0.3, 1])
-_LEAST_KNEE = 1e-100
+# At the most, the map is a straight line.
+_LEAST_KNEE, _MOST_KNEE = 1e-100, 1e12
 
 
 class Squashing:
@@ -26,7 +27,7 @@ class Squashing:
         self._low, self._range = ends.min(), np.ptp(ends) or 1.0
         heights = self._heights(values)
         knees = np.append(_LOW_KNEES * (np.median(heights) or 1), _HIGH_KNEES)[:, None]
-        knees = np.maximum(knees, max(blur / 2 / self._range, _LEAST_KNEE))
+        knees = np.clip(knees, max(float(blur) / 2 / float(self._range), _LEAST_KNEE), _MOST_KNEE)
         is_high = (np.arange(len(knees)) >= len(_LOW_KNEES))[:, None]
         gaps = np.where(is_high, 1 - heights, heights)
         logs = np.log1p(gaps / knees)

@@ -13,6 +13,8 @@ from gradless.optimizers.noise.evidence import EVENT, RECENT, coins, recent
 
 # Checks come at this multiple of the evaluations so far, and once at this share of the budget.
 _THINNING, _LATE = 4, 0.8
+# A frugal watch leaves out a late check that would come before this many evaluations.
+_LEAST_LATE = 16
 # A 0/1 limit shows its noise only once the search is at its edge, and then needs many evaluations.
 _COIN_THINNING = 1.3
 # Equal outcomes of a coin prove little, so counts get up to this many more rounds of repeats, until
@@ -108,6 +110,8 @@ class NoiseWatch:
         self._due = (_COIN_THINNING if is_coin.any() else _THINNING) * spent + self._gap
         self._late = _LATE * budget if spent < _LATE * budget else math.inf
         self._due = min(self._due, self._late)
+        if self._late < _LEAST_LATE:
+            self._late = math.inf
         points, before = map(np.array, zip(*chosen, strict=True))
         after = (yield from self._afresh(points)).reshape(before.shape)
         self._freedom += len(after)
