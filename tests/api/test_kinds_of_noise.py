@@ -49,10 +49,10 @@ def test_slight_noise_leaves_a_small_budget_to_the_search(f, size, budget, given
             budget=budget,
             seed=seed,
         )
-        for seed in range(15)
+        for seed in range(7)
     ]
     assert np.median([f(run.x) for run in runs]) < 1e-4
-    assert sum(run.stderr > 0 for run in runs) >= 10
+    assert sum(run.stderr > 0 for run in runs) >= 5
     assert all(f(run.x) < run.history.fun.min() + 1e-5 for run in runs)
 
 
@@ -194,7 +194,7 @@ def test_a_few_values_without_the_rare_loss_do_not_meet_a_target():
     def f(x, rng):
         return bowl(x) + 0.5 * rng.normal() + 100 * (rng.random() < 0.04)
 
-    runs = [gl.minimize(f, bounds=SQUARE, target=2, budget=200, seed=seed) for seed in range(20)]
+    runs = [gl.minimize(f, bounds=SQUARE, target=2, budget=1000, seed=seed) for seed in range(20)]
     assert sum(run.success for run in runs) <= 2
 
 

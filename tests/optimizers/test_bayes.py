@@ -218,7 +218,7 @@ def test_by_name_it_needs_no_bounds_and_without_a_budget_is_checked():
 def test_the_number_of_threads_does_not_change_a_run():
     script = """if True:
         import gradless as gl
-        print(gl.minimize(lambda x: abs(x - 0.3).sum(), bounds=[(0, 1)] * 10, budget=130, seed=0).fun)
+        print(gl.minimize(lambda x: abs(x - 0.3).sum(), bounds=[(0, 1)] * 9, budget=130, seed=0))
     """
     one, two = (
         subprocess.check_output(

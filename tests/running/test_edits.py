@@ -110,7 +110,7 @@ NOISES = {
 @pytest.mark.parametrize("noise", NOISES)
 def test_noise_is_no_change_but_a_shift_beyond_it_is(noise, run, tmp_path):
     refused = np.zeros(2)
-    for seed, budget in itertools.product(range(4), (1, 3, 20, 200)):
+    for seed, budget in itertools.product(range(4), (1, 3, 20, 1000)):
 
         def f(x, rng=np.random.default_rng(seed)):  # noqa: B008
             return x @ x + NOISES[noise](rng)

@@ -75,7 +75,7 @@ def log(tmp_path):
 def test_a_broken_run_ends_as_an_unbroken_one(options, noisy, log):
     fuse = Fuse(bumpy)
     run = functools.partial(
-        gl.minimize, fuse.noisy if noisy else fuse, bounds=[(-4, 4)] * 2, budget=300, **options
+        gl.minimize, fuse.noisy if noisy else fuse, bounds=[(-4, 4)] * 2, budget=700, **options
     )
     unbroken = run(seed=3)
     run = functools.partial(run, recheck=False)
@@ -86,7 +86,7 @@ def test_a_broken_run_ends_as_an_unbroken_one(options, noisy, log):
         assert gl.load(log).status == "interrupted"
     stored, before = gl.load(log).nfev, fuse.calls
     assert_same(run(log=log), unbroken)
-    assert fuse.calls - before == 300 - stored < 300
+    assert fuse.calls - before == 700 - stored < 700
     assert_same(gl.load(log), unbroken)
 
 

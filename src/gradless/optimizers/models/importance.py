@@ -38,6 +38,8 @@ _SAMPLES, _MOST_SAMPLES = 4_096, 60_000
 # If a variable has this share, it is worth a word if less of its range than this was tried, and
 # nothing can be told from less than this.
 _MATTERS, _WELL_SPANNED, _LEAST_SPANNED = 0.01, 0.9, 0.4
+# A model that misses less than this share of the variance needs no squashing.
+_WELL_FITTED = 0.02
 # Above this, the largest error in a share is seldom over 0.2.
 _LEAST_EXPLAINED = 0.6
 
@@ -72,9 +74,10 @@ def importance(history: History) -> Importance:
             model = Process(embedding, kernel, units, values, centre, frame, _STEPS, blur)
         return model
 
-    # A kernel and a squashing settle into each other, so the plain values get a fit of their own.
-    blurs = math.inf, 0
-    model = min(map(fitted, blurs), key=lambda model: _missed(model, values))
+    # A kernel and a squashing settle into each other, so the plain values are tried first.
+    model = fitted(math.inf)
+    if (missed := _missed(model, values)) > _WELL_FITTED:
+        model = squashed if _missed(squashed := fitted(0), values) < missed else model
     count = min(_SAMPLES, _MOST_SAMPLES // len(names))
     one, other = (_drawn(history, count, rng) for _ in "ab")
     explained = _explained(model, values, one)

@@ -33,6 +33,7 @@ _WEIGHTS = 0.0, 1.0
 _FIRST_NOISE = -5.0
 # Parameters stay within this many deviations.
 _REACH = 5
+# The constant has this many times the variance of the other terms, so that it can offset any.
 _CONSTANT = 10.0
 # The least noise, as a share of a point's variance, with which the factorization is stable.
 _JITTER = 1e-13
@@ -72,6 +73,8 @@ class Covariance:
             logs[size:]
         ).tolist()
         self._diagonal = diagonal * size
+        self._offsets = _CONSTANT * np.exp(logs[size + 1 : -1])
+        self._constant = _CONSTANT + self._offsets.sum()
 
     def between(self, one: Features, other: Features) -> FloatArray:
         return self._terms(one, other).matrix
@@ -81,7 +84,9 @@ class Covariance:
         squares = features.columns**2 * self._squares
         total, waves = squares.sum(axis=1), (features.waves[0, 0] ** 2).sum() * self._squares.sum()
         trend = (self._linear + self._quadratic * total) * total
-        return trend + self._diagonal * (squares**2).sum(1) + self._curves * waves + 1 + _CONSTANT
+        return (
+            trend + self._diagonal * (squares**2).sum(1) + self._curves * waves + 1 + self._constant
+        )
 
     def whitening(self, features: Features) -> FloatArray:
         """Return the inverse of the Cholesky factor of the covariance of noisy values."""
@@ -106,7 +111,8 @@ class Covariance:
         ]
         # The quadratic terms have each squared weight twice.
         by_weight = np.bincount(self._owners, np.dot([1, 1, 2, 2, 1], by_column))
-        gradient = np.concatenate([by_weight, np.sum(by_column, 1), [self.noise * gaps.trace()]])
+        by_term = np.sum(by_column, 1) + np.append(0, self._offsets * gaps.sum())
+        gradient = np.concatenate([by_weight, by_term, [self.noise * gaps.trace()]])
         return len(z) / 2 * math.log(variance) - np.log(inverse.diagonal()).sum(), gradient / 2
 
     def _terms(self, one: Features, other: Features) -> _Terms:
@@ -118,7 +124,8 @@ class Covariance:
         slopes = (1 + distances) * decay
         waves = (other.waves * (self._curves * self._squares)[:, None]).reshape(len(y), -1)
         matrix = slopes + far / 3 * decay + (self._linear + self._quadratic * products) * products
-        matrix += z2 @ (self._diagonal * y2.T) + one.waves.reshape(len(z), -1) @ waves.T + _CONSTANT
+        matrix += z2 @ (self._diagonal * y2.T) + one.waves.reshape(len(z), -1) @ waves.T
+        matrix += self._constant
         return _Terms(matrix, z, products, -5 / 6 * self._roughness * slopes)
 
     def _whitening(self, matrix: FloatArray) -> FloatArray:
