@@ -185,6 +185,14 @@ def test_a_study_goes_on_past_a_trial_that_stays_out_and_its_log_replays(tmp_pat
     assert study.result().fun < 1e-4
 
 
+def test_a_larger_budget_carries_on_with_the_model(tmp_path):
+    options = {"bounds": cube(4), "seed": 0, "noisy": False, "log": tmp_path / "run.db"}
+    gl.minimize(rosen, budget=20, **options)
+    steps = np.diff(gl.minimize(rosen, budget=30, **options).history.x[20:], axis=0)
+    # A descent would begin with differences of about 1e-8.
+    assert np.abs(steps).max(axis=1).min() > 1e-5
+
+
 def test_trials_that_are_out_together_lie_apart():
     study = gl.Study(bounds=cube(2), budget=60, seed=0, noisy=False)
     for _ in range(6):

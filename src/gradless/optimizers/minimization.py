@@ -207,13 +207,15 @@ class Minimization(NoisyRun):
     def _modelled(self) -> "BayesSearch | None":
         """Return the model-based search, while the run is within its share."""
         has_stopped = self._problem.noisy or (self._model and self._model.stop_reason)
-        if has_stopped or self.archive.asked >= self._share:
+        # If it has had all of a budget, it waits for a larger one.
+        share = self._share
+        if has_stopped or (self.archive.asked >= share and share != self._plan.budget):
             return None
         if self._model is None:
             from gradless.optimizers.bayes.search import BayesSearch  # SciPy is slow to load.
 
             self._model = BayesSearch(self._problem, self.archive)
-        self._model.budget = self._share
+        self._model.budget = share
         return self._model
 
     @property
@@ -351,9 +353,8 @@ class Minimization(NoisyRun):
         has_ended = reason not in (None, Limit.TARGET)
         if self._is_modelling:
             pacing.weigh(self._watch)
-        if not (self._hurried or self._is_modelling) and pacing.should_average(
-            self._watch, budget, has_ended
-        ):
+        may_average = not (self._hurried or self._is_modelling)
+        if may_average and pacing.should_average(self._watch, budget, has_ended):
             if (yield from self._seek_noise()) or has_ended:
                 yield from self._begin_averaging()
         elif has_ended or self._hurried or archive.asked >= self._quiet_end:

@@ -207,10 +207,9 @@ class BayesSearch(Method):
             radius = min(self._radius, _NEAR_REACH * near.spread)
             if (point := self._climb(evidence, near, radius, is_near=True)) is not None:
                 return point
-        wide = around.wide()
-        return (
-            self._climb(evidence, wide, self._radius, False) if evidence.varies(wide.rows) else None
-        )
+        if not evidence.varies((wide := around.wide()).rows):
+            return None
+        return self._climb(evidence, wide, self._radius, is_near=False)
 
     def _climb(
         self, evidence: Evidence, view: View, radius: float, is_near: bool

@@ -99,10 +99,8 @@ class NoiseWatch:
         is_coin = np.zeros(rows.shape[1], bool)
         if archive.outputs.limits and not self.is_noisy:
             is_coin[1:] = coins(rows[:, 1:])
-        may_be_random = is_coin.any() or (
-            _are_counts(rows) and self._freedom < 2 * _MOST_FOR_COUNTS
-        )
-        if spent > 1 and not self.is_noisy and may_be_random:
+        doubts_counts = self._freedom < 2 * _MOST_FOR_COUNTS and _are_counts(rows)
+        if spent > 1 and not self.is_noisy and (doubts_counts or is_coin.any()):
             is_other = (rows[order] != chosen[0][1])[:, is_coin if is_coin.any() else [0]]
             other = order[is_other.any(axis=1).argmax()]
             rounds = int(np.clip(min(budget / 100, spent / 4), 1, _MOST_FOR_COUNTS))
