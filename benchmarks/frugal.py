@@ -95,7 +95,10 @@ def few_of_many():
     for solver in SOLVERS:
         budget = 400 if solver in PEERS else 200
         rows.append([solver, budget, *(regret_among_many(solver, n, budget) for n in FEW_OF_MANY)])
-    method = "Regret, with no floor, on one instance of each problem among 94 idle variables."
+    method = (
+        "Regret, with no floor, on one instance of each problem among 94 idle variables. The "
+        "reactor's least value comes from a search, and is itself about 1e-6 too high."
+    )
     harness.table("Six variables of 100", method, ["solver", "evaluations", *FEW_OF_MANY], rows)
 
 

@@ -18,6 +18,9 @@ _MOST_ROWS, _MOST_READ = 250, 20_000
 # A search's last points crowd together. Those nearer than this share of a range add nothing.
 _APART = 0.03
 _LEAST_ROWS = 8
+# Values get noise of this share of their deviation. On exact ones, the fit would chase digits with
+# any parameters, however badly they reach beyond the rows.
+_DITHER = 0.01
 # The fit has so many rounds, each of which chooses the squashing anew, of so many steps.
 _ROUNDS, _STEPS = 3, 30
 # Unlike a search, it reaches far from its rows, so it leans on its trend. And it must be free
@@ -65,6 +68,8 @@ def importance(history: History) -> Importance:
     units, values = units[rows], values[rows]
     if (values == values[0]).all():
         return unknown("Every value is the same, so no variable has been seen to matter.")
+    values = values / np.abs(values).max()
+    values += _DITHER * values.std() * rng.standard_normal(len(values))
     embedding = Embedding(numbers, space.choices, rng)
     centre, frame = np.append([0.5] * numbers, units[0, numbers:]), np.eye(numbers) / _SPREAD
 
