@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -74,11 +75,15 @@ class Box:
 
     def random_point(self, rng: np.random.Generator) -> FloatArray:
         """Draw uniformly between the bounds, and around the start where there are none."""
-        reach = 4 * self.sigma
-        pad = 0.5 * self.integer
+        low, width = self._reach
+        return self.clip(low + width * rng.random(len(low)))
+
+    @cached_property
+    def _reach(self) -> tuple[FloatArray, FloatArray]:
+        reach, pad = 4 * self.sigma, 0.5 * self.integer
         low = np.where(self.bounded, self.low - pad, np.maximum(self.low, self.start - reach))
         high = np.where(self.bounded, self.high + pad, np.minimum(self.high, self.start + reach))
-        return self.clip(rng.uniform(low, high))
+        return low, high - low
 
 
 def read_vector(name: str, values: ArrayLike, size: int | None = None) -> FloatArray:

@@ -8,6 +8,7 @@ are any, and put the choices last.
 import math
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class Space:
         is_log[self._log] = True
         return is_log[self._free]
 
-    @property
+    @cached_property
     def whole_box(self) -> Box:
         """All the coordinates, with each choice as an integer."""
         box, sizes = self.box, self.choices
@@ -143,7 +144,8 @@ class Space:
     def nearest(self, points: FloatArray) -> FloatArray:
         """Move points onto their grids and within their bounds, in place."""
         if self._whole.size:
-            points[:, self._whole] = np.rint(points[:, self._whole])
+            # Adding zero turns -0.0 into 0.0, so that equal points have equal bytes.
+            points[:, self._whole] = np.rint(points[:, self._whole]) + 0.0
         for i, digits in self._stepped.items():
             low, step = self.low[i], self.steps[i]
             on_grid = low + np.rint((points[:, i] - low) / step) * step

@@ -288,6 +288,8 @@ class Minimization(NoisyRun):
             return Limit.TARGET
         self._pacing.begin()
         watch.is_frugal = self._share >= _FRUGAL_SHARE * (self._plan.budget or math.inf)
+        is_modelling = self._is_modelling
+        recalls = recall.is_needed and not is_modelling
         while True:
             coordinates = search.ask()
             if not len(coordinates):
@@ -301,13 +303,13 @@ class Minimization(NoisyRun):
             if len(points) < len(coordinates):
                 if len(points):
                     yield points
-            elif recall.is_needed and not self._is_modelling:
+            elif recalls:
                 search.tell((yield from recall.complete(points)))
             else:
                 search.tell((yield points))
             # The search's own best is at hand, and spares ranking the archive each generation.
             is_low = (search.best or archive.best).cost <= self._target
-            reason = None if self._is_modelling else recall.stop_reason or search.stop_reason
+            reason = None if is_modelling else recall.stop_reason or search.stop_reason
             if is_low and self._has_reached_target():
                 reason = Limit.TARGET
             is_due = watch.is_due() or (reason and not self._is_noisy)
@@ -315,7 +317,7 @@ class Minimization(NoisyRun):
                 return None
             if self._is_noisy:
                 reason = yield from self._weigh_noise(search, reason)
-            if reason or self._problem.noisy or (self._is_modelling and not self._modelled()):
+            if reason or self._problem.noisy or (is_modelling and not self._modelled()):
                 return reason
 
     def _check(self) -> Steps[bool]:

@@ -1,6 +1,7 @@
 """Answering a search from what has been evaluated, so that it pays for no point twice."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,17 +61,18 @@ class Recall:
 
     def _remembering(self, points: FloatArray) -> Steps[FloatArray]:
         keys, known = self._keys(points), self._costs
-        if len(known) > self._most:
-            known.clear()
-        fresh = {key: row for row, key in enumerate(keys) if key not in known}
-        self._stale = 0 if fresh else self._stale + 1
-        if len(fresh) == len(keys):
-            costs = yield points
-            known.update(zip(keys, costs.tolist(), strict=True))
+        if known.keys().isdisjoint(keys) and (len(keys) == 1 or len(set(keys)) == len(keys)):
+            if len(known) > self._most:
+                known.clear()
+            costs, self._stale = (yield points), 0
+            known.update(zip(keys, costs.tolist(), strict=False))
         else:
-            new = points[list(fresh.values())] if self._stale <= _MOST_STALE else self._unseen()
-            if len(new):
-                known.update(zip(self._keys(new), (yield new).tolist(), strict=True))
+            fresh = {key: row for row, key in enumerate(keys) if key not in known}
+            self._stale = 0 if fresh else self._stale + 1
+            if fresh or self._stale > _MOST_STALE:
+                new = points[list(fresh.values())] if fresh else self._unseen()
+                if len(new):
+                    known.update(zip(self._keys(new), (yield new).tolist(), strict=True))
             costs = np.array([known[key] for key in keys])
         if len(known) >= self._size:
             self.stop_reason = Stop.EXHAUSTED
@@ -92,12 +94,17 @@ class Recall:
         self._costs.update(zip(self._keys(asked), costs, strict=True))
 
     def _keys(self, points: FloatArray) -> list[Any]:
-        # Adding zero makes -0.0 the same as 0.0.
-        return np.add(points, 0.0, order="C").view(self._key).ravel().tolist()
+        if len(points) == 1:
+            return [points.tobytes()]
+        return np.frombuffer(points.tobytes(), self._key).tolist()
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return generator(self._problem.seed + 3)
 
     def _unseen(self) -> FloatArray:
         """Return a random point that is new, as a row, or none if the draws find none."""
-        problem, rng = self._problem, generator(self._problem.seed + 3 + len(self._costs))
+        problem, rng = self._problem, self._rng
         for _ in range(_DRAWS_PER_POINT * len(self._costs)):
             point = problem.space.points(problem.allowed(problem.random_point(rng)[None]))
             if self._keys(point)[0] not in self._costs:

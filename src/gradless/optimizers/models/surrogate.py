@@ -69,8 +69,8 @@ class Surrogate(Procedure):
                 predicted = predict(self._coefficients, self._frame, points)
                 if learned and agreement >= _AGREEMENT:
                     costs[waiting] = np.inf
-                    predicted += np.fmin.reduce(costs) - predicted.min()
-                    return np.where(np.isnan(costs), np.nan, predicted)
+                    _align(predicted, costs)
+                    return predicted
             goal = done + math.ceil(done / 2)
 
     def _consult(self, points: FloatArray) -> FloatArray:
@@ -125,6 +125,17 @@ def _append(
             rows[count, -1] = costs[k]
             count += 1
     return count
+
+
+@in_place
+def _align(predicted: FloatArray, costs: FloatArray) -> None:
+    """Shift the predictions so that their least is the least cost. Failures stay failures."""
+    least = lowest = np.inf
+    for k in range(len(costs)):
+        least = costs[k] if costs[k] < least else least
+        lowest = predicted[k] if predicted[k] < lowest else lowest
+    for k in range(len(costs)):
+        predicted[k] = np.nan if math.isnan(costs[k]) else predicted[k] + (least - lowest)
 
 
 @in_place

@@ -64,12 +64,12 @@ class CoordinateScan(Procedure):
 def _next_position(axis: dict[float, float]) -> float:
     x, y = np.array(sorted(axis.items())).T
     y -= y.min()
-    gaps, span = np.diff(x), x[-1] - x[0]
+    gaps, span = x[1:] - x[:-1], x[-1] - x[0]
     # A typical rise, taken away from the cluster of samples at the best point.
-    scale = np.average(np.minimum(y[1:], y[:-1]) ** 0.5, weights=gaps) ** 2
+    scale = (np.sqrt(np.minimum(y[1:], y[:-1])) @ gaps / span) ** 2
     if len(x) > 2 and len(x) % 2:
-        slopes = np.diff(y) / gaps
-        bends = np.diff(slopes) / (x[2:] - x[:-2])
+        slopes = (y[1:] - y[:-1]) / gaps
+        bends = (slopes[1:] - slopes[:-1]) / (x[2:] - x[:-2])
         dips = np.flatnonzero((y[1:-1] <= y[:-2]) & (y[1:-1] <= y[2:]) & (bends > 0))
         left, right = gaps[dips], gaps[dips + 1]
         # Where a parabola understates the fall, the wider side may still hide a lower point.
