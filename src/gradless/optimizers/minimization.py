@@ -289,7 +289,6 @@ class Minimization(NoisyRun):
         self._pacing.begin()
         watch.is_frugal = self._share >= _FRUGAL_SHARE * (self._plan.budget or math.inf)
         is_modelling = self._is_modelling
-        recalls = recall.is_needed and not is_modelling
         while True:
             coordinates = search.ask()
             if not len(coordinates):
@@ -303,7 +302,7 @@ class Minimization(NoisyRun):
             if len(points) < len(coordinates):
                 if len(points):
                     yield points
-            elif recalls:
+            elif recall.is_needed and not is_modelling:
                 search.tell((yield from recall.complete(points)))
             else:
                 search.tell((yield points))

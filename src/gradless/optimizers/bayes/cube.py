@@ -64,7 +64,7 @@ class Cube:
         """Return a column for each linear limit, which is at most zero where that holds."""
         if self._region is None:
             return np.empty((len(units), 0))
-        # Differences must not be cut short by a bound or a grid.
+        # Under linear constraints, no variable is warped.
         numbers = self._origin + self._lengths * units[:, : self.numbers]
         return self._region.levels(np.hstack([numbers, units[:, self.numbers :]]))
 

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.core.archive import Archive
+from gradless.core.outputs import excess
 from gradless.optimizers.bayes.cube import Cube
 
 # At twice this many rows, the best of them and a sample of the rest are kept, half each.
@@ -77,7 +78,7 @@ class Evidence(NamedTuple):
 
 
 class Reader:
-    """Reads an archive in a time that does not grow with it."""
+    """Reads an archive, and keeps only so many of its rows in view."""
 
     def __init__(self, archive: Archive, cube: Cube, rng: np.random.Generator) -> None:
         self._archive, self._cube, self._rng = archive, cube, rng
@@ -98,7 +99,7 @@ class Reader:
         if costs.shape[1] > 1:
             costs = costs - np.append(0, archive.outputs.tolerance)
         eligible = archive.is_eligible()[rows]
-        order = np.lexsort((rows, costs[:, 0], np.maximum(costs[:, 1:], 0).sum(axis=1), ~eligible))
+        order = np.lexsort((rows, costs[:, 0], excess(costs), ~eligible))
         if len(order) > 2 * _KEPT:
             best, rest = np.split(order, [_KEPT // 2])
             order = np.append(best, rest[np.sort(self._rng.permutation(len(rest))[: _KEPT // 2])])

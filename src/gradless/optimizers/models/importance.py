@@ -73,19 +73,19 @@ def importance(history: History) -> Importance:
     embedding = Embedding(numbers, space.choices, rng)
     centre, frame = np.append([0.5] * numbers, units[0, numbers:]), np.eye(numbers) / _SPREAD
 
-    def fitted(blur: float) -> Process:
+    def fitted(blur: float) -> tuple[Process, float]:
         kernel = Kernel(embedding.owners, _PRIORS)
         for _ in range(_ROUNDS):
             model = Process(embedding, kernel, units, values, centre, frame, _STEPS, blur)
-        return model
+        return model, _missed(model, values)
 
     # A kernel and a squashing settle into each other, so the plain values are tried first.
-    model = fitted(math.inf)
-    if (missed := _missed(model, values)) > _WELL_FITTED:
-        model = squashed if _missed(squashed := fitted(0), values) < missed else model
+    model, missed = fitted(math.inf)
+    if missed > _WELL_FITTED:
+        model, missed = min((model, missed), fitted(0), key=lambda pair: pair[1])
     count = min(_SAMPLES, _MOST_SAMPLES // len(names))
     one, other = (_drawn(history, count, rng) for _ in "ab")
-    explained = _explained(model, values, one)
+    explained = max(0.0, 1 - max(missed, _doubted(model, one)))
     if not explained >= _LEAST_EXPLAINED:
         return unknown(
             "The model is too poor to tell which variables matter: it accounts for "
@@ -162,13 +162,12 @@ def _missed(model: Process, values: FloatArray) -> float:
     )
 
 
-def _explained(model: Process, values: FloatArray, points: FloatArray) -> float:
-    """Return what it gets right of rows left out or, if less, what it is sure of at `points`."""
+def _doubted(model: Process, points: FloatArray) -> float:
+    """Return the share of the variance at `points` that is the model's own doubt."""
     means, deviations = model.predict(points)
     doubts = (_heights(model, means + deviations) - _heights(model, means - deviations)) / 2
     doubt = np.mean(doubts**2)
-    unexplained = _missed(model, values), doubt / (doubt + _heights(model, means).var())
-    return max(0.0, 1 - float(max(unexplained)))
+    return float(doubt / (doubt + _heights(model, means).var()))
 
 
 def _total_effects(model: Process, one: FloatArray, other: FloatArray) -> FloatArray:
