@@ -39,4 +39,4 @@ def test_killed_runs_repeat_only_what_was_in_flight_and_end_as_an_unbroken_one(t
         lambda x, rng: x @ x + rng.normal(), [3, 2], budget=50, seed=0, workers=2
     )
     assert np.array_equal(result.history.fun, unbroken.history.fun)
-    assert (result.fun, result.message) == (unbroken.fun, unbroken.message)
+    assert (result.fun, result.stderr) == (unbroken.fun, unbroken.stderr)

@@ -11,7 +11,6 @@ import pytest
 from loky import cpu_count
 
 import gradless as gl
-from gradless.clock import Deadline
 from gradless.core.space import Space
 from gradless.core.trials import Trials
 from gradless.running.backends.pool import WorkerPool
@@ -62,7 +61,7 @@ def test_cheap_evaluations_travel_in_chunks():
     pool = WorkerPool(Objective(lambda x: x[0], Space([0.0]), 0), 2, None)
     try:
         pool.submit(Trials(0, np.arange(5000.0)[:, None], range(5000)))
-        chunks = {trials.first: chunk for trials, chunk in pool.completed(Deadline())}
+        chunks = {trials.first: chunk for trials, chunk in pool.completed()}
     finally:
         pool.close()
     assert len(chunks) < 250

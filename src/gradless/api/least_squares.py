@@ -49,6 +49,7 @@ def least_squares(
     seed: Seed = None,
     workers: int = 1,
     executor: Any = None,
+    asynchronous: bool | None = None,
     timeout: float | None = None,
     log: "PathLike | None" = None,
     accept_edits: bool = False,
@@ -105,6 +106,7 @@ def least_squares(
         max_time=max_time,
         workers=workers,
         executor=executor,
+        asynchronous=asynchronous,
         timeout=timeout,
         log=log,
         accept_edits=accept_edits,
@@ -164,4 +166,6 @@ def set_up(
     code = {"the objective": f, "the loss": loss.given if callable(loss.given) else None}
     describe = describing(space, outputs, limits, settings, code)
     given = None if seed is None else function.seed
-    return Setup(space, outputs, search, given, plan, cap, describe, known), function
+    return Setup(
+        space, outputs, search, given, plan, cap, describe, known, may_overlap=True
+    ), function

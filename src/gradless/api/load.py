@@ -40,7 +40,7 @@ def load(path: PathLike) -> Result | LoggedSelection:
     -------
     Result, Fit or Selection
         Its `.status` is "running" or "interrupted" until the run has ended. Its `.history` also
-        has `.durations`.
+        has `.durations` and `.spans`.
 
     Examples
     --------
@@ -76,7 +76,7 @@ def _result(stored: Contents, fields: dict[str, Any]) -> Result:
     facts = stored.facts
     archive = stored.archive(*read_problem(facts["problem"]))
     estimate = Estimate.from_fields(decode(facts.get("estimate")), archive.outputs.sign)
-    history = archive.history(facts.get("step_sizes") or [], stored.durations)
+    history = archive.history(facts.get("step_sizes") or [], stored.durations, stored.spans)
     if facts["problem"]["kind"] == "least_squares":
         found = fit_fields(archive, estimate, decode(facts.get("fit")))
         return Fit(**fields | found, history=history)
@@ -91,8 +91,8 @@ def _selection(stored: Contents, fields: dict[str, Any]) -> LoggedSelection:
     designs, maximize = decode(problem["designs"]), problem["goal"] == "maximize"
     archive = stored.archive(DESIGN_SPACE, Outputs(maximize=maximize))
     options = problem["options"] | {"maximize": maximize}
-    selector = selector_of(archive, len(designs), options, MOST_BUDGET)
+    selector = selector_of(archive, len(designs), options, MOST_BUDGET, stored.facts.get("counted"))
     chosen = fields.pop("top_indices", selector.chosen).astype(np.int64)
     fields = findings(selector, designs, chosen) | fields
     fields |= {"nfev": archive.nfev, "failures": archive.failures}
-    return LoggedSelection(history=archive.history([], stored.durations), **fields)
+    return LoggedSelection(history=archive.history([], stored.durations, stored.spans), **fields)

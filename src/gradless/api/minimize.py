@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
 from gradless.core.box import Bounds
-from gradless.core.checks import real_number, whole_number
+from gradless.core.checks import real_number, whole_number, yes_or_no
 from gradless.core.constraints import Constraints
 from gradless.core.generations import Plan, TrialSearch
 from gradless.core.outputs import Outputs
@@ -48,6 +48,7 @@ def minimize(
     seed: Seed = None,
     workers: int = 1,
     executor: Any = None,
+    asynchronous: bool | None = None,
     timeout: float | None = None,
     log: "PathLike | None" = None,
     accept_edits: bool = False,
@@ -101,12 +102,15 @@ def minimize(
     max_time : float, optional
         Start no evaluation after this many seconds.
     seed : int, optional
-        Repeats a run exactly. `Result.seed` holds the one used.
+        Repeats a run exactly, unless it is asynchronous. `Result.seed` holds the one used.
     workers : int
         How many processes evaluate `f`.
     executor : Dask Client or concurrent.futures.Executor, optional
         Evaluates `f` in place of local processes. `workers` above 1 then says how many evaluations
         to keep in flight, which is by default the executor's size.
+    asynchronous : bool, optional
+        Whether a free worker gets a new point at once, without waiting for the others. That is
+        sooner, but the run depends on their timing. By default it does, unless there is a `seed`.
     timeout : float, optional
         Fail an evaluation after this many seconds, and end any processes that it started. An
         executor cannot do that, so the two are refused together.
@@ -145,6 +149,7 @@ def minimize(
         max_time=max_time,
         workers=workers,
         executor=executor,
+        asynchronous=asynchronous,
         timeout=timeout,
         log=log,
         accept_edits=accept_edits,
@@ -204,7 +209,9 @@ def set_up(
     code = {"the objective": f, "the gradient": gradient}
     describe = describing(space, outputs, limits, settings, code)
     cap, given = CAP_PER_VARIABLE * len(space.start), None if seed is None else function.seed
-    return Setup(space, outputs, search, given, plan, cap, describe, known), function
+    return Setup(
+        space, outputs, search, given, plan, cap, describe, known, may_overlap=True
+    ), function
 
 
 def reviewing(callback: Callable[[Snapshot], object] | None) -> Review | None:
@@ -214,8 +221,7 @@ def reviewing(callback: Callable[[Snapshot], object] | None) -> Review | None:
 
 
 def planned(budget: int | None, target: float | None, noisy: bool | None) -> Plan:
-    if noisy not in (None, True, False):
-        raise TypeError(f"noisy = {noisy!r} must be True, False or None.")
+    yes_or_no("noisy", noisy)
     return Plan(
         None if budget is None else whole_number("budget", budget),
         None if target is None else real_number("target", target),

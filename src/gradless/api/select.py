@@ -35,6 +35,7 @@ def select(
     seed: Seed = None,
     workers: int = 1,
     executor: Any = None,
+    asynchronous: bool | None = None,
     timeout: float | None = None,
     log: "PathLike | None" = None,
     accept_edits: bool = False,
@@ -73,7 +74,7 @@ def select(
         The replications in each later round. By default rounds grow with the run.
     maximize : bool
         Find the greatest mean instead.
-    max_time, seed, workers, executor, timeout, log, accept_edits, recheck, progress
+    max_time, seed, workers, executor, asynchronous, timeout, log, accept_edits, recheck, progress
         As for `minimize`.
 
     Returns
@@ -125,11 +126,12 @@ def select(
 
     given, plan = None if seed is None else objective.seed, Plan(budget and cap)
     return run(
-        Setup(DESIGN_SPACE, Outputs(), search, given, plan, cap, describe),
+        Setup(DESIGN_SPACE, Outputs(), search, given, plan, cap, describe, may_overlap=True),
         objective,
         max_time=max_time,
         workers=workers,
         executor=executor,
+        asynchronous=asynchronous,
         timeout=timeout,
         log=log,
         accept_edits=accept_edits,

@@ -15,7 +15,7 @@ import numpy as np
 
 from gradless.api.minimize import Function, set_up
 from gradless.core.box import Bounds
-from gradless.core.checks import whole_number
+from gradless.core.checks import whole_number, yes_or_no
 from gradless.core.outputs import as_columns
 from gradless.core.result import Limit, Result
 from gradless.core.space import Start
@@ -60,6 +60,8 @@ class Study:
     workers : int, optional
         How many trials you can run at once, which `auto` plans its rounds for. By default as many
         as the first `ask` wants.
+    asynchronous : bool, optional
+        Whether `ask` gives trials whatever is pending. It does unless there is a `seed`.
     x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy, gradient
         As for `minimize`.
     target, seed, accept_edits, maximize
@@ -92,6 +94,7 @@ class Study:
         target: float | None = None,
         seed: Any = None,
         workers: int | None = None,
+        asynchronous: bool | None = None,
         log: PathLike | None = None,
         accept_edits: bool = False,
         maximize: bool = False,
@@ -100,6 +103,7 @@ class Study:
             _told, x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy,
             gradient, False, target, seed, maximize,
         )  # fmt: skip
+        yes_or_no("asynchronous", asynchronous)
         self._setup, self._mutex = setup, threading.Lock()
         # The number of the last event that this object has seen, if it is in step with the log.
         self._seen: int | None = None
@@ -108,6 +112,7 @@ class Study:
         if self._path is None:
             self._study = BaseStudy(setup, self._objective.seed, self._width or 1)
             self._study.begin(setup.known)
+            self._overlaps = self._study.choose_overlap(asynchronous)
             return
         opened = opening.for_run(self._path, setup, accept_edits, _PATIENCE_SECONDS)
         with opened as (writer, stored, known):
@@ -119,6 +124,7 @@ class Study:
             self._width = writer.facts["width"] = writer.facts.get("width") or self._width
             self._study = restored(setup, stored, writer)[0]
             self._study.attach(writer)
+            self._overlaps = self._study.choose_overlap(asynchronous)
             # To look at a study changes nothing, so a smaller budget waits for an `ask`.
             if known or (setup.plan.budget or math.inf) >= (self._study.plan.budget or 0):
                 self._study.begin(known)
@@ -137,6 +143,10 @@ class Study:
                 self._width = max(1, min(n, study.limit // _LEAST_ROUNDS))
                 study.widen(self._width)
             lots, room = [], self._workers or max(self._width or 1, study.limit // _LEAST_ROUNDS)
+            out = study.archive.asked - study.archive.nfev
+            study.employ(
+                self._overlaps * (self._workers or max(study.plan.workers, min(out + n, room)))
+            )
             while trials := study.draw(n, room):
                 lots.append(trials)
                 n -= len(trials.points)

@@ -109,7 +109,8 @@ def _opened(source: Path, log: Path | None) -> Iterator["Study"]:
             if file.keys.observations:
                 file.refuse("observations", f"this study is a fit. {NO_FITS_BY_HAND}")
             workers = file.keys.workers if "workers" in file.keys.model_fields_set else None
-            yield Study(**problem_of(file), workers=workers, log=log or source.with_suffix(".db"))
+            log, asynchronous = log or source.with_suffix(".db"), file.keys.asynchronous
+            yield Study(**problem_of(file), workers=workers, asynchronous=asynchronous, log=log)
         else:
             yield Study(**logged_problem(source), log=source)
     except (OSError, TypeError, ValueError) as error:

@@ -129,6 +129,7 @@ class Keys(_Table):
     noisy: bool | None = None
     seed: Whole | None = Field(None, ge=0)
     workers: Whole = Field(1, ge=1)
+    asynchronous: bool | None = None
     timeout: Seconds | None = None
     scheduler: str | None = None
     variables: dict[str, VariableTable] = Field(min_length=1)

@@ -72,6 +72,7 @@ def run_study(path: Path, log: Path, accept_edits: bool, recheck: bool) -> Resul
             recheck=recheck,
             max_time=keys.max_time,
             workers=keys.workers,
+            asynchronous=keys.asynchronous,
             **problem,
         )
 
@@ -179,7 +180,7 @@ def logged_problem(log: Path) -> dict[str, Any]:
     space, outputs = read_problem(problem)
     linear = [LinearConstraint(*vars(space.linear).values())] if space.linear else []
     bounds = None if space.variables else list(zip(space.low, space.high, strict=True))
-    plan = stored.plan()._asdict()
+    plan = {"budget": stored.plan().budget, "target": stored.plan().target}
     given = {"space": space.variables, "bounds": bounds, "constraints": [outputs.limits, *linear]}
     plain = {key: problem.get(key) for key in ("objective", "method", "noisy")}
     return given | plain | plan | decode(stored.facts["call"]) | {"maximize": outputs.maximize}

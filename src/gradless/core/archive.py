@@ -114,7 +114,8 @@ class Archive:
 
     def waiting(self, number: int) -> Trials | None:
         """Return the pending trials among which this one is."""
-        return next((t for t in self.pending.values() if t.first <= number < t.end), None)
+        holders = (each for each in self.pending.values() if each.first <= number < each.end)
+        return self.pending.get(number) or next(holders, None)
 
     @property
     def points(self) -> FloatArray:
@@ -213,7 +214,9 @@ class Archive:
         """Go on with copies, so that a history which was handed out is the user's to change."""
         self._points, self._values = bytearray(self._points), bytearray(self._values)
 
-    def history(self, step_sizes: Any, durations: FloatArray | None = None) -> History:
+    def history(
+        self, step_sizes: Any, durations: FloatArray | None = None, spans: FloatArray | None = None
+    ) -> History:
         """Return the finished rows, without a copy if none is pending."""
         rows: Any = self.is_finished() if self.pending else slice(None)
         points, values, failed = self.points, self.values[rows], dict(self.failed)
@@ -242,6 +245,7 @@ class Archive:
             maximize=self.outputs.maximize,
             failed=failed,
             durations=None if durations is None else durations[rows],
+            spans=spans,
         )
 
 

@@ -79,3 +79,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs {module}, which comes with gradless's '{extra}' extra. "
             f'From a clone of gradless, run: pip install ".[{extra}]"'
         ) from error
+
+
+def yes_or_no(name: str, value: object) -> None:
+    """Check a setting that None leaves to us."""
+    if value not in (None, True, False):
+        raise TypeError(f"{name} = {value!r} must be True, False or None.")

@@ -1,22 +1,29 @@
 """What a study needs of a search, and the one adapter from generations to numbered trials."""
 
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
-from gradless.core.search import Method, Steps
+from gradless.core.quorum import Quorum, gathered
+from gradless.core.rounds import Round
+from gradless.core.search import Method, Steps, Stop
 from gradless.core.trials import Trials
 
 Answer = TypeVar("Answer", covariant=True)
 
 
 class Plan(NamedTuple):
-    """What a search aims at. Unlike its problem, this may change from one call to the next."""
+    """What a search aims at. Unlike its problem, this may change from one call to the next.
+
+    `workers` is how many evaluate without waiting for one another, or 0 if they work in rounds.
+    """
 
     budget: int | None = None
     target: float | None = None
+    workers: int = 0
 
 
 class TrialSearch(Protocol[Answer]):
@@ -60,6 +67,9 @@ class Generations(Generic[Answer]):
     back. So the order of the outcomes changes nothing. Its points share a new random stream,
     unless the generator has set `streams`. A caller who wants more in the meantime gets what
     `_meanwhile` has to give, and those outcomes go to the archive alone.
+
+    If the plan has `workers`, the generator may set a `quorum`, which ends a generation sooner.
+    Other searches on the same archive may then run beside it, as its `_sides`.
     """
 
     # What is still to be handed out of the present generation, and the size of it all.
@@ -71,15 +81,17 @@ class Generations(Generic[Answer]):
         self.archive = archive
         self.stop_reason: str | None = None
         self.streams: list[int] | None = None
-        self._stream = archive.asked
+        self.quorum: Quorum | None = None
+        self._stream, self._plan = archive.asked, Plan()
+        self._sides: list[Beside] = []
         self._extra: set[int] = set()
         self._begin_again()
 
     def _run(self) -> Steps[str]:
         raise NotImplementedError
 
-    def _meanwhile(self) -> FloatArray | None:
-        """Return one more point, as a row, while all of a generation is out."""
+    def _meanwhile(self) -> Trials | None:
+        """Return one more trial, while all of a generation is out."""
         return None
 
     def _begin_again(self) -> None:
@@ -88,7 +100,8 @@ class Generations(Generic[Answer]):
         self._out: list[tuple[int, int]] = []
         self._left: int = 0
         self._awaited = 0
-        self.stop_reason = self.streams = None
+        self._round: Round | None = None
+        self.stop_reason = self.streams = self.quorum = None
 
     def plan(self, plan: Plan) -> None:
         self._plan, self._hurried = plan, False
@@ -109,6 +122,10 @@ class Generations(Generic[Answer]):
         if self._steps is None and self.stop_reason is None:
             self._steps = self._run()
             self._advance(None)
+        while self._round:
+            if (trials := self._round.take(most)) or not self._round.is_over:
+                return trials
+            self._end_round(self._round)
         if self.stop_reason is not None or not self._left:
             return None
         first, points, streams = self.archive.size, self._points, self._streams
@@ -120,13 +137,47 @@ class Generations(Generic[Answer]):
         return Trials(first, points, streams)
 
     def ask_ahead(self) -> Trials | None:
-        if self.stop_reason or not self._out or (point := self._meanwhile()) is None:
+        if self._round:
+            trials = self._round.take(1, is_extra=True)
+            if not trials and self._round.is_over:
+                return self.ask(1) or self.ask_ahead()
+            return trials or self._meanwhile()
+        if self.stop_reason or not self._out or not (trials := self._meanwhile()):
             return None
-        self._extra.add(self.archive.size)
+        self._extra.add(trials.first)
+        return trials
+
+    def _from_sides(self, steps: Callable[["Beside"], Steps[Any]]) -> Trials | None:
+        """Return a trial of the first side that has one, or of a new one with these steps."""
+        for side in self._sides:
+            if trials := side.next_trial():
+                return trials
+        if len(self._sides) >= self._plan.workers:
+            return None
+        self._sides.append(Beside(self.archive, steps))
+        return self._sides[-1].next_trial()
+
+    def _await_all(self) -> Steps[None]:
+        """Wait for every trial that is out, as any may be the best."""
+        archive = self.archive
+        if self._plan.workers and len(out := np.flatnonzero(~archive.is_finished())):
+            self.streams, quorum = None, Quorum.of_any(len(out), len(out), out.tolist())
+            yield from gathered(self, np.zeros((len(out), 0)), quorum)
+
+    def _alone(self, point: FloatArray) -> Trials:
+        """Return the next trial, for a point that is given as a row."""
         self._stream += 1
         return Trials(self.archive.size, point, [self._stream - 1])
 
     def tell(self, trials: Trials, values: FloatArray) -> None:
+        for side in self._sides:
+            side.tell(trials, values)
+        if self._round:
+            self._round.hear(trials)
+            # Otherwise it ends at the next `ask`, with all that has come by then.
+            if self._round.is_over and self._round.is_all_back:
+                self._end_round(self._round)
+            return
         if not self._out or trials.first < self._out[0][0] or trials.first in self._extra:
             return  # The present generator did not ask for these.
         self._awaited -= len(values)
@@ -135,6 +186,10 @@ class Generations(Generic[Answer]):
                 rows = self.archive.values
                 values = np.concatenate([rows[first:end] for first, end in self._out])
             self._advance(self.archive.outputs.costs(values))
+
+    def _end_round(self, ended: Round) -> None:
+        self._round = None
+        self._advance(self.archive.outputs.costs(ended.values()))
 
     def _advance(self, costs: Any) -> None:
         self._out = []
@@ -148,6 +203,28 @@ class Generations(Generic[Answer]):
             [self._stream] * count if self.streams is None else list(self.streams[:count])
         )
         self._stream += 1
+        if self._plan.workers:
+            quorum = self.quorum or Quorum.of_all(count)
+            self._round, self._left = Round(self.archive, self._points, self._streams, quorum), 0
+
+
+class Beside(Generations[Any]):
+    """Runs some steps as the side of another search, and keeps their `outcome`."""
+
+    def __init__(self, archive: Archive, steps: Callable[["Beside"], Steps[Any]]) -> None:
+        super().__init__(archive)
+        self._begin, self._plan, self.outcome = steps, Plan(workers=1), None
+
+    def _run(self) -> Steps[str]:
+        self.outcome = yield from self._begin(self)
+        return Stop.EXHAUSTED
+
+    @np.errstate(all="ignore")  # Other starts often overflow.
+    def _advance(self, costs: Any) -> None:
+        super()._advance(costs)
+
+    def next_trial(self) -> Trials | None:
+        return self.ask(1) or self.ask_ahead()
 
 
 class Following(Generations[FloatArray]):

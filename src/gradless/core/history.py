@@ -37,6 +37,8 @@ class History:
         The `.status` and `.error` of each failed evaluation, by its index.
     durations : array, (n,), or None
         The seconds that each took. Only a history that was read from a log has them.
+    spans : array, (k, 3), or None
+        Likewise, for each task of a worker: its number, and the task's start and length in seconds.
     """
 
     x: FloatArray
@@ -50,6 +52,7 @@ class History:
     maximize: bool
     failed: dict[int, Failed]
     durations: FloatArray | None
+    spans: FloatArray | None
 
     @property
     def feasible(self) -> BoolArray:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
 from gradless.core.outputs import Outputs, excess
+from gradless.core.quorum import Quorum
 
 Outcome = TypeVar("Outcome")
 # A search written as a generator: `costs = yield points`.
@@ -135,6 +136,8 @@ class Method:
         Whether a larger `population` searches more globally, so that restarts should try one.
     streams : list of int or None
         The random stream for each row of the last `ask`. With None, the rows share a new one.
+    quorum : Quorum or None
+        After `keep_busy`, how much of the last `ask` is enough. With None, it needs all.
     best : Incumbent or None
         The best point that it has seen, if it keeps one.
     step_size : float
@@ -148,6 +151,7 @@ class Method:
     takes: ClassVar[tuple[str, ...]] = ()
     handles_constraints = sees_to_start = is_local = elitist = restarts_grow = False
     streams: list[int] | None = None
+    quorum: Quorum | None = None
     best: Incumbent | None = None
     stop_reason: str | None = None
     # A subclass may set each of these, or make it a property.
@@ -165,6 +169,9 @@ class Method:
 
     def compete_with(self, cost: float, blur: float = 0) -> None:
         """Hear that it may stop once it plainly cannot reach `cost`, or gain more than `blur`."""
+
+    def keep_busy(self, paired: bool) -> None:
+        """Hear that it may set a `quorum`, and whether a generation must share random numbers."""
 
 
 class Procedure(Method):
@@ -220,7 +227,7 @@ class Procedure(Method):
             read_costs(costs, self._asked, constrained=True) if self._faces_user else costs
         )
         self._asked = 0
-        self.evaluations += len(values)
+        self.evaluations += int(self.quorum.heard.sum()) if self.quorum else len(values)
         self.best.offer(self._points, values)  # type: ignore[arg-type]
         if self.stop_reason is None:
             try:
@@ -234,7 +241,7 @@ class Procedure(Method):
         while search.stop_reason is None and self.evaluations < end:
             if not len(points := search.ask()):
                 break
-            self.streams = search.streams
+            self.streams, self.quorum = search.streams, search.quorum
             search.tell((yield points))
-        self.streams = None
+        self.streams = self.quorum = None
         return search.stop_reason or Stop.STALLED

@@ -45,8 +45,11 @@ class WithChoices(Method):
 
     def ask(self) -> FloatArray:
         numbers = self._numeric.ask() if self._numeric else np.empty((_LESSON, 0))
-        self._asked = len(numbers)
+        self._asked, before = len(numbers), self._picks
         self._picks = np.column_stack([self._pick(odds) for odds in self._odds])
+        if self._numeric and (quorum := self._numeric.quorum):
+            self.quorum, self.streams = quorum, self._numeric.streams
+            self._picks[: len(quorum.origins)] = before[quorum.origins]
         return np.hstack([numbers, self._picks])
 
     def tell(self, costs: ArrayLike) -> None:
@@ -54,10 +57,12 @@ class WithChoices(Method):
         self._asked = 0
         if self._numeric:
             self._numeric.tell(values)
+        heard = self.quorum.heard if self.quorum else slice(None)
+        values = values[heard]
         self._since_best += len(values)
         if (best := values[lowest(values)]) < self._best_cost:
             self._best_cost, self._since_best = best, 0
-        self._lesson.append((self._picks, values.copy()))
+        self._lesson.append((self._picks[heard], values.copy()))
         if sum(len(picks) for picks, _ in self._lesson) >= _LESSON:
             self._learn(*(np.concatenate(parts) for parts in zip(*self._lesson, strict=True)))
             self._lesson.clear()

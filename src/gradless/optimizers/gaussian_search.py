@@ -10,7 +10,8 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.core.box import Bounds, Box
 from gradless.core.checks import require_memory, whole_number
 from gradless.core.search import Method, read_costs
-from gradless.optimizers.gaussian.distribution import FIRST_SIGMA, STEPS, Gaussian, sample
+from gradless.optimizers.gaussian.distribution import FIRST_SIGMA, NOISE, STEPS, Gaussian, sample
+from gradless.optimizers.gaussian.rolling import Rolling
 from gradless.optimizers.gaussian.stopping import BLUR, REASONS, RIVAL, judge, new_watch
 from gradless.sampling.noise import NormalNoise
 from gradless.sampling.streams import Seed, generator
@@ -42,6 +43,8 @@ class GaussianSearch(Method):
     is_local = True
     correlated: ClassVar[bool] = False
     least_population: ClassVar[int] = 2
+    # Whether samples that were drawn some generations ago can stand among the new.
+    takes_late_samples: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -66,6 +69,8 @@ class GaussianSearch(Method):
         self._draws = np.empty((2, self.population, self.dimension))
         self._watch = new_watch(self.dimension, self.population)
         self._asked = 0
+        self._rolling: Rolling | None = None
+        self._first_noise: FloatArray = np.empty((0, self.dimension))
         self._prepare()
 
     @property
@@ -82,17 +87,37 @@ class GaussianSearch(Method):
 
     def ask(self) -> FloatArray:
         """Return a new generation, one point a row."""
-        points, gaussian = self._draw(), self.gaussian
-        sample(gaussian.table, gaussian.factor, points, self._draws)
-        self._asked = self.population
+        if self._rolling:
+            points = self._rolling.offer(self._drawn_rows)
+            self.quorum, self.streams = self._rolling.quorum, self._rolling.streams
+        else:
+            sample(self.gaussian.table, self.gaussian.factor, points := self._draw(), self._draws)
+        self._asked = len(points)
         return points
 
     def tell(self, costs: ArrayLike) -> None:
         """Take the costs of the last generation, in order. NaN and +inf rank last."""
         values = read_costs(costs, self._asked)
         self._asked = 0
+        if self._rolling:
+            self._draws[NOISE], self._draws[STEPS] = self.gaussian.draws_of(self._rolling.heard())
+            values = values[self._rolling.quorum.heard]
         if reason := self._learn(values):
             self.stop_reason = self.stop_reason or REASONS[reason]
+
+    def keep_busy(self, paired: bool) -> None:
+        if self.takes_late_samples:
+            self._rolling = Rolling(self.population, self._rng, paired)
+
+    def try_first(self, noise: FloatArray) -> None:
+        """After `keep_busy`, begin the next offer with the points that these rows of noise give."""
+        self._first_noise = noise
+
+    def _drawn_rows(self) -> FloatArray:
+        gaussian, points, first = self.gaussian, self._draw(), self._first_noise
+        points[: len(first)], self._first_noise = first, first[:0]
+        sample(gaussian.table, gaussian.factor, points, self._draws)
+        return np.stack([points, gaussian.mean + gaussian.sigma * self._draws[STEPS]], axis=1)
 
     def compete_with(self, cost: float, blur: float = 0) -> None:
         """Stop once it is plain that this run will not reach `cost`, or gain more than `blur`."""

@@ -65,7 +65,10 @@ class Launcher:
 
     def _built(self, box: Box, start: FloatArray, shrink: Any, options: dict[str, Any]) -> Method:
         search = self._build(start, shrink * box.sigma, **options, **box.options)
-        return search if isinstance(search, Method) else _Undeclared(search)
+        search = search if isinstance(search, Method) else _Undeclared(search)
+        if self._problem.workers:
+            search.keep_busy(self._problem.paired and self._problem.noisy)
+        return search
 
     def _wanted(self) -> dict[str, Any]:
         problem, space = self._problem, self._problem.space

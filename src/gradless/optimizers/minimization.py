@@ -12,15 +12,16 @@ from gradless.core.archive import Archive
 from gradless.core.generations import Plan
 from gradless.core.result import Estimate, Limit, Result, Snapshot, answer, snapshot
 from gradless.core.search import Method, Steps, Stop
+from gradless.core.trials import Trials
 from gradless.optimizers.bayes.share import model_share
 from gradless.optimizers.constraints.linear import Polytope
 from gradless.optimizers.launch import Builder
 from gradless.optimizers.noise.bearings import Bearings
 from gradless.optimizers.noise.pacing import Pacing
-from gradless.optimizers.noise.run import NoisyRun
 from gradless.optimizers.noise.watch import NoiseWatch
+from gradless.optimizers.overlap import Overlapping
 from gradless.optimizers.problem import Flat, Problem
-from gradless.optimizers.recall import Recall
+from gradless.optimizers.recall import Links, Recall
 from gradless.optimizers.registry import PORTFOLIOS, build
 from gradless.optimizers.verdict import verdict
 from gradless.sampling.streams import generator
@@ -41,7 +42,7 @@ _BEARINGS_COST, _BEARINGS_SHARE = 15, 0.3
 _STEP_GAP, _STEP_SHARE = 30, 0.02
 
 
-class Minimization(NoisyRun):
+class Minimization(Overlapping):
     """Runs a method from the best that the archive has, and builds it again as noise shows.
 
     Noise leaves the search as it is, but for wider differences, until what it gains has shrunk to
@@ -82,7 +83,7 @@ class Minimization(NoisyRun):
         self._search: Method | None = None
         self._model: BayesSearch | None = None
         self._outdated, self._blind = bool(archive.known) and not archive.asked, False
-        self._plan, self._pacing = Plan(), Pacing(archive, problem.width)
+        self._width, self._pacing = problem.width, Pacing(archive, problem)
         if state.get("ended") in list(Stop):
             self.stop_reason = state["ended"]
 
@@ -92,12 +93,20 @@ class Minimization(NoisyRun):
 
     def plan(self, plan: Plan) -> None:
         ended, new_target = self.stop_reason, plan.target != self._plan.target
+        if bool(plan.workers) != bool(self._plan.workers):
+            self._outdated, self._search = True, None
+            if not ended:
+                self._begin_again()
         super().plan(plan)
+        self._problem.workers, self._problem.width = (
+            plan.workers,
+            1 if plan.workers else self._width,
+        )
         sign = self.archive.outputs.sign
         self._target = -math.inf if plan.target is None else sign * plan.target
         if self._search is None:
             self._launch()  # Wrong options are refused before any work.
-        self._running.budget = self._search_budget()
+        self._running.budget, self._running.workers = self._search_budget(), plan.workers
         has_room = self.archive.asked < (plan.budget or math.inf)
         if ended == Limit.TARGET:
             if new_target:
@@ -116,7 +125,7 @@ class Minimization(NoisyRun):
         leads = archive.best.number >= archive.known[-1].start and archive.best.cost < math.inf
         if not archive.asked or (leads and not (self._is_noisy or self.stop_reason)):
             self._outdated = True
-            if not self._out:
+            if not (self._out or self._round):
                 self._begin_again()
 
     def _advance(self, costs: Any) -> None:
@@ -191,6 +200,7 @@ class Minimization(NoisyRun):
     def _launch(self, same_seed: bool = False) -> Method:
         """Build the method from the best so far, with random numbers of its own."""
         self._launched_at = spent = self.archive.asked
+        self._heard = 0
         seed = self._running.seed if same_seed else self._problem.seed + 16 * spent
         start, budget = self._best_coordinates(), self._search_budget()
         self._running: Problem = dataclasses.replace(
@@ -222,10 +232,15 @@ class Minimization(NoisyRun):
     def _is_modelling(self) -> bool:
         return self._search is not None and self._search is self._model
 
-    def _meanwhile(self) -> FloatArray | None:
+    def _meanwhile(self) -> Trials | None:
         is_ending = self._is_noisy and self.archive.asked >= self._quiet_end
-        model = self._is_modelling and not (is_ending or self._hurried) and self._modelled()
-        return self._points_of(found) if model and len(found := model.suggest(1)) else None
+        if is_ending or self._hurried or self._problem.noisy:
+            return None
+        if model := self._is_modelling and self._modelled():
+            return self._alone(self._points_of(found)) if len(found := model.suggest(1)) else None
+        if not (self._plan.workers and self._method in PORTFOLIOS and self._links):
+            return None
+        return self._from_sides(self._search_elsewhere)
 
     @property
     def _quiet_end(self) -> int:
@@ -282,10 +297,13 @@ class Minimization(NoisyRun):
         search, archive, watch = self._search, self.archive, self._watch
         # Named methods are for cheap evaluations, beside which remembering would show.
         is_exact = not self._is_noisy or self._space.size < math.inf
-        recall = Recall(archive, self._running, self._method in PORTFOLIOS and is_exact)
+        kind = Links if self._plan.workers else Recall
+        recall = kind(archive, self._running, self._method in PORTFOLIOS and is_exact)
+        links = self._links = recall if isinstance(recall, Links) else None
         assert search is not None
         if archive.asked and not self._is_noisy and self._has_reached_target():
-            return Limit.TARGET
+            is_doubtful = links and self._checks_noise() and (yield from self._check())
+            return None if is_doubtful else Limit.TARGET
         self._pacing.begin()
         watch.is_frugal = self._share >= _FRUGAL_SHARE * (self._plan.budget or math.inf)
         is_modelling = self._is_modelling
@@ -294,12 +312,14 @@ class Minimization(NoisyRun):
             if not len(coordinates):
                 return None
             points = self._points_of(coordinates)
-            if self._is_noisy:
+            if self._is_noisy and not links:
                 points = points[: max(0, self._quiet_end - archive.asked)]
             if self._paired:
                 # Declared free of noise, a function of `rng` must always get the same numbers.
                 self.streams = search.streams if self._is_noisy else [0] * len(points)
-            if len(points) < len(coordinates):
+            if links:
+                yield from self._without_waiting(search, points, links)
+            elif len(points) < len(coordinates):
                 if len(points):
                     yield points
             elif recall.is_needed and not is_modelling:
@@ -308,14 +328,24 @@ class Minimization(NoisyRun):
                 search.tell((yield points))
             # The search's own best is at hand, and spares ranking the archive each generation.
             is_low = (search.best or archive.best).cost <= self._target
-            reason = None if is_modelling else recall.stop_reason or search.stop_reason
+            reason = ended = None if is_modelling else recall.stop_reason or search.stop_reason
             if is_low and self._has_reached_target():
                 reason = Limit.TARGET
-            is_due = watch.is_due() or (reason and not self._is_noisy)
-            if is_due and self._checks_noise() and (yield from self._check()):
+            is_due = (watch.is_due() or (reason and not self._is_noisy)) and self._checks_noise()
+            if links and not reason and (self._checking or not self._is_noisy):
+                if self._check_beside(bool(is_due)):
+                    return None
+            elif is_due and (yield from self._check()):
+                return None
+            if (
+                links
+                and reason
+                and reason != Limit.TARGET
+                and (yield from self._is_outdone(search, reason))
+            ):
                 return None
             if self._is_noisy:
-                reason = yield from self._weigh_noise(search, reason)
+                reason = yield from self._weigh_noise(search, reason, bool(ended))
             if reason or self._problem.noisy or (is_modelling and not self._modelled()):
                 return reason
 
@@ -345,13 +375,14 @@ class Minimization(NoisyRun):
             return self._points_of(self._model.recommendation[None])[0]
         return super()._clear_best()
 
-    def _weigh_noise(self, search: Method, reason: str | None) -> Steps[str | None]:
+    def _weigh_noise(
+        self, search: Method, reason: str | None, has_ended: bool
+    ) -> Steps[str | None]:
         """After a generation of noisy values: go on, begin to average, or end and say why."""
         archive, pacing, budget = self.archive, self._pacing, self._plan.budget
         if reason == Limit.TARGET and (yield from self._clears_target()):
             return reason
         self._note_best()
-        has_ended = reason not in (None, Limit.TARGET)
         if self._is_modelling:
             pacing.weigh(self._watch)
         may_average = not (self._hurried or self._is_modelling)
@@ -363,9 +394,6 @@ class Minimization(NoisyRun):
                 return search.stop_reason or Limit.BUDGET
             return (yield from self._end_quietly())
         return None
-
-    def _has_reached_target(self) -> bool:
-        return self.archive.best.cost <= self._target and not self.archive.best.violation
 
     def state(self) -> dict[str, Any]:
         estimate = self._estimate and self._estimate.as_fields(self.archive.outputs.sign)

@@ -26,6 +26,8 @@ _FAR_OUT = 1e3
 # Variables this many times their first size, or 1, have run off.
 _RUNAWAY = 1e25
 MOST_TO_REGRESS = 100
+# A population is at least this share of the workers that do not wait.
+_POPULATION_SHARE = 0.25
 
 
 class Flat(NamedTuple):
@@ -57,6 +59,8 @@ class Problem:
         With a budget, the search restarts until it is spent. It may change during the search.
     width : int
         How many points can be evaluated at once for the price of one.
+    workers : int
+        How many evaluate without waiting for one another, or 0. With any, `width` is 1.
     outputs : Outputs
         With limits, `tell` gets rows of a cost and levels.
     region : Region or None
@@ -84,6 +88,7 @@ class Problem:
     seed: int
     budget: int | None = None
     width: int = 1
+    workers: int = 0
     outputs: Outputs = field(default_factory=Outputs)
     region: Region | None = None
     gradient: Callable[[FloatArray], ArrayLike] | None = None
@@ -140,7 +145,7 @@ class Problem:
 
     def filling(self, count: float) -> int:
         """Round a population up, so that it keeps every worker busy."""
-        return self.width * math.ceil(count / self.width)
+        return self.width * math.ceil(max(count, _POPULATION_SHARE * self.workers) / self.width)
 
     def incumbent(self, point: FloatArray) -> Incumbent:
         return Incumbent(point, self.outputs)
@@ -148,6 +153,11 @@ class Problem:
     def allowed(self, coordinates: FloatArray) -> FloatArray:
         """Return the nearest rows that meet the linear constraints."""
         return self.region.nearest(coordinates) if self.region else coordinates
+
+    @property
+    def crowding(self) -> float:
+        """About how many times as many evaluations a step takes as it does on one worker."""
+        return max(self.width, math.sqrt(self.workers))
 
     @property
     def constrained(self) -> bool:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gradless.arrays import FloatArray
+from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.core.archive import Archive
+from gradless.core.quorum import HasQuorum, Quorum, gathered
 from gradless.core.search import Steps, Stop
 from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import generator
@@ -81,17 +82,22 @@ class Recall:
     def _read(self, archive: Archive) -> None:
         space, points, known = archive.space, archive.points, archive.is_known()
         wanted = known | self._remembers | (self._size < math.inf)
-        usable = archive.is_finished() & (~known | archive.trusts_known)
+        usable = self._has_answer(archive) & (~known | archive.trusts_known)
         rows = np.flatnonzero((wanted & usable)[: len(points)])[-self._most :]
         rows = rows[space.allows(points[rows])]
         if archive.best.cost < math.inf:
             # Of the rows at the start, the last is the freshest.
             is_start = (points == archive.best.point).all(axis=1)
             rows = np.append(rows, np.flatnonzero(is_start & archive.is_eligible()[: len(points)]))
-        costs = archive.outputs.costs(archive.values[rows]).tolist()
         # As a search would ask for them, which rounding may have moved.
         asked = space.points(space.coordinates(points[rows]))
-        self._costs.update(zip(self._keys(asked), costs, strict=True))
+        self._costs.update(zip(self._keys(asked), self._answers(archive, rows), strict=True))
+
+    def _has_answer(self, archive: Archive) -> BoolArray:
+        return archive.is_finished()
+
+    def _answers(self, archive: Archive, rows: IntArray) -> Any:
+        return archive.outputs.costs(archive.values[rows]).tolist()
 
     def _keys(self, points: FloatArray) -> list[Any]:
         if len(points) == 1:
@@ -111,3 +117,35 @@ class Recall:
                 return point
         self.stop_reason = Stop.STALLED
         return point[:0]
+
+
+class Links(Recall):
+    """Recalls trials in place of costs, so that a generation can wait for one that is still out."""
+
+    def __init__(self, archive: Archive, problem: Problem, remembers: bool) -> None:
+        super().__init__(archive, problem, remembers)
+        self._archive = archive
+
+    def gather(self, owner: HasQuorum, points: FloatArray, quorum: Quorum) -> Steps[FloatArray]:
+        """Return the costs of a generation of `owner`, and see that the run goes on."""
+        quorum.recall, asked = self._number_of, self._archive.asked
+        costs = yield from gathered(owner, points, quorum)
+        self._stale = 0 if self._archive.asked > asked else self._stale + 1
+        if self._remembers and len(self._costs) >= self._size:
+            self.stop_reason = Stop.EXHAUSTED
+        elif self._stale > _MOST_STALE and len(new := self._unseen()):
+            yield from self.gather(owner, new, Quorum.of_all(1))
+        return costs
+
+    def _number_of(self, point: FloatArray, new: int) -> int:
+        if not self._remembers:
+            return int(self._costs.pop(point.tobytes(), new))
+        if len(self._costs) > self._most:
+            self._costs.clear()
+        return int(self._costs.setdefault(point.tobytes(), new))
+
+    def _has_answer(self, archive: Archive) -> BoolArray:
+        return np.ones(archive.size, bool)
+
+    def _answers(self, archive: Archive, rows: IntArray) -> Any:
+        return rows.tolist()

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import warnings
 from collections.abc import Iterator
 from importlib.resources import files
@@ -17,13 +18,15 @@ from gradless.arrays import FloatArray
 from gradless.core.fit import Fit
 from gradless.core.notebook import as_text
 from gradless.core.result import Result
-from gradless.plots import failures, fit, search, selection
+from gradless.plots import failures, fit, search, selection, workers
 
 _MOST_ERROR_CHARACTERS = 2000
 _MOST_NAMED_VALUES = 12
 # The browser sets the text, as it has fonts for every script.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gradless"}
 _HALF_WIDTH = 5.3
+# An axis of time is at least this many of its units long.
+_LEAST_TICKS = 3
 _UNITS = ((3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "µs"))
 
 
@@ -38,6 +41,7 @@ def render(result: Result | LoggedSelection, name: str) -> str:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawn = _search_figures(result) if isinstance(result, Result) else _design_figures(result)
+        drawn = itertools.chain(drawn, _worker_figures(result.history.spans))
         pictures = [_picture(caption, figure) for caption, figure in drawn]
     causes = failures.causes(result.history.failed)
     source = files(__package__).joinpath("report.html").read_text("utf-8")
@@ -89,6 +93,14 @@ def _design_figures(result: LoggedSelection) -> Iterator[tuple[str, Figure]]:
     yield "Where the budget went", _drawn(lambda ax: selection.plot(result, "budget", ax), height)
 
 
+def _worker_figures(spans: FloatArray | None) -> Iterator[tuple[str, Figure]]:
+    if spans is not None and len(spans) and spans[:, 0].max() > 0:
+        size, unit = _unit(spans[:, 1:].sum(axis=1).max() / _LEAST_TICKS)
+        figure = Figure((2 * _HALF_WIDTH, 3.6), layout="constrained")
+        share = workers.plot_spans(spans / [1, size, size], unit, figure.add_subplot())
+        yield f"Each worker's time: busy {share:.0%} of it", figure
+
+
 def _drawn(draw: Any, height: float = 3.6) -> Figure:
     figure = Figure((_HALF_WIDTH, height), layout="constrained")
     draw(figure.add_subplot())
@@ -109,8 +121,12 @@ def _timing(durations: FloatArray | None) -> str:
     return f"The evaluations took {total} in all: {median} at the median, and {most} at most."
 
 
+def _unit(seconds: float) -> tuple[float, str]:
+    return next((each for each in _UNITS if seconds >= each[0]), _UNITS[-1])
+
+
 def _duration(seconds: float) -> str:
-    size, unit = next((each for each in _UNITS if seconds >= each[0]), _UNITS[-1])
+    size, unit = _unit(seconds)
     return f"{seconds / size:,.1f} {unit}"
 
 

@@ -3,17 +3,19 @@
 import contextlib
 import errno
 import math
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gradless.clock import Deadline
-from gradless.core.checks import positive_number
+from gradless.core.checks import positive_number, yes_or_no
 from gradless.core.result import Limit
 from gradless.running import failures
 from gradless.running.backends.base import Backend, open_backend
 from gradless.running.objective import Chunk, Objective
 from gradless.running.progress import ProgressBar
 from gradless.running.study import Answer, BaseStudy, Setup
+from gradless.running.timeline import Timeline
 
 if TYPE_CHECKING:
     from gradless.running.log.file import PathLike
@@ -32,6 +34,7 @@ def run(
     max_time: float | None = None,
     workers: int = 1,
     executor: Any = None,
+    asynchronous: bool | None = None,
     timeout: float | None = None,
     log: "PathLike | None" = None,
     accept_edits: bool = False,
@@ -41,6 +44,7 @@ def run(
 ) -> Answer:
     """Carry out a study to its end, from where any log has brought it."""
     deadline = Deadline(math.inf if max_time is None else positive_number("max_time", max_time))
+    yes_or_no("asynchronous", asynchronous)
     with contextlib.ExitStack() as stack:
         writer, stored, known = None, None, setup.known
         if log is not None:
@@ -66,11 +70,14 @@ def run(
             study = BaseStudy(setup, objective.seed, backend.width)
         study.attach(writer)
         study.begin(known)
+        overlaps = study.choose_overlap(asynchronous, unless=objective.batch)
+        study.employ(backend.width * overlaps)
+        timeline = Timeline(stored.spans[:, 1:].sum(axis=1).max(initial=0) if stored else 0)
         if writer:
             writer.commit()
             stack.callback(writer.commit)
         try:
-            status = _drive(study, backend, deadline, review, progress)
+            status = _drive(study, backend, deadline, timeline, overlaps, review, progress)
             failures.raise_if_all_raised(study.archive, study.first_failure)
         except KeyboardInterrupt as interrupt:
             result = interrupt.result = study.answer(Limit.INTERRUPTED)  # type: ignore[attr-defined]
@@ -82,13 +89,21 @@ def run(
             if writer and failures.all_raised(study.archive):
                 writer.facts["hopeless"] = True
             raise
+        if setup.may_overlap and not overlaps:
+            study.note += timeline.advice(backend.width)
         result = study.answer(status)
     failures.warn_of(study.archive, study.first_failure)
     return result
 
 
 def _drive(
-    study: BaseStudy[Any], backend: Backend, deadline: Deadline, review: Any, progress: bool | None
+    study: BaseStudy[Any],
+    backend: Backend,
+    deadline: Deadline,
+    timeline: Timeline,
+    overlaps: bool,
+    review: Any,
+    progress: bool | None,
 ) -> str:
     archive, search, folders = study.archive, study.search, backend.objective.folders
     timed = deadline.seconds < math.inf
@@ -104,11 +119,20 @@ def _drive(
             backend.submit(waiting)
         while not (reason := study.stop_reason):
             if timed and deadline.passed():
-                return Limit.MAX_TIME
-            if not archive.pending and (new := study.draw()):
-                backend.submit(new)
+                if not backend.busy:
+                    return Limit.MAX_TIME
+            else:
+                if overlaps:
+                    study.employ(backend.width)
+                if study.plan.workers:
+                    while backend.has_room and (new := study.draw(room=sys.maxsize)):
+                        backend.submit(new)
+                elif not archive.pending and (new := study.draw()):
+                    backend.submit(new)
+                if search.stop_reason and study.stop_reason:
+                    continue
             before = archive.nfev
-            for trials, chunk in backend.completed(deadline):
+            for trials, chunk in backend.arrivals(deadline):
                 if timed:
                     deadline.start(chunk.clock[-1] - chunk.clock[0])
                     if deadline.used() >= _NEARLY_OUT:
@@ -121,12 +145,19 @@ def _drive(
                     folders.offer(
                         outcomes.values.item(), chunk.folder, bool(search.state()["estimate"])
                     )
-                study.record(trials, outcomes, chunk)
+                study.record(trials, outcomes, chunk, timeline.note(chunk))
                 if chunk.failures and archive.nfev >= failures.HOPELESS:
                     failures.raise_if_all_raised(archive, study.first_failure)
                 if bar.wanted:
                     bar.tick()
-            if review and archive.nfev > before and review(search):
+                if search.stop_reason and study.stop_reason:
+                    break
+            if study.log:
+                study.log.commit_if_due()
+            is_due = (
+                review and archive.nfev > before and (study.plan.workers or not backend.has_work)
+            )
+            if is_due and review(search):
                 return search.stop_reason or Limit.CALLBACK
     return reason
 

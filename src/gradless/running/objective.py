@@ -41,6 +41,8 @@ class Chunk(NamedTuple):
     clock: Sequence[float]  # read before the first call of the function, and after each
     failures: dict[int, Failure]
     folder: str | bytes | None = None  # an outside program's: its path, or all of it, packed
+    worker: int | None = None  # which one computed it, unless that was the caller's own process
+    ended: float = 0.0  # when that was, by the caller's clock
 
     @classmethod
     def failed(cls, size: int, failure: Failure, seconds: float) -> "Chunk":
@@ -58,7 +60,7 @@ class Chunk(NamedTuple):
 
         Rows that are not finite become NaN, the one kind of failure that a search knows.
         """
-        count, values, _, failures, _ = self
+        count, values, _, failures = self[:4]
         extras: Columns = {}
         residuals = None
         if isinstance(values, dict):

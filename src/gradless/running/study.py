@@ -15,6 +15,7 @@ from gradless.core.space import Space
 from gradless.core.trials import Outcomes, Trials
 from gradless.running.failures import Failure
 from gradless.running.objective import Chunk
+from gradless.running.timeline import Span
 
 if TYPE_CHECKING:
     from gradless.running.log.writer import LogWriter
@@ -38,6 +39,8 @@ class Setup(Generic[Answer]):
         The most evaluations if the plan has no budget.
     describe : callable
         Returns, for the log, the problem as plain data and the user's functions by name.
+    may_overlap : bool
+        Whether the search can go on while evaluations are out, and so be asynchronous.
     """
 
     space: Space
@@ -48,6 +51,7 @@ class Setup(Generic[Answer]):
     cap: int = sys.maxsize
     describe: Callable[[], tuple[dict[str, Any], dict[str, Any]]] = lambda: ({}, {})
     known: Known | None = None
+    may_overlap: bool = False
 
 
 class BaseStudy(Generic[Answer]):
@@ -82,11 +86,30 @@ class BaseStudy(Generic[Answer]):
     def begin(self, known: Known | None = None) -> None:
         """Go on from where any replay ended, by this call's plan."""
         setup = self._setup
-        plan = setup.plan._replace(budget=setup.plan.budget or self.plan.budget)
+        plan = setup.plan._replace(
+            budget=setup.plan.budget or self.plan.budget, workers=self.plan.workers
+        )
         if plan != self.plan or self._hurried or not self.limit:
             self.replan(plan)
         if known:
             self.add(*known)
+
+    def choose_overlap(self, asynchronous: bool | None, unless: bool = False) -> bool:
+        """Say whether workers should go on without waiting. A log remembers that."""
+        facts, setup = self.log.facts if self.log else {}, self._setup
+        if asynchronous is None:
+            is_free = setup.seed is None and not (unless or self.archive.asked)
+            asynchronous = facts.get("asynchronous", is_free)
+        if asynchronous or "asynchronous" in facts:
+            facts["asynchronous"] = asynchronous
+        return bool(asynchronous and setup.may_overlap)
+
+    def employ(self, workers: int) -> None:
+        """Keep so many workers busy without waiting for one another, or with 0 work in rounds."""
+        # One worker has nobody to wait for, but a search that does not wait need not start again.
+        workers *= workers > 1 or self.plan.workers > 0
+        if workers != self.plan.workers and not (self._hurried or self.stop_reason):
+            self.replan(self.plan._replace(workers=workers))
 
     def widen(self, width: int) -> None:
         """Plan for this many trials at once. None may have been asked for yet."""
@@ -121,11 +144,12 @@ class BaseStudy(Generic[Answer]):
         if most <= 0 or self.search.stop_reason:
             return None
         trials = self.search.ask(most)
-        if trials is None and self.archive.asked - self.archive.nfev < room:
+        if goes_ahead := trials is None and self.archive.asked - self.archive.nfev < room:
             trials = self.search.ask_ahead()
         if trials is None:
-            if self.log and self.search.stop_reason:  # Asking showed that nothing was left to do.
-                self.log.event("ask")
+            # Asking may have moved the search on, or shown that nothing was left to do.
+            if self.log and (self.search.stop_reason or self.plan.workers):
+                self.log.ask_in_vain(goes_ahead)
             return None
         if self.log:
             self.log.ask(trials)
@@ -140,10 +164,16 @@ class BaseStudy(Generic[Answer]):
                 yield trials.between(first, first + min(room, len(trials.points)))
             room -= len(trials.points)
 
-    def record(self, trials: Trials, outcomes: Outcomes, chunk: Chunk | None = None) -> None:
+    def record(
+        self,
+        trials: Trials,
+        outcomes: Outcomes,
+        chunk: Chunk | None = None,
+        span: Span | None = None,
+    ) -> None:
         """Take what pending trials gave. A new `chunk` is logged before the search hears of it."""
         if chunk and self.log:
-            self.log.tell(trials, outcomes, chunk)
+            self.log.tell(trials, outcomes, chunk, span)
         if chunk and chunk.failures and not self.first_failure:
             self.first_failure = chunk.failures[min(chunk.failures)]
         self.archive.close(trials, outcomes)
@@ -151,8 +181,10 @@ class BaseStudy(Generic[Answer]):
 
     @property
     def stop_reason(self) -> str | None:
-        spent = self.archive.nfev >= self.limit
-        return self.search.stop_reason or (Limit.BUDGET if spent else None)
+        reason, spent = self.search.stop_reason, self.archive.nfev >= self.limit
+        if reason == Limit.BUDGET and self.archive.pending and not spent:
+            return None  # What has been paid for is still to come.
+        return reason or (Limit.BUDGET if spent else None)
 
     def answer(self, status: str) -> Answer:
         """Return the result, and note in the log what a reader cannot work out for itself."""

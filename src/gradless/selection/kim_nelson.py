@@ -52,6 +52,10 @@ class KimNelson(Rule):
             more[survivors] = np.maximum(self._stage - record.counts[survivors], 0)
         return more
 
+    def foresee(self, comparison: Comparison, n: int) -> IntArray:
+        survivors = self.contenders()
+        return np.bincount(survivors, minlength=len(self.record.counts)) * -(-n // len(survivors))
+
     def _screen(self, survivors: IntArray) -> IntArray:
         """Return those that go on to the next stage, best first."""
         if self._first_values is None:

@@ -46,6 +46,10 @@ class Rule:
         """Return each design's part of the next `n` replications. None at all ends the run."""
         return apportion(self.record.usable.astype(float), self.record.attempts, n)
 
+    def foresee(self, comparison: Comparison, n: int) -> IntArray:
+        """Return how the next `n` are likely to be shared, over however many rounds."""
+        return self.plan(comparison, n)
+
 
 class OCBA(Rule):
     """The textbook rule. With common random numbers, it uses the variances of the differences."""

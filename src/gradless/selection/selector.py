@@ -157,6 +157,27 @@ class Selector:
             self.__dict__.pop(stale, None)
         self._plan()
 
+    def foresee(self, out: IntArray, count: int) -> IntArray:
+        """Return each design's part of `count` or more replications, beyond so many that are `out`.
+
+        Together they cover the next `ask`, and then a guess at the rounds after it.
+        """
+        record, usable = self._record, self._record.usable
+        wanted = np.bincount(self._designs, minlength=len(out))
+        beyond = max(0, int(out.sum()) + count - len(self._designs))
+        if record.counts[usable].min() < self._rule.first_stage or usable.sum() <= self.top:
+            level = -(-(beyond + (wanted + record.attempts)[usable].sum()) // usable.sum())
+            wanted = np.maximum(wanted, level - record.attempts) * usable
+        elif beyond:
+            wanted += self._rule.foresee(self._compared, beyond)
+        return np.maximum(wanted - out, 0)
+
+    def reach(self, out: IntArray) -> int:
+        """Return how many of these replications make up a round, if more follow as it would ask."""
+        places = np.flatnonzero(np.isin(out, self._rule.contenders()))[: len(self._designs)]
+        lacking = len(self._designs) - len(places)
+        return len(out) + lacking if lacking else int(places[-1]) + 1
+
     def _plan(self) -> None:
         """Work out the next round, or why there is none."""
         record, rule = self._record, self._rule

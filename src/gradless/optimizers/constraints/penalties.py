@@ -16,6 +16,10 @@ class _Wrapper(Procedure):
         self._outputs, self._elitist = outputs, elitist
 
     @property
+    def population(self) -> int:
+        return int(self._search.population)
+
+    @property
     def recommendation(self) -> FloatArray:
         return self._search.recommendation
 
@@ -35,7 +39,7 @@ class Repaired(_Wrapper):
     def _run(self) -> Steps[str]:
         while self._search.stop_reason is None:
             points = self._search.ask()
-            self.streams = self._search.streams
+            self.streams, self.quorum = self._search.streams, self._search.quorum
             costs = yield (allowed := self._problem.allowed(points))
             with np.errstate(over="ignore", invalid="ignore"):
                 if not (self._elitist and self._charge):
@@ -67,7 +71,7 @@ class Penalized(_Wrapper):
     def _run(self) -> Steps[str]:
         while self._search.stop_reason is None:
             points = self._search.ask()
-            self.streams = self._search.streams
+            self.streams, self.quorum = self._search.streams, self._search.quorum
             values = yield points
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 self._search.tell(

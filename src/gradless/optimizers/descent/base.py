@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gradless.arrays import BoolArray, FloatArray
 from gradless.core.box import Bounds, Box
 from gradless.core.checks import whole_number
+from gradless.core.quorum import Quorum, gathered
 from gradless.core.search import Steps, Stop
 from gradless.optimizers.constraints.linear import Region
 from gradless.optimizers.descent import probes
@@ -30,6 +31,8 @@ _BOLDNESS = 300
 _LONGEST, _LONGEST_TO_EQUALITY = 2, 6
 # A step that gains this share of its promise is kept. One this share of the first tried is short.
 _ENOUGH_GAIN, _SHORT_STEP = 0.1, 0.1
+# While a step is out, free workers try these multiples of its length, and the first back counts.
+_STAND_INS = 1.02 ** np.array([k // 2 * (-1) ** k for k in range(1, 13)])
 # Roughness is an average over about this many steps, and old gains fade by this factor a step.
 _ROUGHNESS_STEPS, _GAIN_MEMORY = 5, 0.3
 # As shares of the cost and of the sizes: a step that is lost in rounding, a promise of no more.
@@ -289,22 +292,30 @@ class Descent(Sensing):
         tried: dict[float, tuple[FloatArray, FloatArray]] = {0.0: (start, values)}
         arc = np.zeros(len(step))
 
-        def measure(lengths: list[float]) -> Steps[list[float]]:
+        def measure(lengths: Any) -> Steps[dict[float, float]]:
+            quorum = Quorum.of_any(1, len(_STAND_INS)) if self._is_hasty else None
+            if quorum:
+                lengths = lengths[0] * _STAND_INS
             points = self._allowed(
                 start + np.outer(lengths, step) + np.outer(np.square(lengths), arc)
             )
-            rows = (yield points).reshape(len(points), -1)
+            rows = (yield from gathered(self, points, quorum)).reshape(len(points), -1)
+            if quorum:
+                points, rows = points[quorum.heard], rows[quorum.heard]
+                lengths = lengths[quorum.heard].tolist()
             tried.update(zip(lengths, zip(points, rows, strict=True), strict=True))
-            return [self._merit(row) - self._merit(values) for row in rows]
+            merit = self._merit(values)
+            return {length: self._merit(tried[length][1]) - merit for length in lengths}
 
         longest = self._longest(step)
         first = self._first_length = min(1.0, longest / 2)
         if (constrained or slopes.has_equality) and first == 1:
             # A full step leaves a curved constraint (the Maratos effect), so bend the path back.
-            if (yield from measure([1.0]))[0] < _ENOUGH_GAIN * promise:
-                self._point, self._values = tried[1.0]
+            [(length, change)] = (yield from measure([1.0])).items()
+            if change < _ENOUGH_GAIN * promise:
+                self._point, self._values = tried[length]
                 return 1.0
-            if np.isfinite(missed := slopes.levels_behind(step, tried[1.0][1])).all():
+            if np.isfinite(missed := slopes.levels_behind(length * step, tried[length][1])).all():
                 arc = self._step_by(slopes, self.root, missed)[0] - step
                 arc *= self._longest(arc) > longest
         length = yield from line_search(measure, promise, first, longest, self._width, self._blur())

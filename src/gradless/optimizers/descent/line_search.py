@@ -9,7 +9,7 @@ _MOST_ROUNDS = 14
 
 
 def line_search(
-    measure: Callable[[list[float]], Steps[list[float]]],
+    measure: Callable[[list[float]], Steps[dict[float, float]]],
     slope: float,
     first: float,
     longest: float,
@@ -18,9 +18,9 @@ def line_search(
 ) -> Steps[float]:
     """Return the best step length found, or 0 if none was better than staying.
 
-    `measure` gives the change in cost at some lengths, and `slope` its derivative at 0. Each round
-    tries the minimum of a parabola, and `width - 1` lengths around it. A change below `blur` cannot
-    be seen.
+    `measure` gives the change in cost at or near some lengths, and `slope` its derivative at 0.
+    Each round tries the minimum of a parabola, and `width - 1` lengths around it. A change below
+    `blur` cannot be seen.
     """
     changes = {0.0: 0.0}
     guess: float | None = first
@@ -30,7 +30,7 @@ def line_search(
         around = {min(guess * 2.0 ** ((k + 1) // 2 * (-1) ** k), longest) for k in range(width)}
         if not (lengths := sorted(around - changes.keys())):
             break
-        for length, change in zip(lengths, (yield from measure(lengths)), strict=True):
+        for length, change in (yield from measure(lengths)).items():
             changes[length] = change if change < math.inf else math.inf
         guess = _next_length(changes, slope)
         if guess and -slope * guess < blur:

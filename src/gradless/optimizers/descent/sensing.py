@@ -63,6 +63,11 @@ class Sensing(Procedure):
         # The deviation of each output's error, and the iteration from which to gauge it again.
         self._errors, self._gauge_due = np.array(error, float), 0.0
         self._heeds_silence, self._has_overreached = not noisy, False
+        self._is_hasty = False
+
+    def keep_busy(self, paired: bool) -> None:
+        # Under noise, a quick value may be a biased one.
+        self._is_hasty = not self._noisy
 
     def _allowed(self, points: FloatArray) -> FloatArray:
         points = self._box.clip(points)
@@ -152,8 +157,9 @@ class Sensing(Procedure):
         if region:
             steps = probes.within(region, box, point, steps)
         if len(steps):
+            hasty = self if self._is_hasty else None
             found = yield from differences(
-                point, self._values, steps, central, box.low, box.high, bool(region)
+                point, self._values, steps, central, box.low, box.high, bool(region), hasty
             )
             with contextlib.suppress(np.linalg.LinAlgError):
                 self._heed_curvature(found.probes, found.second[:, 0])

@@ -64,15 +64,13 @@ class Averaging(Descents):
         """Make a descent's end the answer, on new evaluations, as the best cost is partly luck."""
         if self._room() < (self._repeats == 1):
             return
-        first, coordinates, outputs = self.archive.size, lead.coordinates[None], self._outputs
+        coordinates, outputs = lead.coordinates[None], self._outputs
         stream = 2 * self._repeats * (self._repeats > 1)
         values = (yield from self._evaluate(coordinates, first_stream=stream))[0]
         costs = np.append(outputs.loss.total(values[: self._length]), values[self._length :])
         violation = outputs.violations(costs[None]).item() if outputs.limits else 0
         if self._findings and math.isfinite(costs[0]) and violation <= self._best.violation:
             point = self._points_of(coordinates)[0]
-            rows = [
-                row for row in range(first, self.archive.size) if row not in self.archive.failed
-            ]
+            rows = [row for row in self._numbers if row not in self.archive.failed]
             self._estimate = Estimate(point, costs[0], math.nan, violation, len(rows))
             self._findings |= {"rows": rows}

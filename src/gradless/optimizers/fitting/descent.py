@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
+from gradless.core.quorum import WELCOME, Quorum
 from gradless.core.search import Stop
 from gradless.optimizers.fitting.gauss_newton import GaussNewton
 from gradless.optimizers.fitting.uncertainty import Uncertainty
@@ -67,6 +68,19 @@ class Descent:
     def coordinates(self) -> FloatArray:
         return self.slice.outward(self.search.model.centre[None])[0].copy()
 
+    @property
+    def quorum(self) -> Quorum | None:
+        return self.search.terrain.quorum
+
+    @property
+    def needs(self) -> int:
+        """The evaluations that it cannot go on without."""
+        return (
+            self.quorum.required - self.quorum.roles.count(WELCOME)
+            if self.quorum
+            else len(self.waiting)
+        )
+
     def tell(self, rows: FloatArray | None) -> None:
         try:
             self.waiting = self.slice.outward(self._steps.send(rows))  # type: ignore[arg-type]
@@ -79,5 +93,6 @@ class Descent:
 
     def break_off(self, room: int) -> None:
         """From now on, ask only for what the error bars need."""
+        self.search.terrain.is_hasty, self.search.terrain.quorum = False, None
         self._steps = self.search.close(room)
         self.tell(None)

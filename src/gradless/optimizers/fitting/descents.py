@@ -1,7 +1,9 @@
 """Running the descents of a fit on its study: their evaluations, their turns and who leads."""
 
+import copy
 import dataclasses
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -13,6 +15,7 @@ from gradless.core.box import Box
 from gradless.core.checks import require_memory
 from gradless.core.fit import Fit
 from gradless.core.generations import Generations, Plan
+from gradless.core.quorum import Quorum, gathered
 from gradless.core.residuals import ResidualOutputs
 from gradless.core.search import Method, Steps
 from gradless.optimizers.constraints.linear import Polytope
@@ -56,7 +59,10 @@ class Descents(Generations[Fit]):
         self._lead: Descent | None = None
         # What the log keeps of the lead's end: its rows, its status and its errors.
         self._findings: dict[str, Any] | None = None
-        self._plan, self._best = Plan(), archive.best
+        self._best, self._width = archive.best, problem.width
+        # The trials of the last evaluation, and their costs.
+        self._numbers: Sequence[int] = ()
+        self._costs: FloatArray = np.empty(0)
         # The best row when a descent last led, the evaluations a point, and their first stream.
         self._led, self._repeats, self._first_stream = math.inf, 1, 0
 
@@ -66,6 +72,10 @@ class Descents(Generations[Fit]):
 
     def plan(self, plan: Plan) -> None:
         super().plan(plan)
+        self._problem.workers, self._problem.width = (
+            plan.workers,
+            1 if plan.workers else self._width,
+        )
         self._limit, count = plan.budget or self._cap, len(self._real)
         self._closing = count * (self._limit >= _FOR_FORWARD * count)
         self._closing += (count + 2) * (self._limit >= _FOR_CENTRAL * count)
@@ -84,7 +94,7 @@ class Descents(Generations[Fit]):
         return self._room() > self._closing and not (self._hurried or self._has_reached_target())
 
     def _has_reached_target(self) -> bool:
-        target, best = self._plan.target, self._best
+        target, best = self._plan.target, self.archive.best if self._plan.workers else self._best
         return target is not None and best.cost <= target and not best.violation
 
     def _points_of(self, coordinates: FloatArray) -> FloatArray:
@@ -95,31 +105,50 @@ class Descents(Generations[Fit]):
         space = self._problem.space
         return Scales(self._box, start, space.is_log[self._real], space.sigma_given)
 
-    def _evaluate(self, coordinates: FloatArray, first_stream: int = 0) -> Steps[FloatArray]:
+    def _evaluate(
+        self, coordinates: FloatArray, first_stream: int = 0, quorum: Quorum | None = None
+    ) -> Steps[FloatArray]:
         """Return a row of residuals and levels for each point, which is NaN if all failed."""
         archive, repeats, points = self.archive, self._repeats, self._points_of(coordinates)
         # Every point gets the same random numbers, so that differences are free of them.
         first_stream += self._first_stream
         self.streams = [*range(first_stream, first_stream + repeats)] * len(points)
         first, failures = archive.size, archive.failures
-        costs = yield points if repeats == 1 else points.repeat(repeats, axis=0)
+        all_points = points if repeats == 1 else points.repeat(repeats, axis=0)
+        if self._plan.workers:
+            quorum = quorum or Quorum.of_all(len(all_points))
+            costs = yield from gathered(self, all_points, quorum)
+            self._numbers = quorum.numbers
+        else:
+            costs = yield all_points
+            self._numbers = range(first, archive.size)
+        numbers = self._numbers
         # Only probes around the best point show an equality's size.
         if costs.ndim > 1 and len(points) > repeats and archive.best.number >= first - len(points):
             archive.measure()
-        best, kept, numbers = archive.best, archive.residuals, range(first, archive.size)
+        best, kept, self._costs = archive.best, archive.residuals, costs
         if archive.failures > failures:
             self._first_stream += best.cost == math.inf  # Those numbers may fail at any point.
-            blank = np.full(self._length if best.cost < math.inf else 1, np.nan)
-            kept |= {number: blank for number in numbers if number in archive.failed}
-        rows = np.array([kept[number] for number in numbers])
-        if costs.ndim > 1:
-            rows = np.hstack([rows, costs[:, 1:]])
-        wanted: list[Any] = [best.number, *numbers[-repeats:]]
+        found = quorum.residuals if quorum else {n - first: kept[n] for n in numbers if n in kept}
+        rows = self._rows(found, costs)
+        if quorum:
+            best = self._best = copy.copy(self._best)
+            for row in np.flatnonzero(quorum.heard).tolist():
+                best.offer(all_points[row : row + 1], costs[row : row + 1], numbers[row])
+            kept |= {numbers[row]: each for row, each in found.items()}
+        wanted: list[Any] = [best.number, archive.best.number, *numbers[-repeats:]]
         self._best, archive.residuals = best, {n: kept[n] for n in wanted if n in kept}
         if repeats == 1:
             return rows
         rows = rows.reshape(len(points), repeats, -1)
         return np.nansum(rows, axis=1) / np.isfinite(rows[..., :1]).sum(axis=1)
+
+    def _rows(self, residuals: dict[int, FloatArray], costs: FloatArray) -> FloatArray:
+        """Join residuals, by their rows, to the levels. A row that has no cost is NaN."""
+        works = np.isfinite(costs.reshape(len(costs), -1)[:, 0]).tolist()
+        blank = np.full(self._length if self.archive.best.cost < math.inf else 1, np.nan)
+        rows = np.array([residuals.get(i, blank) if ok else blank for i, ok in enumerate(works)])
+        return np.hstack([rows, costs[:, 1:]]) if costs.ndim > 1 else rows
 
     @cached_property
     def _length(self) -> int:
@@ -146,6 +175,7 @@ class Descents(Generations[Fit]):
         terrain = Terrain(
             box or self._box, region, scales, self._outputs.loss, self._length, problem.width
         )
+        terrain.is_hasty = problem.workers > 0 and self._repeats == 1
         return Descent(GaussNewton(terrain, point, values, self._is_noisy), held)
 
     def _take_up_best(self, rescales: bool = False) -> Steps[None]:
@@ -175,13 +205,13 @@ class Descents(Generations[Fit]):
 
     def _drive(self, descent: Descent, patience: int) -> Steps[None]:
         """Go on with a descent, for so many rounds of evaluations a parameter."""
-        end = self._room() - patience * (len(self._real) + 1) * self._problem.width
+        end = self._room() - patience * (len(self._real) + 1) * self._problem.crowding
         while not descent.status and self._room() > end and self._has_room():
             # A measurement may use what is kept for one, but the study would cut a longer one off.
-            if len(descent.waiting) > self._room():
+            if descent.needs > self._room():
                 self._closing = self._room()
                 break
-            rows = yield from self._evaluate(descent.waiting)
+            rows = yield from self._evaluate(descent.waiting, quorum=descent.quorum)
             self._heed_best(descent)
             descent.tell(rows)
 
@@ -227,12 +257,11 @@ class Descents(Generations[Fit]):
 
     def _sample(self, method: str | Builder) -> Steps[str | None]:
         """Search on the cost alone from the best point, take its best up, and say why it ended."""
-        search, archive = self._sampler(method), self.archive
+        search = self._sampler(method)
         room, most = self._room(), _MOST_SAMPLES * (len(self._problem.start) + 1)
         end = room - min(_SAMPLING_SHARE * room, most)
         while not search.stop_reason and self._room() > end and self._has_room():
-            first = archive.size
-            yield from self._evaluate(search.ask())
-            search.tell(archive.outputs.costs(archive.values[first:]))
+            yield from self._evaluate(search.ask(), quorum=search.quorum)
+            search.tell(self._costs)
         yield from self._take_up_best()
         return search.stop_reason

@@ -216,6 +216,7 @@ class GaussNewton:
         # Far points could bias the last digits, and probes that an error drowned would mislead.
         if is_new or self._stages.is_sure:
             model.forget()
+            self._try.late.clear()
         for probe, rise in taken.rises():
             model.add(point + probe, values + rise)
         if is_new:

@@ -37,7 +37,13 @@ def short_differences(
     worked out here, and with None the probes are not along the axes, and teach nothing.
     """
     box, size = terrain.box, terrain.size
-    limits = is_central, box.low, box.high, bool(terrain.region)
+    limits = (
+        is_central,
+        box.low,
+        box.high,
+        bool(terrain.region),
+        terrain if terrain.is_hasty else None,
+    )
     found = yield from differences(point, values, probes, *limits)
     for attempt in range(_RETRIES):
         changes = norms(found.first[:, :size])

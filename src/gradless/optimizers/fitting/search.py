@@ -17,6 +17,7 @@ from gradless.optimizers.fitting.descent import Descent
 from gradless.optimizers.fitting.descents import GAIN, TURN
 from gradless.optimizers.fitting.escapes import Escapes
 from gradless.optimizers.fitting.findings import ending
+from gradless.optimizers.fitting.spares import Spares
 from gradless.optimizers.launch import Builder
 from gradless.optimizers.problem import Flat, Problem
 from gradless.optimizers.verdict import verdict
@@ -33,7 +34,7 @@ _MOST_FAILED_STARTS = 100
 _SHARE_IF_LOUD = 0.3
 
 
-class Fitting(Escapes, Averaging):
+class Fitting(Escapes, Averaging, Spares):
     """Descends from the start and, given a budget or a doubtful end, from other points too."""
 
     def __init__(
@@ -63,7 +64,10 @@ class Fitting(Escapes, Averaging):
         ended, before = self.stop_reason, self._plan
         super().plan(plan)
         is_wider = self.archive.asked < (plan.budget or 0) and plan.budget != before.budget
-        if ended and (is_wider or plan.target != before.target or ended == Limit.MAX_TIME):
+        if not ended and bool(plan.workers) != bool(before.workers):
+            self._begin_again()
+            self._lead, self._led, self._best = None, math.inf, self.archive.best
+        elif ended and (is_wider or plan.target != before.target or ended == Limit.MAX_TIME):
             self._begin_again()
 
     def add(self) -> None:
@@ -84,6 +88,8 @@ class Fitting(Escapes, Averaging):
             return Limit.BUDGET  # It has taken a finished log over, whose answer stands.
         yield from self._open()
         while self._has_room():
+            if not self._is_loud:
+                yield from self._take_up_others()
             if (lead := self._lead) and not lead.is_settled:
                 yield from self._settle(lead)
                 if self._lead is not lead or lead.status or not self._has_room():
@@ -98,6 +104,9 @@ class Fitting(Escapes, Averaging):
                 continue
             yield from self._restart()
         is_spent = not self._has_room()
+        if is_spent and not (self._is_loud or self._has_reached_target()):
+            yield from self._await_all()
+            yield from self._take_up_others()
         if self._lead and self._is_loud:
             yield from self._average(self._lead)
         elif self._lead and not self._lead.is_settled and not self._has_reached_target():
@@ -173,13 +182,16 @@ class Fitting(Escapes, Averaging):
             if self._findings:
                 self._findings |= {"rows": [int(self._led)]}
 
-    def _restart(self) -> Steps[None]:
-        start, before = self._problem.random_point(self._rng), self._best.cost
-        lead = self._lead
+    def _scattered(self) -> FloatArray:
+        start, lead = self._problem.random_point(self._rng), self._lead
         scales = lead.search.terrain.scales if lead else self._scales_at(self._box.start)
         start[self._real] = scales.scattered(self._restarts, self._rng)
         self._restarts += 1
-        yield from self._challenge(start)
+        return start
+
+    def _restart(self) -> Steps[None]:
+        before = self._best.cost
+        yield from self._challenge(self._scattered())
         self._fruitless = 0 if self._best.cost < (1 - GAIN) * before else self._fruitless + 1
 
     def state(self) -> dict[str, Any]:

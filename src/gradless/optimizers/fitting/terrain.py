@@ -8,6 +8,7 @@ import numpy as np
 from gradless.arrays import FloatArray
 from gradless.core.box import Box
 from gradless.core.losses import Loss
+from gradless.core.quorum import Quorum
 from gradless.optimizers.constraints.least_distance import least_distance
 from gradless.optimizers.constraints.linear import Region
 from gradless.optimizers.descent.probes import region_slopes
@@ -23,7 +24,8 @@ _SLACK = 1e-9
 class Terrain:
     """A descent yields points of this `box`, and gets a row of `size` residuals and then levels.
 
-    `width` points can be evaluated at once for the price of one.
+    `width` points can be evaluated at once for the price of one. If it `is_hasty`, the descent may
+    set a `quorum` for its points.
     """
 
     box: Box
@@ -32,6 +34,8 @@ class Terrain:
     loss: Loss
     size: int
     width: int
+    is_hasty: bool = False
+    quorum: Quorum | None = None
 
     def __post_init__(self) -> None:
         self.has_bounds = any(map(math.isfinite, self.box.low.tolist() + self.box.high.tolist()))

@@ -1,17 +1,23 @@
 """Evaluating a step: with spare workers, other lengths too, and probes for the slopes there."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gradless.arrays import FloatArray
+from gradless.core.quorum import WELCOME, Quorum, gathered
 from gradless.core.search import Steps, lowest
 from gradless.optimizers.fitting.limited import Limited
 from gradless.optimizers.fitting.stepping import Step, Stepping
 from gradless.optimizers.fitting.terrain import Terrain
+from gradless.sampling.streams import generator
 
 # Spare workers try these multiples of the step.
 _MULTIPLES = 0.4, 2.0, 0.15, 4.0, 0.7, 1.4, 0.05, 8.0, 0.25, 0.015
+# Workers that do not wait try so many points for each parameter, around these multiples of a step
+# in turn. They lie within this share of its length, and of the change that it promises.
+_CLOUD, _CENTRES, _OF_LENGTH, _OF_CHANGE = 3, (1, 1, 1, 1.6, 1, 0.5), 0.05, 0.1
 # A step that breaks a constraint is mended if it keeps less than this share of its promise.
 _WORTH_MENDING = 0.1
 
@@ -36,18 +42,51 @@ class Trying:
         bundles, rest = divmod(terrain.width, terrain.box.dimension + 1)
         self._multiples = _MULTIPLES[: bundles + rest - 1 if bundles else rest // 2]
         self.most = min(terrain.width, 1 + terrain.box.dimension + len(self._multiples))
+        # The points of earlier steps that are still out, by their trials.
+        self.late: dict[int, FloatArray] = {}
 
     def __call__(
         self, stepping: Stepping, step: Step, before: FloatArray, probe: float
     ) -> Steps[Tried]:
         """`before` has the values where the step begins, and `probe` is a probe's length."""
-        if self._terrain.width > 1:
+        if self._terrain.is_hasty:
+            tried = yield from self._hastily(stepping, step)
+        elif self._terrain.width > 1:
             tried = yield from self._widely(stepping, step, probe)
         else:
             tried = Tried(step, (yield step.point[None])[0], [])
         if self._limited.has_constraints:
             return (yield from self._led_back(stepping, tried, before))
         return tried
+
+    def _hastily(self, stepping: Stepping, step: Step) -> Steps[Tried]:
+        """Take the first back of a cloud of steps. The others show the slopes, when they come."""
+        late = len(self.late)
+        steps = [step if each == 1 else stepping.stretched(step, each) for each in _CENTRES]
+        points = np.vstack([*self.late.values(), self._cloud(stepping, steps)])
+        roles = np.where(np.arange(len(points)) < late, WELCOME, 0)
+        quorum = Quorum(roles, late + 1, carried=list(self.late), takes_more=True)
+        rows = yield from gathered(self._terrain, points, quorum)
+        self.late = {quorum.numbers[row]: points[row] for row in quorum.stragglers}
+        heard = np.flatnonzero(quorum.heard)
+        new = heard[heard >= late]
+        best = new[lowest(np.array([self._limited.merit(rows[row]) for row in new]))]
+        others = [(points[i], rows[i]) for i in heard if i != best and not np.isnan(rows[i, 0])]
+        taken = steps[(best - late) % len(steps)]._replace(point=points[best])
+        return Tried(taken, rows[best], others)
+
+    def _cloud(self, stepping: Stepping, steps: list[Step]) -> FloatArray:
+        """Return the end of the first step, and then points around each end in turn."""
+        terrain, step, size = self._terrain, steps[0], len(stepping.slopes)
+        self._turn += 1
+        noise = generator(self._turn).standard_normal((_CLOUD * (size + 1), size)) / math.sqrt(size)
+        noise[0] = 0
+        change = _OF_CHANGE * math.sqrt(abs(step.promise))
+        offsets = (
+            noise * np.fmin(_OF_LENGTH * step.length, change / stepping.slopes)
+        ) @ stepping.axes
+        ends = np.resize([each.point for each in steps], noise.shape)
+        return terrain.allowed(ends + offsets * terrain.scales.chart(step.point).scales)
 
     def _widely(self, stepping: Stepping, step: Step, probe: float) -> Steps[Tried]:
         terrain, dimension = self._terrain, len(step.point)

@@ -38,7 +38,7 @@ class CEM(GaussianSearch):
 
     correlated = True
     least_population = 4
-    restarts_grow = True
+    restarts_grow = takes_late_samples = True
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ from gradless.optimizers.gaussian.distribution import (
     STEPS,
     confine,
     sample,
+    usual_shares,
 )
 from gradless.optimizers.gaussian.sort_and_factor import cholesky, fill_ranking
 from gradless.optimizers.gaussian.stopping import STALLED, judge
@@ -49,7 +50,7 @@ class CMAES(GaussianSearch):
 
     correlated = True
     least_population = 4
-    restarts_grow = True
+    restarts_grow = takes_late_samples = True
 
     def _learning_rates(self, mu_eff: float) -> tuple[float, float, float]:
         """Return the rates of the path, the rank-one and the rank-μ update (eqs. 56 to 58)."""
@@ -91,10 +92,7 @@ class CMAES(GaussianSearch):
 
     def inject(self, noise: FloatArray) -> FloatArray:
         """Replace the last point asked for by the one that this noise gives, and return it."""
-        # An unusually long step would upset the adaptation (Hansen, arXiv:1110.4181).
-        d = self.dimension
-        point = noise[None] * min(1, (math.sqrt(d) + 2 * d / (d + 2)) / math.sqrt(noise @ noise))
-        draws = np.empty((2, 1, d))
+        point, draws = noise[None] * usual_shares(noise[None]), np.empty((2, 1, self.dimension))
         sample(self.gaussian.table, self.gaussian.factor, point, draws)
         self._draws[:, -1:] = draws
         return point[0]

@@ -76,6 +76,12 @@ class Gaussian:
         sample(self.table, self.factor, points, np.empty((2, *noise.shape)))
         return points
 
+    def draws_of(self, unfolded: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the noise and the steps that lead towards points which were not drawn from it."""
+        steps = (unfolded - self.mean) / self.sigma
+        noise = np.linalg.solve(self.factor, steps.T).T if self.factor.size else steps / self.spread
+        return (shares := usual_shares(np.asarray(noise, float))) * noise, shares * steps
+
     def set_factor(self, factor: FloatArray) -> None:
         self.factor[:] = factor
         self.table[SPREAD] = np.linalg.norm(factor, axis=1)
@@ -89,6 +95,16 @@ class Gaussian:
             near = inward * (point - bound) < margin
             depth = np.sqrt(inward * (point - bound)[near] / margin[near])
             mean[near] = bound[near] + inward * margin[near] * (2 * depth - 1)
+
+
+def usual_shares(noise: FloatArray) -> FloatArray:
+    """Return the share of each row that a sample could well have been.
+
+    An unusually long step would upset the adaptation (Hansen, arXiv:1110.4181).
+    """
+    d, lengths = noise.shape[1], np.hypot.reduce(noise, axis=1, keepdims=True, initial=0)
+    longest = math.sqrt(d) + 2 * d / (d + 2)
+    return longest / np.maximum(lengths, longest)
 
 
 @inlined

@@ -31,6 +31,8 @@ class MPPI(GaussianSearch):
     array([1., 2.])
     """
 
+    takes_late_samples = True
+
     def __init__(
         self,
         x0: ArrayLike,

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
+from gradless.core.quorum import UNSENT, WELCOME, Quorum, gathered
 from gradless.core.search import Procedure, Steps, Stop
 from gradless.optimizers.descent.model_step import model_step
 from gradless.optimizers.models.regression import Fit, regress
@@ -22,6 +23,8 @@ _RADII = (1.1, 0.4)
 _JITTER = (0.85, 1.15)
 # Repeats pin down the noise, but say nothing of the slope.
 _LEAST_REPEATS, _PAIRS_PER_REPEAT = 3, 4
+# Points are ready for each worker that does not wait.
+_EXTRAS = 6
 
 # Fitting. More data average out the noise, but take longer, and far points are less quadratic.
 _MOST_REMEMBERED = 30_000
@@ -103,7 +106,9 @@ class ResponseSurface(Procedure):
         # The latest centre that was no worse than the one before it.
         self._trusted, self._trusted_costs = centre, np.empty(0)
         # Rows of a point, its values and its group.
-        self._data = np.empty((0, 0))
+        self._data, self._groups = np.empty((0, 0)), 0
+        # The point and the group of each trial that is still out.
+        self._late: dict[int, tuple[FloatArray, int]] = {}
         # What each of the values counts for in the cost that shapes the ellipsoid.
         self._blend = np.ones(1)
         self._noise_squares = self._noise_count = 0.0
@@ -155,7 +160,45 @@ class ResponseSurface(Procedure):
         Returns the share that failed, and by how many standard errors the centre is worse than
         the trusted one.
         """
-        d, rng = self._box.dimension, self._rng
+        points, groups, self.streams, repeats = self._design()
+        size, quorum = len(points), None
+        if self._problem.workers:
+            points, groups, quorum = self._with_extras(points, groups, repeats)
+        values = (yield from gathered(self, self._whole(points), quorum)).reshape(len(points), -1)
+        works = np.asarray((np.abs(values) < _LARGEST_COST).all(axis=1))
+        rows = np.column_stack([points, values, groups])[works]
+        if self._data.shape[1] != rows.shape[1]:
+            self._data, self._blend = rows[:0], np.eye(values.shape[1])[0]
+        self._data = np.concatenate([self._data, rows])[-_MOST_REMEMBERED:]
+        rise = self._compare(np.where(works[:, None], values, np.nan)[:size], repeats)
+        if quorum:
+            self._late = {quorum.numbers[i]: (points[i], groups[i]) for i in quorum.stragglers}
+            works = works[quorum.heard]
+        return float(1 - works.mean()), rise if (self.centre != self._trusted).any() else 0.0
+
+    def _with_extras(
+        self, points: FloatArray, groups: IntArray, repeats: int
+    ) -> tuple[FloatArray, IntArray, Quorum]:
+        """Add what is still out, and more rounds for free workers. All join the data as they come.
+
+        Only the repeats are waited for, as quick ones alone could misjudge the centre.
+        """
+        size, awaited = len(points), repeats * (4 if self._paired else 1)
+        extras = [self._design() for _ in range(math.ceil(_EXTRAS * self._problem.workers / size))]
+        late = self._late.values()
+        points = np.vstack([points, *(point for point, _ in late), *(each[0] for each in extras)])
+        groups = np.hstack([groups, *(group for _, group in late), *(each[1] for each in extras)])
+        if self.streams:
+            self.streams += [0] * len(late) + [
+                stream for each in extras for stream in each[2] or ()
+            ]
+        roles = np.full(len(points), WELCOME)
+        roles[size - awaited : size] = 0
+        return points, groups, Quorum(roles, size, awaited, carried=[*[UNSENT] * size, *self._late])
+
+    def _design(self) -> tuple[FloatArray, IntArray, list[int] | None, int]:
+        """Return a round's points, their groups and streams, and how many of them are repeats."""
+        d, rng, streams = self._box.dimension, self._rng, None
         pairs = max(
             int(_PAIRS_PER_VARIABLE * d + _EXTRA_PAIRS),
             int(self.evaluations * _PAIRS_PER_EVALUATION),
@@ -172,22 +215,15 @@ class ResponseSurface(Procedure):
             groups = np.append(np.arange(len(offsets)).repeat(3), pairs + np.arange(repeats))
             offsets = np.stack([offsets, -offsets, 0 * offsets], axis=1).reshape(-1, d)
             offsets = np.concatenate([offsets, np.tile(self._trusted - self.centre, (repeats, 1))])
-            self.streams = (groups + fresh_streams(rng)).tolist()
-            groups += self.evaluations
+            streams = (groups + fresh_streams(rng)).tolist()
+            groups += self._groups
+            self._groups += len(groups)
         else:
             offsets = np.concatenate([offsets, -offsets, np.zeros((repeats, d))])
             groups = np.zeros(len(offsets), np.int64)
             if self._problem.paired:
-                self.streams = (np.arange(len(offsets)) + fresh_streams(rng)).tolist()
-        points = self._allowed(self.centre + offsets)
-        values = (yield self._whole(points)).reshape(len(points), -1)
-        works = np.asarray((np.abs(values) < _LARGEST_COST).all(axis=1))
-        rows = np.column_stack([points, values, groups])[works]
-        if self._data.shape[1] != rows.shape[1]:
-            self._data, self._blend = rows[:0], np.eye(values.shape[1])[0]
-        self._data = np.concatenate([self._data, rows])[-_MOST_REMEMBERED:]
-        rise = self._compare(np.where(works[:, None], values, np.nan), repeats)
-        return float(1 - works.mean()), rise if (self.centre != self._trusted).any() else 0.0
+                streams = (np.arange(len(offsets)) + fresh_streams(rng)).tolist()
+        return self._allowed(self.centre + offsets), groups, streams, repeats
 
     def _compare(self, rows: FloatArray, repeats: int) -> float:
         """Return the centre's rise, from a round's rows. The last are repeats."""

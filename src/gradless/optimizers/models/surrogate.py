@@ -8,17 +8,22 @@ import math
 import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
-from gradless.core.search import Procedure, Steps
+from gradless.core.quorum import gathered
+from gradless.core.search import Method, Procedure, Steps
 from gradless.jit import in_place
 from gradless.optimizers.gaussian.cmaes import CMAES
-from gradless.optimizers.gaussian.distribution import whitening
+from gradless.optimizers.gaussian.distribution import usual_shares, whitening
 from gradless.optimizers.gaussian.sort_and_factor import ranking
 from gradless.optimizers.models.quadratic import fit, minimum, predict, term_counts
+from gradless.optimizers.problem import Problem
 
 # A fit costs the sixth power of the dimension. Beyond this, the model has no product terms.
 _MOST_FOR_FULL_MODEL = 20
 # The rank correlation, on the newest points, at which the model is believed.
 _AGREEMENT = 0.85
+_MOST_VARIABLES = 60
+# Without waiting, these shares of the step to its minimum are tried, up to so many usual lengths.
+_STEP_SHARES, _REACH = np.array([[1], [0.5]]), 3
 
 
 class Surrogate(Procedure):
@@ -75,19 +80,26 @@ class Surrogate(Procedure):
 
     def _consult(self, points: FloatArray) -> FloatArray:
         """Put the last model's minimum among `points`, predict them, and renew the frame."""
+        noise, frame = self._towards_minimum()
+        if noise is not None:
+            points[-1] = self._search.inject(noise)
+        predicted = np.zeros(len(points))
+        if len(self._coefficients):
+            predicted = predict(self._coefficients, self._frame, points)
+        self._frame = frame
+        return predicted
+
+    def _towards_minimum(self) -> tuple[FloatArray | None, FloatArray]:
+        """Return the noise that gives the model's minimum, if any, and the search's frame."""
         gaussian, frame = self._search.gaussian, np.empty_like(self._frame)
         whitening(gaussian.table, gaussian.factor, frame[0], frame[1:])
         if not len(self._coefficients):
             self._frame = frame
             self._refit(checked=0)
-        predicted = np.zeros(len(points))
-        if len(self._coefficients):
-            noise = frame[1:] @ (minimum(self._coefficients, self._frame) - frame[0])
-            if 0 < math.hypot(*noise.tolist()) < 1e100:
-                points[-1] = self._search.inject(noise)
-            predicted = predict(self._coefficients, self._frame, points)
-        self._frame = frame
-        return predicted
+        if not len(self._coefficients):
+            return None, frame
+        noise = frame[1:] @ (minimum(self._coefficients, self._frame) - frame[0])
+        return (noise if 0 < math.hypot(*noise.tolist()) < 1e100 else None), frame
 
     def _remember(self, points: FloatArray, costs: FloatArray) -> bool:
         """Archive the points that did not fail, and say whether there were any."""
@@ -103,6 +115,30 @@ class Surrogate(Procedure):
         used = min(len(self._archive), max(used, size + 2))
         self._coefficients, fitted = fit(self._archive, self._frame, size, used)
         return _kendall(self._archive, fitted, checked)
+
+
+class RollingSurrogate(Surrogate):
+    """For workers that do not wait. They evaluate every sample, and first the model's own steps."""
+
+    def _run(self) -> Steps[str]:
+        search = self._search
+        while search.stop_reason is None:
+            self._coefficients = np.empty(0)
+            if (noise := self._towards_minimum()[0]) is not None:
+                reach = min(1, _REACH * usual_shares(noise[None]).item())
+                search.try_first(reach * _STEP_SHARES * noise)
+            points, quorum = search.ask(), search.quorum
+            assert quorum is not None
+            search.tell(costs := (yield from gathered(self, points, quorum)))
+            self._remember(points[quorum.heard], costs[quorum.heard])
+        return search.stop_reason
+
+
+def with_surrogate(search: CMAES, problem: Problem) -> Method:
+    """Return `search` with a model's help, unless it has too many variables for one."""
+    if search.dimension > _MOST_VARIABLES:
+        return search
+    return (RollingSurrogate if problem.workers else Surrogate)(search, problem.width)
 
 
 def _extended(archive: FloatArray, points: FloatArray, costs: FloatArray) -> FloatArray:

@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from gradless.arrays import FloatArray
+from gradless.core.quorum import gathered
 from gradless.core.search import Method, Procedure, Steps
 from gradless.optimizers.gaussian.cmaes import CMAES
 from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
@@ -82,6 +83,13 @@ class NoisyAuto(Procedure):
         options = {"population": self._population, "orthogonal": self._method is CMAES}
         return self._launcher(start=start, shrink=shrink, **options)
 
+    def _generation(self, search: Method) -> Steps[FloatArray]:
+        """Run one, and return the values that `search` heard."""
+        points, self.streams = search.ask(), search.streams
+        search.tell(values := (yield from gathered(self, points, quorum := search.quorum)))
+        self.streams = None
+        return values[quorum.heard] if quorum else values
+
     def _while_falling(self, search: Method, patience: int) -> Steps[None]:
         """Follow `search` until a window of costs is no lower than `patience` windows before."""
         self._current = search
@@ -89,7 +97,7 @@ class NoisyAuto(Procedure):
         while search.stop_reason is None:
             batches, end = [], self.evaluations + 2 * self._population + self._dimension
             while self.evaluations < end:
-                search.tell(values := (yield search.ask()))
+                values = yield from self._generation(search)
                 batches.append(values.reshape(len(values), -1)[:, 0])
             windows.append(costs := np.fmin(np.concatenate(batches), np.inf))
             if (
@@ -108,7 +116,7 @@ class NoisyAuto(Procedure):
         self._current, average, count = search, search.recommendation, 0
         end = self.evaluations + 40 * term_counts(self._dimension)[2]
         while search.stop_reason is None and self.evaluations < end:
-            search.tell((yield search.ask()))
+            yield from self._generation(search)
             mean, count = search.recommendation, count + 1
             average = average + (mean - average) * min(1, 6 / count)
             self.alternatives = [mean, self._problem.space.box.clip(average)]

@@ -34,7 +34,7 @@ class Replicating:
         self.streams = None
         return values
 
-    def _choose(self, points: FloatArray, budget: int) -> Steps[int]:
+    def _choose(self, points: FloatArray, budget: int, workers: int = 0) -> Steps[int]:
         """Return the index of the best point. The first is the favourite, and wins near ties."""
         from gradless.selection.selector import Selector  # A run without noise need not load it.
 
@@ -43,7 +43,11 @@ class Replicating:
             return 0
         first = fresh_streams(self._rng)
         rule = Selector(
-            len(points), budget=budget, common_random_numbers=self._paired, first_stream=first
+            len(points),
+            budget=budget,
+            common_random_numbers=self._paired,
+            first_stream=first,
+            step=max(2 * workers, budget // 4) if workers else None,
         )
         while rule.stop_reason is None:
             designs = rule.ask()

@@ -8,6 +8,7 @@ import numpy as np
 from gradless.core.archive import Archive
 from gradless.optimizers.noise.evidence import recent
 from gradless.optimizers.noise.watch import NoiseWatch
+from gradless.optimizers.problem import Problem
 
 # Under noise, a point is clearly better, or clearly within a limit, by this many deviations.
 CLEARLY = 4
@@ -42,11 +43,15 @@ class Pacing:
         Whether noise was declared, and many repeats have shown none.
     """
 
-    def __init__(self, archive: Archive, width: int) -> None:
+    def __init__(self, archive: Archive, problem: Problem) -> None:
         self._archive, self._size = archive, len(archive.space.start)
-        self._patience, self._width = _PATIENCE * (self._size + 3), width
+        self._problem = problem
         self.slightness, self.is_loud, self.seems_exact = 0.0, False, False
         self.begin()
+
+    @property
+    def _patience(self) -> float:
+        return _PATIENCE * (self._size + 3) * self._problem.crowding
 
     def begin(self) -> None:
         self._record = copy.copy(self._archive.best)
@@ -68,14 +73,14 @@ class Pacing:
         gain = self._record.cost - best.cost
         if best.violation < self._record.violation or gain > CLEARLY * watch.noise[0]:
             self._record, self._record_at = copy.copy(best), asked
-        if is_young := asked - self._begun_at <= self._patience * self._width:
+        if is_young := asked - self._begun_at <= self._patience:
             self.weigh(watch)
         left = (budget or math.inf) - asked
         if best.cost == math.inf or left < _LEAST_LEFT:
             return False
         if self.is_loud and (not is_young or self._has_looked_around()):
             return True
-        is_stuck = asked - self._record_at > self._patience * self._width
+        is_stuck = asked - self._record_at > self._patience
         has_had_share = asked >= self.slightness * budget if budget else not self.slightness
         is_done = has_ended or (is_stuck and has_had_share)
         return is_done and left >= _LEAST_LEFT + _LEAST_PER_VARIABLE * self._size

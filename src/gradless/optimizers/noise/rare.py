@@ -112,6 +112,12 @@ class RareEvents(Procedure, Replicating):
     ) -> None:
         """`exact` builds the search for a problem without noise."""
         super().__init__(problem.start)
+        # An event may change how long an evaluation takes, so here every value is waited for.
+        problem = (
+            dataclasses.replace(problem, width=max(problem.width, problem.workers), workers=0)
+            if problem.workers
+            else problem
+        )
         self._problem, self._exact, self._rng = problem, exact, rng
         self._answer: FloatArray | None = problem.start
         # The most by which repeats without the event have differed.

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.generations import Generations
+from gradless.core.quorum import gathered
 from gradless.core.result import Estimate, Limit, Result, widening
 from gradless.core.search import Incumbent, Method, Steps
 from gradless.optimizers.noise.evidence import (
@@ -201,11 +202,17 @@ class NoisyRun(Generations[Result], Replicating):
                 break
             coordinates = search.ask()
             self.streams = search.streams
-            costs = yield self._points_of(coordinates[: end - archive.asked])
+            if quorum := search.quorum:
+                quorum.until = end
+                costs = yield from gathered(self, self._points_of(coordinates), quorum)
+            else:
+                costs = yield self._points_of(coordinates[: end - archive.asked])
             self.streams = None
-            if len(costs) == len(coordinates):
+            if quorum.is_met if quorum else len(costs) == len(coordinates):
                 search.tell(costs)
-            lately.append(costs)
+            elif quorum:
+                continue
+            lately.append(costs[quorum.heard] if quorum else costs)
             if archive.asked < next_mark:
                 continue
             next_mark = archive.asked * _MARK_SPACING + _LEAST_MARK_GAP
@@ -261,7 +268,9 @@ class NoisyRun(Generations[Result], Replicating):
         if archive.outputs.limits and chosen_by >= archive.asked + 2:
             tests = (chosen_by - archive.asked) // 2
             finalists = yield from self._feasible(finalists, tests, self._judge())
-        winner = yield from self._choose(finalists, max(0, chosen_by - archive.asked))
+        winner = yield from self._choose(
+            finalists, max(0, chosen_by - archive.asked), self._plan.workers
+        )
         yield from self._conclude(finalists[winner], max(1, min(end, self._budget) - archive.asked))
         return self._reason(hurried)
 

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import functools
 import math
-import sys
 from typing import Any, cast
 
 import numpy as np
@@ -13,18 +12,18 @@ from gradless.arrays import BoolArray, FloatArray
 from gradless.core.search import Incumbent, Method, Steps, Stop
 from gradless.optimizers.gaussian.cmaes import CMAES
 from gradless.optimizers.gaussian.sep_cmaes import SepCMAES
-from gradless.optimizers.models.surrogate import Surrogate
+from gradless.optimizers.models.surrogate import with_surrogate
 from gradless.optimizers.noise.auto import NoisyAuto
 from gradless.optimizers.portfolio.coordinate_scan import CoordinateScan
 from gradless.optimizers.portfolio.full_batches import FullBatches
 from gradless.optimizers.portfolio.local import Local
-from gradless.optimizers.portfolio.restarts import Regime, RestartLoop
+from gradless.optimizers.portfolio.restarts import Regime
 from gradless.optimizers.portfolio.settling import MOST_RESUMES, SettlingLoop
+from gradless.optimizers.portfolio.spare import spare_search
 from gradless.optimizers.problem import Problem
 from gradless.sampling.streams import resolve_seed
 
 _MOST_FOR_MATRICES = 500
-_MOST_FOR_SURROGATE = 60
 # For each variable.
 _SAMPLES_ON_EQUALITY = 300
 # The steps with which CMA-ES goes on from a stalled descent, as a share of the first.
@@ -37,16 +36,8 @@ def portfolio(problem: Problem) -> Method:
         return NoisyAuto(problem, portfolio)
     if len(problem.start) > _MOST_FOR_MATRICES:
         return SettlingLoop(functools.partial(SepCMAES, population=problem.filling(24)), problem)
-    search: Method = Auto(problem)
-    if problem.width > 1:
-        endless = dataclasses.replace(
-            problem, seed=problem.seed + 2, budget=sys.maxsize, gradient=None
-        )
-        spare = RestartLoop(
-            functools.partial(CMAES, population=problem.filling(8)), endless, skips_start=True
-        )
-        search = FullBatches(search, spare, problem)
-    return search
+    search = Auto(problem)
+    return FullBatches(search, spare_search(problem), problem) if problem.width > 1 else search
 
 
 class Auto(SettlingLoop):
@@ -156,8 +147,4 @@ class Auto(SettlingLoop):
         search = cast(CMAES, super()._launch(**options))
         if root is not None:
             search.start_from(root)
-        return (
-            Surrogate(search, self._problem.width)
-            if search.dimension <= _MOST_FOR_SURROGATE
-            else search
-        )
+        return with_surrogate(search, self._problem)

@@ -133,13 +133,17 @@ class Local(Procedure):
             width=self._width,
             seed=self._seed,
         )
+        if self._problem.workers:
+            bfgs.keep_busy(paired=False)
         bfgs.ask()
         if reached.cost < np.inf:
             bfgs.tell([reached.values])
         else:
             bfgs.tell((yield from self._offered(origin[None], reached)))
         while bfgs.stop_reason is None:
-            bfgs.tell((yield from self._offered(embed(bfgs.ask()), reached)))
+            points, self.quorum = embed(bfgs.ask()), bfgs.quorum
+            bfgs.tell((yield from self._offered(points, reached)))
+        self.quorum = None
         return bfgs.stop_reason
 
     def _offered(self, points: FloatArray, reached: Incumbent) -> Steps[FloatArray]:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from time import monotonic
 from typing import Any
 
 import cloudpickle
@@ -16,12 +17,17 @@ MOST_WORKERS = 1024
 # Bounds the arguments that are built for a chunk which then runs out of time.
 MOST_CHUNK_ROWS = 4096
 _SMALL = 256
+# Tasks that take equally long end in bursts, and the next points are better for hearing all of one.
+# It lasts this many times the spread of the latest durations' middle half, plus this share of one.
+_REMEMBERED, _GRACE, _LEAST_GRACE = 32, 3, 0.02
+# One that would last this share is not waited for.
+_MOST_GRACE = 0.3
 
 
 class Backend:
-    """A queue of trials. `width` is how many a search should count on being evaluated at once."""
+    """A queue of trials, for `width` workers of which so many are `busy`."""
 
-    width = 1
+    width, busy = 1, 0
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
@@ -29,20 +35,59 @@ class Backend:
         # The trials that were held by a worker that died.
         self._suspects: set[int] = set()
         self._submitted, self._chunk_size = 0, 1
+        self._durations: deque[float] = deque(maxlen=_REMEMBERED)
+        self._burst_end = -math.inf
+
+    def now(self) -> float:
+        return monotonic()
 
     def submit(self, trials: Trials) -> None:
         self._submitted = len(trials.points) + (self._submitted if self._queue else 0)
         self._queue.append(trials)
 
-    def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
-        """Yield outcomes in any order until none is due, starting no trial after `deadline`.
+    @property
+    def has_work(self) -> bool:
+        return bool(self._queue or self.busy)
 
-        Whoever computed a chunk gets no more work until the caller asks for the next.
+    @property
+    def has_room(self) -> bool:
+        """Whether one more trial would start at once, and no other result is about to come."""
+        free = self.width - self.busy
+        if self.busy and self.now() < self._burst_end:
+            return False
+        return free > len(self._queue) and free > sum(len(each.points) for each in self._queue)
+
+    def arrivals(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
+        """Start what is queued, unless `deadline` has passed, and yield what comes back next.
+
+        That may be nothing. Whoever computed a chunk gets no more work until the next call.
         """
         raise NotImplementedError
 
+    def completed(self) -> Iterator[tuple[Trials, Chunk]]:
+        """Yield the outcomes of all that was submitted, in any order."""
+        while self.has_work:
+            yield from self.arrivals(Deadline())
+
     def close(self) -> None:
         """End all work at once."""
+
+    def _patience(self, most: float) -> float:
+        """Return how long to wait for the next result."""
+        left = self._burst_end - self.now()
+        return min(left, most) if left > 0 else most
+
+    def _arrived(
+        self, trials: Trials, chunk: Chunk, worker: int, ended: float
+    ) -> tuple[Trials, Chunk]:
+        """Note a worker's result. Of equally long tasks, it may be the first of a burst."""
+        self._durations.append(chunk.clock[-1] - chunk.clock[0])
+        if self.now() >= self._burst_end:
+            ordered = sorted(self._durations)
+            short, long = ordered[len(ordered) // 4], ordered[len(ordered) * 3 // 4]
+            grace = _GRACE * (long - short) + _LEAST_GRACE * long
+            self._burst_end = ended + grace * (grace < _MOST_GRACE * long)
+        return trials, chunk._replace(worker=worker, ended=ended)
 
     def _next_share(self, workers: int) -> Trials:
         """Take one worker's share off the queue. A suspect goes alone."""
@@ -75,8 +120,8 @@ class Backend:
 
 
 class InProcess(Backend):
-    def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
-        while self._queue and not deadline.passed():
+    def arrivals(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
+        if self._queue and not deadline.passed():
             # Most generations are one chunk, and at a few microseconds a point each call counts.
             small = len(self._queue[0].points) <= _SMALL
             trials = self._queue.popleft() if small else self._next_share(1)

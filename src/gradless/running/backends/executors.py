@@ -1,5 +1,6 @@
 """Evaluations on a Dask cluster, or on any `concurrent.futures.Executor`."""
 
+import contextlib
 import copy
 import itertools
 import os
@@ -54,8 +55,10 @@ class OnExecutor(Backend):
         if self._dask:
             # Sent once, as a task: Dask makes that again for a new worker, unlike scattered data.
             self._payload = executor.submit(bytes, self._payload, **self._options)
-        self._running: dict[Any, Trials] = {}
-        self._done: SimpleQueue[Any] = SimpleQueue()
+        # Each task has a place among those in flight, which stands for its worker.
+        self._running: dict[Any, tuple[Trials, int]] = {}
+        self._vacant: list[int] = []
+        self._done: SimpleQueue[tuple[Any, float]] = SimpleQueue()
         self._capacity, self._recount = 1, 0.0
         self.width = self.capacity()
 
@@ -70,17 +73,19 @@ class OnExecutor(Backend):
             self._recount = monotonic() + _RECOUNT_SECONDS
         return self._capacity
 
-    def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
-        while self._running or (self._queue and not deadline.passed()):
-            capacity = self.capacity()
-            while self._queue and len(self._running) < capacity and not deadline.passed():
-                self._send(self._next_share(capacity))
-            try:
-                future = self._done.get(timeout=_RECOUNT_SECONDS)
-            except Empty:
-                continue
-            if news := self._outcome(future, self._running.pop(future)):
-                yield news
+    def arrivals(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
+        while self._queue and self.busy < self.width and not deadline.passed():
+            self._send(self._next_share(self.width))
+        with contextlib.suppress(Empty):
+            done = [self._done.get(timeout=self._patience(_RECOUNT_SECONDS))]
+            done += [self._done.get() for _ in range(self._done.qsize())]
+            for future, ended in done:
+                task, place = self._running.pop(future)
+                self.busy -= 1
+                self._vacant.append(place)
+                if news := self._outcome(future, task):
+                    yield self._arrived(*news, place, ended)
+        self.width = self.capacity()
 
     def close(self) -> None:
         """Withdraw the tasks that have not started. The executor is the user's, and stays open."""
@@ -92,8 +97,9 @@ class OnExecutor(Backend):
         # Dask, even behind `Client.get_executor`, would merge tasks that look the same.
         arguments = self._key, self._payload, *task[1:], next(self._serial)
         future = self._executor.submit(_evaluate, *arguments, **self._options)
-        self._running[future] = task
-        future.add_done_callback(self._done.put)
+        self._running[future] = task, self._vacant.pop() if self._vacant else self.busy
+        self.busy += 1
+        future.add_done_callback(lambda done: self._done.put((done, monotonic())))
 
     def _outcome(self, future: Any, task: Trials) -> tuple[Trials, Chunk] | None:
         try:

@@ -33,8 +33,8 @@ _PULSE_SECONDS = 0.2
 class _Worker:
     """One process and its pipe. loky starts it, so scripts need no `__main__` guard."""
 
-    def __init__(self, environment: dict[str, str]) -> None:
-        context = get_context("loky")
+    def __init__(self, place: int, environment: dict[str, str]) -> None:
+        self.place, context = place, get_context("loky")
         self.connection, far_end = context.Pipe()
         self.process = context.Process(target=serve, args=(far_end, os.getpid()), env=environment)
         self.process.start()
@@ -57,17 +57,16 @@ class WorkerPool(Backend):
         self._payload, self.width = packed(objective), workers
         self._timeout = math.inf if timeout is None else timeout
         self._environment = _thread_limits(max(1, cpu_count() // workers))
-        self._workers = [_Worker(self._environment) for _ in range(workers)]
+        self._workers = [_Worker(place, self._environment) for place in range(workers)]
         self._next_pulse = 0.0
 
-    def completed(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
-        while self._queue or any(worker.task for worker in self._workers):
-            if deadline.passed():
-                self._queue.clear()
-            self._hand_out()
-            for worker, spoke in self._with_news():
-                if news := self._hear(worker, spoke):
-                    yield news
+    def arrivals(self, deadline: Deadline) -> Iterator[tuple[Trials, Chunk]]:
+        if deadline.passed():
+            self._queue.clear()
+        self._hand_out()
+        for worker, spoke in self._with_news():
+            if news := self._hear(worker, spoke):
+                yield self._arrived(*news, worker.place, monotonic())
 
     def close(self) -> None:
         while self._workers:
@@ -85,13 +84,14 @@ class WorkerPool(Backend):
                     worker.connection.send_bytes(self._payload)
                 elif self._queue and worker.ready and not worker.task:
                     worker.task = task = self._next_share(self.width)
+                    self.busy += 1
                     worker.connection.send((task.points, task.streams))
                     worker.started = monotonic()
 
     def _with_news(self) -> list[tuple[_Worker, bool]]:
         """Wait for workers that have spoken (True), or silently died or run out of time."""
         due = min(worker.started for worker in self._workers) + self._timeout
-        pause = max(0, min(due, self._next_pulse) - monotonic())
+        pause = self._patience(max(0, min(due, self._next_pulse) - monotonic()))
         # Read before waiting, so that an answer that came in time is never taken for a hang.
         now = monotonic()
         spoke = wait([worker.connection for worker in self._workers], pause)
@@ -108,6 +108,7 @@ class WorkerPool(Backend):
     def _hear(self, worker: _Worker, spoke: bool) -> tuple[Trials, Chunk] | None:
         task, elapsed = worker.task, monotonic() - worker.started
         worker.task, worker.started = None, math.inf
+        self.busy -= task is not None
         if not spoke:
             return self._replace(worker, task, elapsed, hung=worker.process.is_alive())
         try:
@@ -128,7 +129,7 @@ class WorkerPool(Backend):
         death = f"The worker process died with exit code {worker.process.exitcode}"
         if not worker.ready:
             raise RuntimeError(f"{death} while it was loading the function.")
-        self._workers.append(_Worker(self._environment))
+        self._workers.append(_Worker(worker.place, self._environment))
         if task is None:
             return None
         if hung:

@@ -113,6 +113,12 @@ class Contents:
         )
         return Plan(**next(plans).detail)
 
+    @property
+    def spans(self) -> FloatArray:
+        """A row for each task of a worker, with the fields of a `Span`."""
+        rows = [event.detail for event in self.events if event.kind == "tell" and event.detail]
+        return np.array(rows, float).reshape(-1, 3)
+
     def trials(self, first: int, end: int) -> Trials:
         rows = slice(first - self._offset, end - self._offset)
         return Trials(first, self._points[rows], self._streams[rows].tolist())

@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.clock import Deadline
 from gradless.core.trials import Failed
 from gradless.running.backends.base import Backend
 from gradless.running.log.contents import Contents
@@ -39,7 +38,7 @@ def check_values(path: Path, stored: Contents, setup: Setup[Any], backend: Backe
     def evaluated(row: int) -> tuple[FloatArray, Failed | None]:
         for _ in range(_TRIES_IF_FLAKY if archive.failures else 1):
             backend.submit(stored.trials(numbers[row], numbers[row] + 1))
-            [(_, chunk)] = backend.completed(Deadline())
+            [(_, chunk)] = backend.completed()
             found = chunk.outcomes(archive.outputs)
             if not found.failed or found.failed[0].status == "timeout":
                 break

@@ -81,7 +81,7 @@ def replay(study: BaseStudy[Any], stored: Contents, events: list[Event]) -> Iter
             case "add":
                 study.add(stored.trials(first, end).points, stored.outcomes(first, end, archive))
             case "ask":
-                if not end and study.search.ask(1):
+                if not end and (study.search.ask(1) or (detail and study.search.ask_ahead())):
                     raise DivergenceError
                 while archive.size < end:
                     ask(end)
@@ -97,7 +97,7 @@ def replay(study: BaseStudy[Any], stored: Contents, events: list[Event]) -> Iter
                     residuals = stored.residuals(first, trials.end)
                     study.record(trials, outcomes._replace(residuals=residuals))
                     first = trials.end
-                    if not archive.pending:
+                    if study.plan.workers or not archive.pending:
                         yield
             case _:  # Another process has had to take over.
                 raise DivergenceError

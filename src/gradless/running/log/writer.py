@@ -20,6 +20,7 @@ from gradless.running.log.contents import Contents
 from gradless.running.log.description import encode
 from gradless.running.log.file import FROM_FORMAT_1, SCHEMA, STORED_FLOAT, connect
 from gradless.running.objective import CHUNK_SECONDS, Chunk
+from gradless.running.timeline import Span
 
 # Of the 0.1 s that may be lost, the rest is for a chunk that is under way and for the commit.
 _GROUP_SECONDS = 0.05
@@ -50,6 +51,7 @@ class LogWriter:
         self.path, self.facts = path, dict(stored.facts) if stored else {}
         self.state: Callable[[], dict[str, Any]] = dict
         self.next_event = stored.events[-1].number + 1 if stored else 0
+        self._latest: tuple[Any, ...] = stored.events[-1][1:] if stored else ()
         self._stored = dict(self.facts)
         self._setup: Sequence[str] = FROM_FORMAT_1 * (stored.format == 1) if stored else SCHEMA
         self._database: sqlite3.Connection | None = None
@@ -70,7 +72,7 @@ class LogWriter:
     ) -> None:
         with self._mutex:
             self._news.append((kind, first, end, detail, rows))
-            self.facts["result"] = None
+            self.facts["result"], self._latest = None, (kind, first, end, detail)
 
     def add(self, first: int, points: FloatArray, outcomes: Outcomes) -> None:
         trials = Trials(first, points, [None] * len(points))  # type: ignore[list-item]
@@ -79,8 +81,12 @@ class LogWriter:
     def ask(self, trials: Trials) -> None:
         self.event("ask", None, trials.first, trials.end, trials)
 
-    def tell(self, trials: Trials, outcomes: Outcomes, chunk: Chunk) -> None:
-        """Take a chunk, and commit unless both it and its group are young."""
+    def ask_in_vain(self, went_ahead: bool) -> None:
+        """Note that asking gave nothing. Doing so again changes nothing, and needs no event."""
+        if (event := ("ask", 0, 0, {"ahead": True} if went_ahead else None)) != self._latest:
+            self.event("ask", event[-1])
+
+    def tell(self, trials: Trials, outcomes: Outcomes, chunk: Chunk, span: Span | None) -> None:
         # Only the first traceback is ever shown, and each takes long to write out.
         traced = [] if self._traced else sorted(chunk.failures)[:1]
         self._traced |= bool(traced)
@@ -90,15 +96,18 @@ class LogWriter:
                 self._residuals += enumerate(_blobs(outcomes.residuals), trials.first)
         self.event(
             "tell",
-            None,
+            span and list(span),
             trials.first,
             trials.end,
             _rows(trials, outcomes, chunk.durations, tracebacks),
         )
-        self._oldest = min(self._oldest, now := monotonic())
         # A chunk ends with any slow evaluation, or is one call of a batched function.
-        slow = chunk.clock[-1] - chunk.clock[-2] >= CHUNK_SECONDS
-        if slow or now - self._oldest >= _GROUP_SECONDS:
+        is_slow = chunk.clock[-1] - chunk.clock[-2] >= CHUNK_SECONDS
+        self._oldest = min(self._oldest, monotonic() - is_slow * _GROUP_SECONDS)
+
+    def commit_if_due(self) -> None:
+        """Commit, unless all that was told since the last time is both quick and young."""
+        if monotonic() - self._oldest >= _GROUP_SECONDS:
             self.commit()
 
     def conclude(self, result: Any) -> None:
@@ -188,7 +197,8 @@ def _merged(news: list[Any]) -> tuple[list[Row], list[Row]]:
                 range(first, end), map(int, rows.streams), _blobs(rows.points), strict=True
             )
             rows = [(*each, None, None, 0, "pending", None, None, None) for each in numbered]
-        if kind == "tell" and events and events[-1][0] == kind and events[-1][2] == first:
+        follows = events and events[-1][::2] == (kind, first) and events[-1][3] == "null"
+        if kind == "tell" and follows and not detail:
             first = events.pop()[1]
         events.append((kind, first, end, json.dumps(encode(detail)) if detail else "null"))
         trials += rows
