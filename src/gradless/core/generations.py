@@ -9,7 +9,7 @@ from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
 from gradless.core.quorum import Quorum, gathered
 from gradless.core.rounds import Round
-from gradless.core.search import Method, Steps, Stop
+from gradless.core.search import Method, Steps
 from gradless.core.trials import Trials
 
 Answer = TypeVar("Answer", covariant=True)
@@ -69,13 +69,14 @@ class Generations(Generic[Answer]):
     `_meanwhile` has to give, and those outcomes go to the archive alone.
 
     If the plan has `workers`, the generator may set a `quorum`, which ends a generation sooner.
-    Other searches on the same archive may then run beside it, as its `_sides`.
     """
 
     # What is still to be handed out of the present generation, and the size of it all.
     _points: FloatArray
     _streams: list[int]
     _size: int
+    # Hears the number of each trial that a round begins to wait for.
+    on_waiting: Callable[[int], object] | None = None
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
@@ -83,7 +84,6 @@ class Generations(Generic[Answer]):
         self.streams: list[int] | None = None
         self.quorum: Quorum | None = None
         self._stream, self._plan = archive.asked, Plan()
-        self._sides: list[Beside] = []
         self._extra: set[int] = set()
         self._begin_again()
 
@@ -147,16 +147,6 @@ class Generations(Generic[Answer]):
         self._extra.add(trials.first)
         return trials
 
-    def _from_sides(self, steps: Callable[["Beside"], Steps[Any]]) -> Trials | None:
-        """Return a trial of the first side that has one, or of a new one with these steps."""
-        for side in self._sides:
-            if trials := side.next_trial():
-                return trials
-        if len(self._sides) >= self._plan.workers:
-            return None
-        self._sides.append(Beside(self.archive, steps))
-        return self._sides[-1].next_trial()
-
     def _await_all(self) -> Steps[None]:
         """Wait for every trial that is out, as any may be the best."""
         archive = self.archive
@@ -170,8 +160,6 @@ class Generations(Generic[Answer]):
         return Trials(self.archive.size, point, [self._stream - 1])
 
     def tell(self, trials: Trials, values: FloatArray) -> None:
-        for side in self._sides:
-            side.tell(trials, values)
         if self._round:
             self._round.hear(trials)
             # Otherwise it ends at the next `ask`, with all that has come by then.
@@ -205,26 +193,8 @@ class Generations(Generic[Answer]):
         self._stream += 1
         if self._plan.workers:
             quorum = self.quorum or Quorum.of_all(count)
-            self._round, self._left = Round(self.archive, self._points, self._streams, quorum), 0
-
-
-class Beside(Generations[Any]):
-    """Runs some steps as the side of another search, and keeps their `outcome`."""
-
-    def __init__(self, archive: Archive, steps: Callable[["Beside"], Steps[Any]]) -> None:
-        super().__init__(archive)
-        self._begin, self._plan, self.outcome = steps, Plan(workers=1), None
-
-    def _run(self) -> Steps[str]:
-        self.outcome = yield from self._begin(self)
-        return Stop.EXHAUSTED
-
-    @np.errstate(all="ignore")  # Other starts often overflow.
-    def _advance(self, costs: Any) -> None:
-        super()._advance(costs)
-
-    def next_trial(self) -> Trials | None:
-        return self.ask(1) or self.ask_ahead()
+            self._round = Round(self.archive, self._points, self._streams, quorum, self.on_waiting)
+            self._left = 0
 
 
 class Following(Generations[FloatArray]):

@@ -1,6 +1,7 @@
 """Handing a generation out row by row, until its quorum is met."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,8 +15,14 @@ class Round:
     """A generation under way. It keeps the `quorum` up to date."""
 
     def __init__(
-        self, archive: Archive, points: FloatArray, streams: list[int], quorum: Quorum
+        self,
+        archive: Archive,
+        points: FloatArray,
+        streams: list[int],
+        quorum: Quorum,
+        on_waiting: Callable[[int], object] | None,
     ) -> None:
+        self._on_waiting = on_waiting
         self._archive, self._points, self._streams, self._quorum = archive, points, streams, quorum
         # The rows that wait for each trial, and those of each role that are back.
         self._waiting: dict[int, list[int]] = defaultdict(list)
@@ -69,6 +76,8 @@ class Round:
         self._quorum.numbers[row] = number
         if number >= self._archive.size or self._archive.waiting(number):
             self._waiting[number].append(row)
+            if self._on_waiting:
+                self._on_waiting(number)
         else:
             self._count(row)
 

@@ -240,7 +240,7 @@ class Minimization(Overlapping):
             return self._alone(self._points_of(found)) if len(found := model.suggest(1)) else None
         if not (self._plan.workers and self._method in PORTFOLIOS and self._links):
             return None
-        return self._from_sides(self._search_elsewhere)
+        return self._spare_trial()
 
     @property
     def _quiet_end(self) -> int:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.generations import Beside
 from gradless.core.quorum import Quorum
 from gradless.core.search import Method, Steps, Stop
+from gradless.core.sides import Side, Sides
 from gradless.core.trials import Trials
 from gradless.optimizers.noise.run import NoisyRun
 from gradless.optimizers.portfolio.spare import spare_search
@@ -24,7 +24,8 @@ class Overlapping(NoisyRun):
     _is_noisy: bool
     # The points that the search and its sides share, and a check for noise that runs beside them.
     _links: Links | None = None
-    _checking: Beside | None = None
+    _sides: Sides | None = None
+    _checking: Side | None = None
     # The results that the search has heard since it was launched, and when that was.
     _heard = _launched_at = 0
     _may_break_off = False
@@ -41,6 +42,8 @@ class Overlapping(NoisyRun):
     def tell(self, trials: Trials, values: FloatArray) -> None:
         if self._checking:
             self._checking.tell(trials, values)
+        if self._sides:
+            self._sides.tell(trials, values)
         super().tell(trials, values)
         if self._may_break_off and not self._is_noisy and self._target > -math.inf:
             costs = self.archive.outputs.costs(values).reshape(len(values), -1)[:, 0]
@@ -69,7 +72,7 @@ class Overlapping(NoisyRun):
             has_news, self._checking = self._checking.outcome, None
             return bool(has_news)
         if is_due and not self._checking:
-            self._checking = Beside(self.archive, lambda _: self._check())
+            self._checking = Side(self.archive, lambda _: self._check())
         return False
 
     def _is_outdone(self, search: Method, reason: str) -> Steps[bool]:
@@ -83,8 +86,12 @@ class Overlapping(NoisyRun):
         gaps = np.abs(space.coordinates(best.point) - own.point)
         return bool((gaps > _ELSEWHERE * space.whole_box.sigma).any())
 
-    def _search_elsewhere(self, side: Beside) -> Steps[None]:
-        search = spare_search(self._running, len(self._sides) - 1)
+    def _spare_trial(self) -> Trials | None:
+        self._sides = self._sides or Sides(self.archive, self._search_elsewhere)
+        return self._sides.ask(self._plan.workers)
+
+    def _search_elsewhere(self, side: Side) -> Steps[None]:
+        search = spare_search(self._running, len(self._sides or ()) - 1)
         while self._links and not self._links.stop_reason:
             points = self._points_of(search.ask())
             side.streams = [0] * len(points) if self._paired else None

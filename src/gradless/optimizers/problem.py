@@ -26,8 +26,9 @@ _FAR_OUT = 1e3
 # Variables this many times their first size, or 1, have run off.
 _RUNAWAY = 1e25
 MOST_TO_REGRESS = 100
-# A population is at least this share of the workers that do not wait.
-_POPULATION_SHARE = 0.25
+# A population is at least this share of the workers that do not wait. One that shares its random
+# numbers counts only when all of it is back, so it must be larger to be as fresh.
+_POPULATION_SHARE, _PAIRED_SHARE = 0.25, 1
 
 
 class Flat(NamedTuple):
@@ -145,7 +146,8 @@ class Problem:
 
     def filling(self, count: float) -> int:
         """Round a population up, so that it keeps every worker busy."""
-        return self.width * math.ceil(max(count, _POPULATION_SHARE * self.workers) / self.width)
+        share = _PAIRED_SHARE if self.paired and self.noisy else _POPULATION_SHARE
+        return self.width * math.ceil(max(count, share * self.workers) / self.width)
 
     def incumbent(self, point: FloatArray) -> Incumbent:
         return Incumbent(point, self.outputs)

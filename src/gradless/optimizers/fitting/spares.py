@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.generations import Beside
 from gradless.core.quorum import Quorum, gathered
 from gradless.core.search import Steps
+from gradless.core.sides import Side, Sides
 from gradless.core.trials import Trials
 from gradless.optimizers.fitting.descents import Descents
 
@@ -19,6 +19,8 @@ _SAME = 1e-3
 class Spares(Descents):
     """Gives workers that the leading descent cannot use to others, from scattered starts."""
 
+    _sides: Sides | None = None
+
     def _scattered(self) -> FloatArray:
         raise NotImplementedError
 
@@ -26,12 +28,18 @@ class Spares(Descents):
         has_room = self._room() > self._closing + len(self._real) + 1 and not self._hurried
         return super().ask_ahead() if has_room else None
 
+    def tell(self, trials: Trials, values: FloatArray) -> None:
+        if self._sides:
+            self._sides.tell(trials, values)
+        super().tell(trials, values)
+
     def _meanwhile(self) -> Trials | None:
         if not (self._plan.workers and self._repeats == 1 and len(self._real)):
             return None
-        return self._from_sides(self._descend_elsewhere)
+        self._sides = self._sides or Sides(self.archive, self._descend_elsewhere)
+        return self._sides.ask(self._plan.workers)
 
-    def _descend_elsewhere(self, side: Beside) -> Steps[None]:
+    def _descend_elsewhere(self, side: Side) -> Steps[None]:
         def evaluate(coordinates: FloatArray, quorum: Quorum | None) -> Steps[FloatArray]:
             side.streams = [self._first_stream] * len(coordinates)
             quorum = quorum or Quorum.of_all(len(coordinates))

@@ -1,6 +1,7 @@
 """Comparing the finalists of a noisy search, by replications."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Replicating:
         self.streams = None
         return values
 
-    def _choose(self, points: FloatArray, budget: int, workers: int = 0) -> Steps[int]:
+    def _choose(self, points: FloatArray, budget: int, in_haste: bool = False) -> Steps[int]:
         """Return the index of the best point. The first is the favourite, and wins near ties."""
         from gradless.selection.selector import Selector  # A run without noise need not load it.
 
@@ -42,12 +43,16 @@ class Replicating:
         if len(points) < 2:
             return 0
         first = fresh_streams(self._rng)
+        # With workers that would wait for each round, there are only two.
+        rounds: Any = (
+            {"first_stage": budget // (2 * len(points)), "step": budget} if in_haste else {}
+        )
         rule = Selector(
             len(points),
             budget=budget,
             common_random_numbers=self._paired,
             first_stream=first,
-            step=max(2 * workers, budget // 4) if workers else None,
+            **rounds,
         )
         while rule.stop_reason is None:
             designs = rule.ask()

@@ -27,6 +27,8 @@ _LEAST_LEFT, _LEAST_PER_VARIABLE = 48, 30
 _ESTIMATING, MOST_ESTIMATING = 0.25, 30
 # Without a budget, the evaluations for each variable: under loud noise, and the most before it.
 _DEFAULT_BUDGET, _MOST_QUIET = 1_000, 8_000
+# More workers than this that do not wait would spend it in too few steps, so it grows.
+_MANY_WORKERS = 32
 # However slight the noise seemed, averaging gets this many.
 _LEAST_DEFAULT = 150
 
@@ -93,7 +95,8 @@ class Pacing:
         )
 
     def default_budget(self, quiet_part: int) -> int:
-        whole = int(_DEFAULT_BUDGET * self._size * (1 - self.slightness))
+        crowding = math.sqrt(max(1, self._problem.workers / _MANY_WORKERS))
+        whole = int(_DEFAULT_BUDGET * crowding * self._size * (1 - self.slightness))
         return max(whole, quiet_part + max(whole // 2, _LEAST_DEFAULT * self._size) + _LEAST_LEFT)
 
     def _has_looked_around(self) -> bool:

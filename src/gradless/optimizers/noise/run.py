@@ -269,7 +269,7 @@ class NoisyRun(Generations[Result], Replicating):
             tests = (chosen_by - archive.asked) // 2
             finalists = yield from self._feasible(finalists, tests, self._judge())
         winner = yield from self._choose(
-            finalists, max(0, chosen_by - archive.asked), self._plan.workers
+            finalists, max(0, chosen_by - archive.asked), self._plan.workers > 1
         )
         yield from self._conclude(finalists[winner], max(1, min(end, self._budget) - archive.asked))
         return self._reason(hurried)
