@@ -144,9 +144,11 @@ class Study:
                 study.widen(self._width)
             lots, room = [], self._workers or max(self._width or 1, study.limit // _LEAST_ROUNDS)
             out = study.archive.asked - study.archive.nfev
-            study.employ(
-                self._overlaps * (self._workers or max(study.plan.workers, min(out + n, room)))
-            )
+            if self._overlaps:
+                study.employ(self._workers or max(study.plan.workers, min(out + n, room)))
+                n = min(n, room - out) if study.plan.workers else n
+            else:
+                study.employ(0)
             while trials := study.draw(n, room):
                 lots.append(trials)
                 n -= len(trials.points)

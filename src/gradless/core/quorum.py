@@ -22,8 +22,8 @@ class Quorum:
     """What is enough of a generation. The costs of the rows that were not `heard` come as NaN.
 
     Each row has one of the `roles`, which count from 0. A role is filled by `need` of its rows, and
-    the generation ends once `enough` roles are, by default all. The first `required` rows must be
-    able to do that by themselves. If it `takes_more`, a filled role hears any others that are back.
+    the generation ends once all are. The first `required` rows must be able to do that by
+    themselves. If it `takes_more`, a filled role hears any other rows that are back by then.
 
     Attributes
     ----------
@@ -47,13 +47,11 @@ class Quorum:
         roles: IntArray,
         required: int,
         need: int = 1,
-        enough: int | None = None,
         carried: Sequence[int] = (),
         takes_more: bool = False,
     ) -> None:
         self.roles: list[int] = roles.tolist()
         self.required, self.need, self.takes_more = required, need, takes_more
-        self.enough = max(self.roles, default=-1) + 1 if enough is None else enough
         self.numbers = [*carried, *[UNSENT] * (len(roles) - len(carried))]
         self.heard: BoolArray = np.zeros(len(roles), bool)
         self.origins: IntArray = np.empty(0, np.int64)

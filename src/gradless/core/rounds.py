@@ -27,7 +27,7 @@ class Round:
         # The rows that wait for each trial, and those of each role that are back.
         self._waiting: dict[int, list[int]] = defaultdict(list)
         self._back: dict[int, list[int]] = defaultdict(list)
-        self._next = self._filled = 0
+        self._next, self._unfilled = 0, max(quorum.roles, default=-1) + 1
         # A method offers a generation again if it was broken off.
         quorum.heard[:] = False
         quorum.is_met = not len(points)
@@ -89,9 +89,9 @@ class Round:
             quorum.heard[row] = True
             return
         (back := self._back[role]).append(row)
-        if len(back) == quorum.need and not quorum.is_met:
+        if len(back) == quorum.need:
             quorum.heard[back] = True
-            self._filled += 1
-            quorum.is_met = self._filled == quorum.enough
+            self._unfilled -= 1
+            quorum.is_met = not self._unfilled
         elif quorum.takes_more and len(back) > quorum.need:
             quorum.heard[row] = True

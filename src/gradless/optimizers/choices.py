@@ -48,7 +48,7 @@ class WithChoices(Method):
         self._asked, before = len(numbers), self._picks
         self._picks = np.column_stack([self._pick(odds) for odds in self._odds])
         if self._numeric and (quorum := self._numeric.quorum):
-            self.quorum, self.streams = quorum, self._numeric.streams
+            self.quorum = quorum
             self._picks[: len(quorum.origins)] = before[quorum.origins]
         return np.hstack([numbers, self._picks])
 

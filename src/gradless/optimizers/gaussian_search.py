@@ -89,7 +89,7 @@ class GaussianSearch(Method):
         """Return a new generation, one point a row."""
         if self._rolling:
             points = self._rolling.offer(self._drawn_rows)
-            self.quorum, self.streams = self._rolling.quorum, self._rolling.streams
+            self.quorum = self._rolling.quorum
         else:
             sample(self.gaussian.table, self.gaussian.factor, points := self._draw(), self._draws)
         self._asked = len(points)
@@ -100,14 +100,14 @@ class GaussianSearch(Method):
         values = read_costs(costs, self._asked)
         self._asked = 0
         if self._rolling:
-            self._draws[NOISE], self._draws[STEPS] = self.gaussian.draws_of(self._rolling.heard())
-            values = values[self._rolling.quorum.heard]
+            points, values = self._rolling.generation(values)
+            self._draws[NOISE], self._draws[STEPS] = self.gaussian.draws_of(points)
         if reason := self._learn(values):
             self.stop_reason = self.stop_reason or REASONS[reason]
 
     def keep_busy(self, paired: bool) -> None:
         if self.takes_late_samples:
-            self._rolling = Rolling(self.population, self._rng, paired)
+            self._rolling = Rolling(self.population, self.dimension, paired)
 
     def try_first(self, noise: FloatArray) -> None:
         """After `keep_busy`, begin the next offer with the points that these rows of noise give."""

@@ -237,7 +237,11 @@ class Minimization(Overlapping):
         if is_ending or self._hurried or self._problem.noisy:
             return None
         if model := self._is_modelling and self._modelled():
-            return self._alone(self._points_of(found)) if len(found := model.suggest(1)) else None
+            if not len(point := self._points_of(model.suggest(1))):
+                return None
+            if self._links:
+                self._links.number_of(point[0], self.archive.size)
+            return self._alone(point)
         if not (self._plan.workers and self._method in PORTFOLIOS and self._links):
             return None
         return self._spare_trial()
@@ -300,6 +304,7 @@ class Minimization(Overlapping):
         kind = Links if self._plan.workers else Recall
         recall = kind(archive, self._running, self._method in PORTFOLIOS and is_exact)
         links = self._links = recall if isinstance(recall, Links) else None
+        self._sides = None
         assert search is not None
         if archive.asked and not self._is_noisy and self._has_reached_target():
             is_doubtful = links and self._checks_noise() and (yield from self._check())

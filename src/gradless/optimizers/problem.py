@@ -27,7 +27,7 @@ _FAR_OUT = 1e3
 _RUNAWAY = 1e25
 MOST_TO_REGRESS = 100
 # A population is at least this share of the workers that do not wait. One that shares its random
-# numbers counts only when all of it is back, so it must be larger to be as fresh.
+# numbers has no use for late samples, and wastes fewer if it is larger.
 _POPULATION_SHARE, _PAIRED_SHARE = 0.25, 1
 
 

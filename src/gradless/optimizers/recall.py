@@ -128,7 +128,7 @@ class Links(Recall):
 
     def gather(self, owner: HasQuorum, points: FloatArray, quorum: Quorum) -> Steps[FloatArray]:
         """Return the costs of a generation of `owner`, and see that the run goes on."""
-        quorum.recall, asked = self._number_of, self._archive.asked
+        quorum.recall, asked = self.number_of, self._archive.asked
         costs = yield from gathered(owner, points, quorum)
         self._stale = 0 if self._archive.asked > asked else self._stale + 1
         if self._remembers and len(self._costs) >= self._size:
@@ -137,7 +137,8 @@ class Links(Recall):
             yield from self.gather(owner, new, Quorum.of_all(1))
         return costs
 
-    def _number_of(self, point: FloatArray, new: int) -> int:
+    def number_of(self, point: FloatArray, new: int) -> int:
+        """Return the trial that has this point, which is the `new` one if no other has."""
         if not self._remembers:
             return int(self._costs.pop(point.tobytes(), new))
         if len(self._costs) > self._most:

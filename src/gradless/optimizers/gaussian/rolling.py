@@ -5,53 +5,46 @@ from collections.abc import Callable
 import numpy as np
 
 from gradless.arrays import FloatArray
-from gradless.core.quorum import Quorum
-from gradless.sampling.streams import fresh_streams
+from gradless.core.quorum import WELCOME, Quorum
+from gradless.core.search import lowest
 
-# At most this many generations' samples are out at once. Older ones say too little about the new.
-_MOST_OUT = 6
+# The generations' worth of new samples that are offered for each one.
+_OFFERED = 6
+# A sample may be this many generations old. Older ones pull the Gaussian back to where it was, and
+# a generation that is mostly those makes no headway at all.
+_OLDEST = 2
 
 
 class Rolling:
-    """Offers several generations' samples, and carries those that are late into the next offer.
+    """Offers more samples than a generation needs, and carries the late ones into its next offer.
 
-    So every sample counts once, and quick ones no more than slow ones. If samples are `paired`,
-    each generation keeps its own random numbers, and counts only as a whole.
-
-    Attributes
-    ----------
-    quorum : Quorum
-    streams : list of int or None
+    A sample that is too old counts only if it is the best. If samples are `paired`, a late one had
+    other random numbers than the rest, and does not count at all.
     """
 
-    def __init__(self, population: int, rng: np.random.Generator, paired: bool) -> None:
-        self._population, self._rng, self._paired = population, rng, paired
-        self.quorum, self._carried = Quorum.of_all(0), np.empty(0, np.int64)
-        # For each row: its point, and that before it was folded into the bounds.
-        self._rows: FloatArray | None = None
-        self.streams: list[int] | None = None
+    def __init__(self, population: int, dimension: int, paired: bool) -> None:
+        self._population, self._paired = population, paired
+        self.quorum, self._late = Quorum.of_all(0), np.empty(0, np.int64)
+        # For each row of the offer: its point and that before folding into the bounds, and its age.
+        self._rows, self._ages = np.empty((0, 2, dimension)), np.empty(0, np.int64)
 
     def offer(self, draw: Callable[[], FloatArray]) -> FloatArray:
-        """Return the next points. `draw` gives a generation's rows."""
-        size, carried = self._population, self._carried
-        lots = [draw() for _ in range(max(1, _MOST_OUT - len(carried) // size))]
-        rows = self._rows = np.concatenate([self._rows[carried], *lots] if len(carried) else lots)  # type: ignore[index]
-        numbers = [self.quorum.numbers[row] for row in carried]
-        if self._paired:
-            kept = [self.streams[row] for row in carried] if self.streams else []
-            self.streams = kept + [s for _ in lots for s in [fresh_streams(self._rng)] * size]
-            self.quorum = Quorum(np.arange(len(rows)) // size, size, size, 1, numbers)
-        else:
-            self.quorum = Quorum.of_any(size, len(rows), numbers)
-        self.quorum.origins, self._carried = carried, np.arange(len(carried))
-        return rows[:, 0].copy()
+        """Return the next points. `draw` gives the rows of one generation."""
+        size, late = self._population, self._late
+        self._rows = np.concatenate([self._rows[late], *(draw() for _ in range(_OFFERED))])
+        self._ages = np.append(self._ages[late] + 1, np.zeros(_OFFERED * size, np.int64))
+        roles = np.where(self._ages > _OLDEST, WELCOME, 0)
+        required = int(np.flatnonzero(roles == 0)[size - 1]) + 1
+        self.quorum = Quorum(roles, required, size, [self.quorum.numbers[row] for row in late])
+        self.quorum.origins, self._late = late, np.arange(len(late))
+        return self._rows[:, 0].copy()
 
-    def heard(self) -> FloatArray:
-        """Return the unfolded points of the generation that has come back."""
-        assert self._rows is not None
-        late = self.quorum.stragglers
-        if self._paired:
-            lots = np.arange(len(self._rows)) // self._population
-            late = np.flatnonzero(np.isin(lots, lots[late]))
-        self._carried = late
-        return self._rows[self.quorum.heard, 1]
+    def generation(self, costs: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the unfolded points that make one up, and their costs, from those of the offer."""
+        heard, is_old = self.quorum.heard, self._ages > _OLDEST
+        rows, old = np.flatnonzero(heard & ~is_old), np.flatnonzero(heard & is_old)
+        least = np.fmin.reduce(costs[rows], initial=np.inf)
+        if len(old) and costs[best := old[lowest(costs[old])]] < least:
+            rows[costs[rows].argmax()] = best
+        self._late = self.quorum.stragglers[: 0 if self._paired else None]
+        return self._rows[rows, 1], costs[rows]

@@ -85,9 +85,8 @@ class NoisyAuto(Procedure):
 
     def _generation(self, search: Method) -> Steps[FloatArray]:
         """Run one, and return the values that `search` heard."""
-        points, self.streams = search.ask(), search.streams
+        points = search.ask()
         search.tell(values := (yield from gathered(self, points, quorum := search.quorum)))
-        self.streams = None
         return values[quorum.heard] if quorum else values
 
     def _while_falling(self, search: Method, patience: int) -> Steps[None]:

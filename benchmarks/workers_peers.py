@@ -1,0 +1,104 @@
+"""The time to a target on many workers, beside Optuna and Nevergrad on the same simulated clock."""
+
+import heapq
+import itertools
+import warnings
+from multiprocessing import Pool
+
+import harness
+import nevergrad
+import numpy as np
+import optuna
+from simulated_clock import lognormal
+from workers import PROBLEMS, geometric, timed
+
+INSTANCES = range(100, 104)
+# A peer is stopped at this many times our time, and TPE, which grows slow, after so many trials.
+PATIENCE, MOST_FOR_TPE = 3, 600
+
+
+def with_optuna(sampler, job):
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=sampler)
+    names = [f"x{i}" for i in range(len(job.x0))]
+    ranges = (optuna.distributions.FloatDistribution(*ends) for ends in job.bounds)
+    space = dict(zip(names, ranges, strict=True))
+    study.enqueue_trial(dict(zip(names, job.x0, strict=True)))
+
+    def point(trial):
+        return np.array([trial.params[name] for name in names])
+
+    def ask():
+        return (trial := study.ask(space)), point(trial)
+
+    return ask, study.tell, lambda: point(study.best_trial)
+
+
+def with_nevergrad(name, job, workers, budget, seed):
+    space = nevergrad.p.Array(init=job.x0).set_bounds(*np.transpose(job.bounds))
+    space.set_mutation(sigma=np.ptp(job.bounds, axis=1) / 6)
+    space.random_state.seed(seed)
+    search = nevergrad.optimizers.registry[name](space, budget=budget, num_workers=workers)
+
+    def ask():
+        return (candidate := search.ask()), candidate.value
+
+    return ask, search.tell, lambda: search.provide_recommendation().value
+
+
+def peer(name, job, workers, budget, seed):
+    if name == "Optuna TPE":
+        tpe = optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
+        return with_optuna(tpe, job)
+    if name == "Optuna CMA-ES":
+        return with_optuna(optuna.samplers.CmaEsSampler(seed=seed), job)
+    return with_nevergrad(name.split()[1], job, workers, budget, seed)
+
+
+PEERS = "Optuna TPE", "Optuna CMA-ES", "Nevergrad NGOpt", "Nevergrad CMA"
+
+
+@warnings.catch_warnings(action="ignore")
+def lag(name, problem, workers, instance):
+    """Return the peer's time over ours, and whether it reached the target."""
+    ours = timed(problem, workers, 1, True, instance)[0]
+    job = PROBLEMS[problem](np.random.default_rng(instance))
+    ask, tell, answer = peer(name, job, workers, int(PATIENCE * ours * workers) + workers, instance)
+    duration, running, now = lognormal(1, np.random.default_rng([instance, workers])), [], 0
+    for trial in itertools.count():
+        heapq.heappush(running, (now + duration(), trial, *ask()))
+        if len(running) < workers:
+            continue
+        now, _, token, point = heapq.heappop(running)
+        if now > PATIENCE * ours or (name == "Optuna TPE" and trial > MOST_FOR_TPE):
+            return PATIENCE, False
+        tell(token, job.f(point) if job.is_noisy else job.exact(point))
+        is_checked = not job.is_noisy or trial % workers == 0
+        if is_checked and job.exact(answer() if job.is_noisy else point) <= job.target:
+            return now / ours, True
+
+
+def lags(name, problem, workers):
+    return [lag(name, problem, workers, instance) for instance in INSTANCES]
+
+
+if __name__ == "__main__":
+    harness.setting("optuna", "nevergrad")
+    problems = [n for n in PROBLEMS if not PROBLEMS[n](np.random.default_rng(0)).constraints]
+    rows = []
+    with Pool(2) as pool:
+        for workers, name in itertools.product((8, 32), PEERS):
+            found = np.array(pool.starmap(lags, [(name, n, workers) for n in problems], 1))
+            each = geometric(found[..., 0], axis=1)
+            close = [f"{n} ({x:.1f})" for n, x in zip(problems, each, strict=True) if x < 2]
+            reached = f"{found[..., 1].mean():.0%}"
+            rows.append([workers, name, reached, geometric(each), "; ".join(close) or "none"])
+    harness.table(
+        "Beside Optuna and Nevergrad",
+        f"{len(INSTANCES)} instances of each of the {len(problems)} problems without constraints, "
+        f"through ask and tell. A peer that has not reached the target in {PATIENCE} times our time "
+        f"counts as {PATIENCE}, so the ratios are lower bounds. So does TPE after {MOST_FOR_TPE} "
+        "trials, which may understate it. Peers see a fit's sum of squares alone.",
+        ["workers", "peer", "reached", "its time over ours", "problems where that is under 2"],
+        rows,
+    )
