@@ -68,10 +68,10 @@ def by_problem(pool, alone):
     )
     harness.table(
         "Time to a target",
-        "In mean durations, which are lognormal with σ = 1, on a simulated clock. Each figure is the "
-        f"geometric mean of {INSTANCES} instances, and runs to the return of the call. A noisy run "
-        "ends when its answer so far truly meets the target. A star marks a problem that was written "
-        f"after the tuning. Runs on several workers that missed the target: {missed}.",
+        "In mean durations, which are lognormal with σ = 1, on a simulated clock. Each figure is "
+        f"the geometric mean of {INSTANCES} instances, and runs to the return of the call. A noisy "
+        "run ends when its answer so far truly meets the target. A star marks a problem that was "
+        f"written after the tuning. Runs on several workers that missed the target: {missed}.",
         ["problem, variables", "1 worker", *map(str, WORKERS), "least busy"],
         rows,
     )

@@ -65,7 +65,9 @@ def lag(name, problem, workers, instance):
     job = PROBLEMS[problem](np.random.default_rng(instance))
     ask, tell, answer = peer(name, job, workers, int(PATIENCE * ours * workers) + workers, instance)
     duration, running, now = lognormal(1, np.random.default_rng([instance, workers])), [], 0
-    for trial in itertools.count():
+    trial = 0
+    while True:
+        trial += 1
         heapq.heappush(running, (now + duration(), trial, *ask()))
         if len(running) < workers:
             continue
@@ -96,9 +98,9 @@ if __name__ == "__main__":
     harness.table(
         "Beside Optuna and Nevergrad",
         f"{len(INSTANCES)} instances of each of the {len(problems)} problems without constraints, "
-        f"through ask and tell. A peer that has not reached the target in {PATIENCE} times our time "
-        f"counts as {PATIENCE}, so the ratios are lower bounds. So does TPE after {MOST_FOR_TPE} "
-        "trials, which may understate it. Peers see a fit's sum of squares alone.",
+        f"through ask and tell. A peer that has not reached the target in {PATIENCE} times our "
+        f"time counts as {PATIENCE}, which understates the ratio. TPE counts as that after "
+        f"{MOST_FOR_TPE} trials too. Peers see a fit's sum of squares alone.",
         ["workers", "peer", "reached", "its time over ours", "problems where that is under 2"],
         rows,
     )

@@ -51,7 +51,7 @@ def to_a_target():
         rows.append([workers, *(f"{alone / geometric(each):.1f}x" for each in times)])
     harness.table(
         "On a real clock",
-        f"The gain over one worker, on {len(INSTANCES)} instances of {len(NAMES)} of those problems, "
+        f"The gain over one worker, on {len(INSTANCES)} instances of {len(NAMES)} of the problems, "
         f"with sleeps of {SECONDS} s on average and no seed. Dask has two processes, on loopback.",
         ["workers", "simulated", "threads", "Dask"],
         rows,
@@ -95,9 +95,9 @@ def crowded(workers=1000, budget=30_000):
         rows.append([label, len(calls), f"{busy:.0%}", 1e3 * spent / len(calls)])
     harness.table(
         "A thousand workers",
-        f"{workers:,} threads that sleep for a second on average, a budget of {budget:,}, and a log "
-        "on disk. Busy is up to the start of the last evaluation. The processor's time is that of "
-        "the whole process, threads and all.",
+        f"{workers:,} threads that sleep for a second on average, a budget of {budget:,}, and a "
+        "log on disk. Busy is up to the start of the last evaluation. The processor's time is that "
+        "of the whole process, threads and all.",
         ["job", "calls", "busy", "ms of processor a call"],
         rows,
     )

@@ -167,5 +167,5 @@ def set_up(
     describe = describing(space, outputs, limits, settings, code)
     given = None if seed is None else function.seed
     return Setup(
-        space, outputs, search, given, plan, cap, describe, known, may_overlap=True
+        space, outputs, search, given, plan, cap, describe, known, may_overlap=True, explores=True
     ), function

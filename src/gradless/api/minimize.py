@@ -210,7 +210,7 @@ def set_up(
     describe = describing(space, outputs, limits, settings, code)
     cap, given = CAP_PER_VARIABLE * len(space.start), None if seed is None else function.seed
     return Setup(
-        space, outputs, search, given, plan, cap, describe, known, may_overlap=True
+        space, outputs, search, given, plan, cap, describe, known, may_overlap=True, explores=True
     ), function
 
 

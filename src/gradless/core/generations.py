@@ -14,6 +14,9 @@ from gradless.core.trials import Trials
 
 Answer = TypeVar("Answer", covariant=True)
 
+# Without a budget, each so many workers may have the evaluations that one alone would.
+_WORKERS_A_CAP = 4
+
 
 class Plan(NamedTuple):
     """What a search aims at. Unlike its problem, this may change from one call to the next.
@@ -24,6 +27,10 @@ class Plan(NamedTuple):
     budget: int | None = None
     target: float | None = None
     workers: int = 0
+
+    def most(self, cap: int, width: int) -> int:
+        """Return the most evaluations, if one worker may have `cap` of them without a budget."""
+        return self.budget or cap * max(1, (self.workers or width) // _WORKERS_A_CAP)
 
 
 class TrialSearch(Protocol[Answer]):
@@ -177,7 +184,7 @@ class Generations(Generic[Answer]):
 
     def _end_round(self, ended: Round) -> None:
         self._round = None
-        self._advance(self.archive.outputs.costs(ended.values()))
+        self._advance(self.archive.outputs.costs(ended.end()))
 
     def _advance(self, costs: Any) -> None:
         self._out = []

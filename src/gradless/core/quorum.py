@@ -31,8 +31,10 @@ class Quorum:
         Each row's trial. The first may be `carried` over from a generation that did not hear them.
     origins : int array
         The rows that those had in the method's last generation.
+    insisted : int
+        How many of the required rows must be back, whichever others are.
     heard : bool array
-        The rows that filled their roles.
+        The rows that filled their roles: the first of those that were back when it ended.
     residuals : dict
         Those of a fit, for the rows that were heard. The archive does not keep them.
     is_met : bool
@@ -56,6 +58,7 @@ class Quorum:
         self.heard: BoolArray = np.zeros(len(roles), bool)
         self.origins: IntArray = np.empty(0, np.int64)
         self.residuals: dict[int, FloatArray] = {}
+        self.insisted = 0
         self.is_met, self.until = not len(roles), math.inf
         self.recall: Callable[[FloatArray, int], int] | None = None
 

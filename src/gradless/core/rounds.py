@@ -28,9 +28,7 @@ class Round:
         self._waiting: dict[int, list[int]] = defaultdict(list)
         self._back: dict[int, list[int]] = defaultdict(list)
         self._next, self._unfilled = 0, max(quorum.roles, default=-1) + 1
-        # A method offers a generation again if it was broken off.
-        quorum.heard[:] = False
-        quorum.is_met = not len(points)
+        self._insisted, quorum.is_met = quorum.insisted, not len(points)
         for row, number in enumerate(quorum.numbers):
             if number != UNSENT:
                 self._join(row, number)
@@ -50,7 +48,7 @@ class Round:
         room = min(most, quorum.until - self._archive.asked)
         while self._next < end and len(rows) < room and not quorum.is_met:
             row, self._next = self._next, self._next + 1
-            if quorum.numbers[row] != UNSENT or len(self._back[quorum.roles[row]]) >= quorum.need:
+            if quorum.numbers[row] != UNSENT or self._is_needless(row):
                 continue
             new = first + len(rows)
             number = quorum.recall(self._points[row], new) if quorum.recall else new
@@ -65,12 +63,24 @@ class Round:
             for row in self._waiting.pop(number, ()):
                 self._count(row)
 
-    def values(self) -> FloatArray:
-        """Return a row of values for each point, which is NaN unless it was heard."""
-        archive, heard = self._archive, self._quorum.heard
+    def end(self) -> FloatArray:
+        """Return a row of values for each point, which is NaN unless it is heard."""
+        archive, quorum = self._archive, self._quorum
+        heard = quorum.heard = np.zeros(len(self._points), bool)
+        for role, rows in self._back.items():
+            # By their order, as that in which they came would favour the quick.
+            heard[rows if role == WELCOME or quorum.takes_more else sorted(rows)[: quorum.need]] = (
+                True
+            )
         values = archive.outputs.blank(len(heard))
         values[heard] = archive.values[np.array(self._quorum.numbers, np.int64)[heard]]
         return values
+
+    def _is_needless(self, row: int) -> bool:
+        role = self._quorum.roles[row]
+        return (
+            role != WELCOME and self._insisted <= 0 and len(self._back[role]) >= self._quorum.need
+        )
 
     def _join(self, row: int, number: int) -> None:
         self._quorum.numbers[row] = number
@@ -85,13 +95,8 @@ class Round:
         quorum = self._quorum
         if (residuals := self._archive.residuals.get(quorum.numbers[row])) is not None:
             quorum.residuals[row] = residuals
-        if (role := quorum.roles[row]) == WELCOME:
-            quorum.heard[row] = True
-            return
-        (back := self._back[role]).append(row)
-        if len(back) == quorum.need:
-            quorum.heard[back] = True
-            self._unfilled -= 1
-            quorum.is_met = not self._unfilled
-        elif quorum.takes_more and len(back) > quorum.need:
-            quorum.heard[row] = True
+        (back := self._back[role := quorum.roles[row]]).append(row)
+        if role != WELCOME:
+            self._unfilled -= len(back) == quorum.need
+            self._insisted -= row < quorum.required
+            quorum.is_met = not self._unfilled and self._insisted <= 0

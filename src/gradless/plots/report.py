@@ -97,8 +97,8 @@ def _worker_figures(spans: FloatArray | None) -> Iterator[tuple[str, Figure]]:
     if spans is not None and len(spans) and spans[:, 0].max() > 0:
         size, unit = _unit(spans[:, 1:].sum(axis=1).max() / _LEAST_TICKS)
         figure = Figure((2 * _HALF_WIDTH, 3.6), layout="constrained")
-        share = workers.plot_spans(spans / [1, size, size], unit, figure.add_subplot())
-        yield f"Each worker's time: busy {share:.0%} of it", figure
+        workers.plot_spans(spans / [1, size, size], unit, figure.add_subplot())
+        yield "When each worker was busy", figure
 
 
 def _drawn(draw: Any, height: float = 3.6) -> Figure:

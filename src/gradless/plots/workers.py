@@ -15,8 +15,8 @@ _MOST_SHAPES = 2_000
 _THICKNESS, _SHADES = 0.8, (BLUE, SKY)
 
 
-def plot_spans(spans: FloatArray, unit: str, ax: Any) -> float:
-    """Draw a bar for each row of a worker, a start and a length. Return the share they fill."""
+def plot_spans(spans: FloatArray, unit: str, ax: Any) -> None:
+    """Draw a bar for each row of a worker, a start and a length."""
     workers, starts, lengths = spans[np.lexsort((spans[:, 1], spans[:, 0]))].T
     starts = starts - starts.min()
     across = starts[:, None] + lengths[:, None] * [0, 1, 1, 0]
@@ -27,4 +27,3 @@ def plot_spans(spans: FloatArray, unit: str, ax: Any) -> float:
     count, end = workers.max() + 1, across.max() or 1
     ax.set(xlim=(0, end), ylim=(count + 0.5, 0.5), xlabel=f"running time ({unit})", ylabel="worker")
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    return float(lengths.sum() / (count * end))

@@ -16,6 +16,7 @@ from gradless.core.trials import Outcomes, Trials
 from gradless.running.failures import Failure
 from gradless.running.objective import Chunk
 from gradless.running.timeline import Span
+from gradless.running.waves import Waves
 
 if TYPE_CHECKING:
     from gradless.running.log.writer import LogWriter
@@ -41,6 +42,9 @@ class Setup(Generic[Answer]):
         Returns, for the log, the problem as plain data and the user's functions by name.
     may_overlap : bool
         Whether the search can go on while evaluations are out, and so be asynchronous.
+    explores : bool
+        Whether it chooses its points by the results that it has, so that quick ones could sway it,
+        and more workers make it need more.
     """
 
     space: Space
@@ -52,6 +56,7 @@ class Setup(Generic[Answer]):
     describe: Callable[[], tuple[dict[str, Any], dict[str, Any]]] = lambda: ({}, {})
     known: Known | None = None
     may_overlap: bool = False
+    explores: bool = False
 
 
 class BaseStudy(Generic[Answer]):
@@ -70,9 +75,10 @@ class BaseStudy(Generic[Answer]):
     def __init__(
         self, setup: Setup[Answer], seed: int, width: int, archive: Any = None, state: Any = None
     ) -> None:
-        self._setup, self._seed = setup, seed
+        self._setup, self._seed, self._width = setup, seed, width
         self.archive: Archive = archive or Archive(setup.space, setup.outputs)
         self.search = setup.search(self.archive, seed, width, state or {})
+        self._waves = Waves(self.archive)
         self.log: LogWriter | None = None
         self.first_failure: Failure | None = None
         self.plan, self.limit, self.note, self._hurried = Plan(), 0, "", False
@@ -117,7 +123,8 @@ class BaseStudy(Generic[Answer]):
         self.search.plan(self.plan)
 
     def replan(self, plan: Plan) -> None:
-        self.plan, self.limit, self._hurried = plan, plan.budget or self._setup.cap, False
+        self.plan, self._hurried, cap = plan, False, self._setup.cap
+        self.limit = plan.most(cap, self._width) if self._setup.explores else plan.budget or cap
         self.search.plan(plan)
         if self.log:
             self.log.event("budget", plan._asdict())
@@ -143,6 +150,10 @@ class BaseStudy(Generic[Answer]):
         most = min(most, self.limit - self.archive.asked)
         if most <= 0 or self.search.stop_reason:
             return None
+        if (may_be_swayed := self.plan.workers and self._setup.explores) and self._waves.holds(
+            self.plan.workers
+        ):
+            return None
         trials = self.search.ask(most)
         if goes_ahead := trials is None and self.archive.asked - self.archive.nfev < room:
             trials = self.search.ask_ahead()
@@ -154,6 +165,8 @@ class BaseStudy(Generic[Answer]):
         if self.log:
             self.log.ask(trials)
         self.archive.open(trials)
+        if may_be_swayed:
+            self._waves.note_sent(trials, self.plan.workers)
         return trials
 
     def waiting(self) -> Iterator[Trials]:
@@ -177,6 +190,8 @@ class BaseStudy(Generic[Answer]):
         if chunk and chunk.failures and not self.first_failure:
             self.first_failure = chunk.failures[min(chunk.failures)]
         self.archive.close(trials, outcomes)
+        if self.plan.workers:
+            self._waves.note_back(trials)
         self.search.tell(trials, outcomes.values)
 
     @property

@@ -40,6 +40,8 @@ _CLEAR = 5
 _MOST_MODELLED = 128
 # A scout scatters this many points more than it has variables, and then has this radius.
 _SCOUT_POINTS, _SCOUT_RADIUS = 2, 0.2
+# The models begin once this share of the opening is back.
+_OPENING_BACK = 0.75
 # A point that is far from all others is the farthest of so many.
 _SCATTERED = 24
 
@@ -65,7 +67,7 @@ class BayesSearch(Method):
         self._screening: Screening | None = None
         self._moves: list[Move] = []
         self._next_screening, self._radius = 0.0, _FIRST_RADIUS
-        self._turn = self._misses = self._finished = self._to_scatter = 0
+        self._turn = self._misses = self._finished = self._to_scatter = self._opened = 0
         self._scouting, self._stride = Scouting(self._cube, self._start), _FIRST_STRIDE
         # What has been fitted since the last result, by whether it is near.
         self._promises: dict[bool, Promise] = {}
@@ -199,7 +201,11 @@ class BayesSearch(Method):
         return None
 
     def _follow_models(self, evidence: Evidence) -> FloatArray | None:
-        if self._to_scatter or not (len(self._axes) and evidence.varies()):
+        if (
+            self._to_scatter
+            or self._awaits_opening()
+            or not (len(self._axes) and evidence.varies())
+        ):
             return None
         self._turn += 1
         around = self._around(evidence)
@@ -210,6 +216,13 @@ class BayesSearch(Method):
         if not evidence.varies((wide := around.wide()).rows):
             return None
         return self._climb(evidence, wide, self._radius, is_near=False)
+
+    def _awaits_opening(self) -> bool:
+        """Say whether workers that do not wait have brought too little of it, and only the quick."""
+        if not self._problem.workers or self._turn or self._scouting.first:
+            return False
+        self._opened = self._opened or self._archive.size
+        return bool(self._archive.is_finished()[: self._opened].mean() < _OPENING_BACK)
 
     def _climb(
         self, evidence: Evidence, view: View, radius: float, is_near: bool

@@ -76,7 +76,7 @@ class Descents(Generations[Fit]):
             plan.workers,
             1 if plan.workers else self._width,
         )
-        self._limit, count = plan.budget or self._cap, len(self._real)
+        self._limit, count = plan.most(self._cap, self._width), len(self._real)
         self._closing = count * (self._limit >= _FOR_FORWARD * count)
         self._closing += (count + 2) * (self._limit >= _FOR_CENTRAL * count)
 

@@ -170,10 +170,16 @@ class ResponseSurface(Procedure):
         if self._data.shape[1] != rows.shape[1]:
             self._data, self._blend = rows[:0], np.eye(values.shape[1])[0]
         self._data = np.concatenate([self._data, rows])[-_MOST_REMEMBERED:]
-        rise = self._compare(np.where(works[:, None], values, np.nan)[:size], repeats)
+        own = np.where(works[:, None], values, np.nan)[:size]
         if quorum:
+            if not self._paired:
+                own, repeats = (
+                    own[quorum.heard[:size]],
+                    int(quorum.heard[size - repeats : size].sum()),
+                )
             self._late = {quorum.numbers[i]: (points[i], groups[i]) for i in quorum.stragglers}
             works = works[quorum.heard]
+        rise = self._compare(own, repeats)
         return float(1 - works.mean()), rise if (self.centre != self._trusted).any() else 0.0
 
     def _with_extras(
@@ -181,7 +187,7 @@ class ResponseSurface(Procedure):
     ) -> tuple[FloatArray, IntArray, Quorum]:
         """Add what is still out, and more rounds for free workers. All join the data as they come.
 
-        Only the repeats are waited for, as quick ones alone could misjudge the centre.
+        All but one of the repeats are waited for, as quick ones alone could misjudge the centre.
         """
         size, awaited = len(points), repeats * (4 if self._paired else 1)
         extras = [self._design() for _ in range(math.ceil(_EXTRAS * self._problem.workers / size))]
@@ -194,7 +200,13 @@ class ResponseSurface(Procedure):
             ]
         roles = np.full(len(points), WELCOME)
         roles[size - awaited : size] = 0
-        return points, groups, Quorum(roles, size, awaited, carried=[*[UNSENT] * size, *self._late])
+        return (
+            points,
+            groups,
+            Quorum(
+                roles, size, awaited - 1, takes_more=True, carried=[*[UNSENT] * size, *self._late]
+            ),
+        )
 
     def _design(self) -> tuple[FloatArray, IntArray, list[int] | None, int]:
         """Return a round's points, their groups and streams, and how many of them are repeats."""

@@ -27,7 +27,7 @@ _LEAST_LEFT, _LEAST_PER_VARIABLE = 48, 30
 _ESTIMATING, MOST_ESTIMATING = 0.25, 30
 # Without a budget, the evaluations for each variable: under loud noise, and the most before it.
 _DEFAULT_BUDGET, _MOST_QUIET = 1_000, 8_000
-# More workers than this that do not wait would spend it in too few steps, so it grows.
+# More workers than this that do not wait would spend those in too few steps, so they grow.
 _MANY_WORKERS = 32
 # However slight the noise seemed, averaging gets this many.
 _LEAST_DEFAULT = 150
@@ -54,6 +54,10 @@ class Pacing:
     @property
     def _patience(self) -> float:
         return _PATIENCE * (self._size + 3) * self._problem.crowding
+
+    @property
+    def _allowance(self) -> float:
+        return math.sqrt(max(1, self._problem.workers / _MANY_WORKERS))
 
     def begin(self) -> None:
         self._record = copy.copy(self._archive.best)
@@ -89,14 +93,13 @@ class Pacing:
 
     def quiet_end(self, budget: int | None) -> int:
         """Return when a search that never averages must end, to leave room for an estimate."""
-        budget = budget or _MOST_QUIET * self._size
+        budget = budget or int(_MOST_QUIET * self._size * self._allowance)
         return budget - min(
             math.ceil(_ESTIMATING * (1 - self.slightness) * budget), MOST_ESTIMATING
         )
 
     def default_budget(self, quiet_part: int) -> int:
-        crowding = math.sqrt(max(1, self._problem.workers / _MANY_WORKERS))
-        whole = int(_DEFAULT_BUDGET * crowding * self._size * (1 - self.slightness))
+        whole = int(_DEFAULT_BUDGET * self._allowance * self._size * (1 - self.slightness))
         return max(whole, quiet_part + max(whole // 2, _LEAST_DEFAULT * self._size) + _LEAST_LEFT)
 
     def _has_looked_around(self) -> bool:

@@ -46,7 +46,8 @@ _TEST_ERRORS, _FINAL_ERRORS = 3, 1.645
 # Tests, and notes of the recommendation, come at these multiples of the evaluations so far.
 _TEST_SPACING, _MARK_SPACING, _LEAST_MARK_GAP = 1.3, 1.02, 8
 _FINALISTS, _SMOOTH_FINALISTS = 8, 3
-# When time is short, the ending gets this share more evaluations.
+# When time is short, the ending gets this share more evaluations. Several workers wait for each
+# other there, so they get half of it, and go straight to the estimate.
 _HURRIED = 1 / 8
 # From this slightness, one fresh value confirms a target. More would cost as much as the search.
 _NEGLIGIBLE = 0.5
@@ -241,10 +242,15 @@ class NoisyRun(Generations[Result], Replicating):
         yield from self._conclude(point, min(self._shares()[1], _MOST_AT_TARGET))
         return self._meets_target(self._estimate, _FINAL_ERRORS)
 
+    @property
+    def _has_workers(self) -> bool:
+        return self._problem.crowding > 1
+
     def _for_ending(self) -> int:
         """Return the evaluations that the ending may have."""
         left = self._budget - self.archive.asked
-        return min(left, int(_HURRIED * self.archive.asked) + 2) if self._hurried else left
+        share = _HURRIED / (1 + self._has_workers)
+        return min(left, int(share * self.archive.asked) + 2) if self._hurried else left
 
     def _end_with_margin(self, surface: LimitedSurface) -> Steps[str]:
         def replicate(coordinates: FloatArray, count: int) -> Steps[FloatArray]:
@@ -264,6 +270,7 @@ class NoisyRun(Generations[Result], Replicating):
         end = archive.asked + (left := self._for_ending())
         if search.stop_reason is not None:
             choosing = left
+        choosing *= not (hurried and self._has_workers)
         chosen_by = archive.asked + min(choosing, left - min(estimating, (left + 1) // 2))
         if archive.outputs.limits and chosen_by >= archive.asked + 2:
             tests = (chosen_by - archive.asked) // 2
