@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from gradless.arrays import BoolArray, FloatArray
 from gradless.core.box import Bounds, Box
 from gradless.core.checks import whole_number
-from gradless.core.quorum import Quorum, gathered
 from gradless.core.search import Steps, Stop
 from gradless.optimizers.constraints.linear import Region
 from gradless.optimizers.descent import probes
+from gradless.optimizers.descent.ahead import first_back, lengths_near
 from gradless.optimizers.descent.coasting import guess_after
 from gradless.optimizers.descent.line_search import line_search
 from gradless.optimizers.descent.model_step import model_step
@@ -31,8 +31,6 @@ _BOLDNESS = 300
 _LONGEST, _LONGEST_TO_EQUALITY = 2, 6
 # A step that gains this share of its promise is kept. One this share of the first tried is short.
 _ENOUGH_GAIN, _SHORT_STEP = 0.1, 0.1
-# While a step is out, free workers try these multiples of its length, and the first back counts.
-_STAND_INS = 1.02 ** np.array([k // 2 * (-1) ** k for k in range(1, 13)])
 # Roughness is an average over about this many steps, and old gains fade by this factor a step.
 _ROUGHNESS_STEPS, _GAIN_MEMORY = 5, 0.3
 # As shares of the cost and of the sizes: a step that is lost in rounding, a promise of no more.
@@ -292,21 +290,25 @@ class Descent(Sensing):
         tried: dict[float, tuple[FloatArray, FloatArray]] = {0.0: (start, values)}
         arc = np.zeros(len(step))
 
-        def measure(lengths: Any) -> Steps[dict[float, float]]:
-            quorum = Quorum.of_any(1, len(_STAND_INS)) if self._is_hasty else None
-            if quorum:
-                lengths = lengths[0] * _STAND_INS
-            points = self._allowed(
+        def ends(lengths: Any) -> FloatArray:
+            return self._allowed(
                 start + np.outer(lengths, step) + np.outer(np.square(lengths), arc)
             )
-            rows = (yield from gathered(self, points, quorum)).reshape(len(points), -1)
-            if quorum:
-                points, rows = points[quorum.heard], rows[quorum.heard]
-                lengths = lengths[quorum.heard].tolist()
-            tried.update(zip(lengths, zip(points, rows, strict=True), strict=True))
-            merit = self._merit(values)
-            return {length: self._merit(tried[length][1]) - merit for length in lengths}
 
+        def measure(lengths: list[float]) -> Steps[dict[float, float]]:
+            if self._is_hasty:
+                near = lengths_near(lengths[0], early := self._early_probes())
+                found = yield from first_back(
+                    self, ends(near), early, self._box.low, self._box.high
+                )
+                self._ahead.append(found[2])
+                tried[(lengths := [near.item(found[0])])[0]] = found[2].point, found[1]
+            else:
+                rows = (yield (points := ends(lengths))).reshape(len(points), -1)
+                tried.update(zip(lengths, zip(points, rows, strict=True), strict=True))
+            return {each: self._merit(tried[each][1]) - self._merit(values) for each in lengths}
+
+        self._ahead.clear()
         longest = self._longest(step)
         first = self._first_length = min(1.0, longest / 2)
         if (constrained or slopes.has_equality) and first == 1:

@@ -1,5 +1,6 @@
 """Slopes from finite differences, within bounds and around failures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,24 +49,25 @@ def differences(
     high: FloatArray,
     one_sided: bool = False,
     hasty: HasQuorum | None = None,
+    sent: Sequence[int] = (),
 ) -> Steps[Differences]:
     """Evaluate `point + probe` for each row of `probes`, and `point - probe` if `central`.
 
     `values` is the row for `point` itself. A probe that would leave the bounds turns round, and a
     central one then goes twice as far on the open side. One that fails is tried the other way.
     With `one_sided`, the other way is closed to all. A `hasty` search gets a quorum,
-    and each probe has the length that came back first.
+    and each probe has the length that came back first. Some may have been `sent` as trials already.
     """
 
     def inside(offsets: FloatArray) -> BoolArray:
         return np.asarray(((low <= point + offsets) & (point + offsets <= high)).all(axis=1))
 
-    def rises(offsets: FloatArray) -> Steps[tuple[FloatArray, Any]]:
+    def rises(offsets: FloatArray, sent: Sequence[int] = ()) -> Steps[tuple[FloatArray, Any]]:
         """Return the rises, and the share of each offset at which they were found."""
         count = len(offsets)
         shares: Any = 1.0
         if hasty:
-            quorum = Quorum(np.tile(np.arange(count), len(_SHARES)), count)
+            quorum = Quorum(np.tile(np.arange(count), len(_SHARES)), count, carried=sent)
             points = np.clip(point + np.concatenate(_SHARES[:, None, None] * offsets), low, high)
             found = yield from gathered(hasty, points, quorum)
             turns = quorum.heard.reshape(-1, count).argmax(axis=0)
@@ -80,7 +82,7 @@ def differences(
     probes = (point + probes) - point
     count, two_sided = len(probes), inside(-probes) & (not one_sided)
     if not central:
-        first, shares = yield from rises(probes)
+        first, shares = yield from rises(probes, sent)
         if hasty:
             probes = (point + shares * probes) - point
         if (retry := np.isnan(first[:, 0]) & two_sided).any():

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from gradless.core.box import Box
 from gradless.core.search import Procedure, Steps
 from gradless.optimizers.constraints.linear import Region
 from gradless.optimizers.descent import probes
+from gradless.optimizers.descent.ahead import Ahead
 from gradless.optimizers.descent.differences import differences
 from gradless.optimizers.descent.gauge import gauge
 from gradless.optimizers.descent.slopes import Slopes
@@ -63,7 +64,7 @@ class Sensing(Procedure):
         # The deviation of each output's error, and the iteration from which to gauge it again.
         self._errors, self._gauge_due = np.array(error, float), 0.0
         self._heeds_silence, self._has_overreached = not noisy, False
-        self._is_hasty = False
+        self._is_hasty, self._ahead = False, list[Ahead]()
 
     def keep_busy(self, paired: bool) -> None:
         # Under noise, a quick value may be a biased one.
@@ -156,15 +157,27 @@ class Sensing(Procedure):
         steps = self._probes(central, along_model and self._slopes.gradients.shape[1] == 1)
         if region:
             steps = probes.within(region, box, point, steps)
+        ahead = next((each for each in self._ahead if each.point is point), None)
+        numbers: Sequence[int] = ()
+        self._ahead.clear()
+        if ahead and len(ahead.probes) and not (central or self._errors.any()):
+            _, steps, numbers = ahead
         if len(steps):
             hasty = self if self._is_hasty else None
             found = yield from differences(
-                point, self._values, steps, central, box.low, box.high, bool(region), hasty
+                point, self._values, steps, central, box.low, box.high, bool(region), hasty, numbers
             )
             with contextlib.suppress(np.linalg.LinAlgError):
                 self._heed_curvature(found.probes, found.second[:, 0])
                 return np.nan_to_num(found.gradients(box.sigma), posinf=0, neginf=0), found.changes
         return np.zeros((box.dimension, len(self._values))), np.empty((0, len(self._values)))
+
+    def _early_probes(self) -> FloatArray:
+        """Return probes to send with a step, or none if the next are unlikely to be such."""
+        is_plain = self._slopes.gradients.shape[1] == 1
+        if self._doubt or self._errors.any() or self._region or (self._true_gradient and is_plain):
+            return np.empty((0, len(self._point)))
+        return self._probes(central=False, along_model=self.learns and is_plain)
 
     def _heed_curvature(self, steps: FloatArray, seconds: FloatArray) -> None:
         """Raise the model's curvature to what probes have met, as it sizes those above an error."""
