@@ -110,6 +110,19 @@ def test_a_fit_has_the_answer_and_the_errors_of_curve_fit(cluster, workers):
         assert fit.x_stderr == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-2)
 
 
+def test_a_fit_keeps_the_order_of_the_terms_in_its_start(cluster):
+    def two_rates(p):
+        return np.exp(-p[0] * TIMES) + np.exp(-p[1] * TIMES) - SEEN / 1.7
+
+    alone = gl.least_squares(two_rates, [3, 0.2], bounds=[(0, 9)] * 2)
+    for seed in range(8):
+        options = {"workers": 64, "seed": seed, "asynchronous": True}
+        fit = gl.least_squares(two_rates, [3, 0.2], bounds=[(0, 9)] * 2, **options)
+        assert fit.success
+        assert fit.x == pytest.approx(alone.x, rel=1e-3)
+        assert fit.x_stderr == pytest.approx(alone.x_stderr, rel=1e-2)
+
+
 def test_constraints_hold_at_the_known_optimum(cluster):
     def simulate(x):
         return {"cost": x.sum(), "radius": x @ x}
@@ -120,11 +133,49 @@ def test_constraints_hold_at_the_known_optimum(cluster):
     assert result.x == pytest.approx([-1, -1, -1], abs=1e-3)
 
 
+def test_steps_along_a_straight_equality_do_not_make_its_tolerance_vanish(cluster):
+    def simulate(x):
+        return {"cost": np.sin(x[0] / 4) * np.cos(x[1] / 5), "line": 4 * x[0] - 3 * x[1]}
+
+    options = {"objective": "cost", "constraints": {"line": (0, 0)}}
+    alone = gl.minimize(simulate, [0, 0], **options)
+    for workers in 4, 8, 16:
+        result = gl.minimize(simulate, [0, 0], workers=workers, **options, **WITHOUT_WAITING)
+        assert result.fun < alone.fun + 1e-5
+
+
 @pytest.mark.parametrize("method", ["auto", "cmaes", "cem"])
 def test_an_optimum_among_slow_points_is_found(cluster, method):
     cluster.duration = lambda x, _: cluster.rng.lognormal(-0.5, 1) * (30 if x[0] > 0.5 else 1)
     result = gl.minimize(kinks, [0, 0], method=method, target=1e-4, workers=8, **WITHOUT_WAITING)
     assert result.status == "target"
+
+
+def test_the_deeper_valley_is_found_although_it_is_slow(cluster):
+    def f(x):
+        return min(np.sum((x - 1.5) ** 2) - 1, np.sum((x + 1.5) ** 2))
+
+    cluster.duration = lambda x, _: cluster.rng.uniform(0.5, 1.5) * (20 if x.sum() > 0 else 1)
+    options = {"bounds": [(-4, 4)] * 3, "budget": 200, "workers": 8, "asynchronous": True}
+    found = [gl.minimize(f, target=-0.5, seed=seed, **options).fun for seed in range(6)]
+    assert sum(value <= -0.5 for value in found) >= 4
+
+
+def test_failures_that_come_back_first_are_not_taken_for_a_bug(cluster):
+    def f(x):
+        return math.sqrt(x[0]) + (x[1] - 1) ** 2
+
+    cluster.duration = lambda x, _: 1 if x[0] >= 0 else 1e-3
+    options = {"bounds": [(-9, 1), (-3, 3)], "budget": 2000, "target": 0.1, "workers": 32}
+    with pytest.warns(gl.FailedEvaluationsWarning):
+        assert gl.minimize(f, [0.5, 0], **options, **WITHOUT_WAITING).status == "target"
+
+
+def test_many_workers_may_spend_more_before_they_converge(cluster, monkeypatch):
+    monkeypatch.setattr("gradless.api.minimize.CAP_PER_VARIABLE", 600)
+    result = gl.minimize(valley, [0, 0], workers=64, **WITHOUT_WAITING)
+    assert result.status == "converged"
+    assert result.nfev > 1200
 
 
 @pytest.mark.parametrize("paired", [False, True])

@@ -186,14 +186,16 @@ class Archive:
         if self.outputs.has_zero_equality and self._sized - enough < best.number < len(points):
             # The rows before and after it in time are those that a search put near it.
             number, self._sized = int(best.number), self.size
-            rows = np.append(
-                number, np.arange(max(0, number - enough), min(len(points), number + enough))
-            )
+            finished = np.flatnonzero(self.is_finished()[: min(len(points), number + enough)])
+            near = finished[max(0, finished.searchsorted(number) - enough) :]
+            # Steps along an equality show nothing of its size, so each row meets the next too.
+            one, other = np.append(near, near[1:]), np.append(np.full(len(near), number), near[:-1])
             scales = np.maximum(
                 np.abs(best.point), _LEAST_SCALE * self.space.first_steps(best.point)
             )
-            distances = (np.abs(points[rows] - best.point) / (scales + (scales == 0))).max(axis=1)
-            if self.outputs.tighten(self.values[rows], np.where(distances > 0, distances, np.nan)):
+            distances = (np.abs(points[one] - points[other]) / (scales + (scales == 0))).max(axis=1)
+            apart = np.where(distances > 0, distances, np.nan)
+            if self.outputs.tighten(self.values[other], self.values[one], apart):
                 self.rank_again()
 
     def outputs_of(self, rows: Any) -> dict[str, Any]:

@@ -192,14 +192,15 @@ class Outputs:
             self.tolerance[pairs] = np.maximum(self.tolerance, _ROUNDING * sizes)[pairs]
             self.has_equality = bool(self.tolerance.any())
 
-    def tighten(self, values: FloatArray, distances: FloatArray) -> bool:
-        """Size equalities again from values at these relative distances from the first of them.
+    def tighten(self, values: FloatArray, others: FloatArray, distances: FloatArray) -> bool:
+        """Size equalities again from pairs of values at these relative distances, the best first.
 
         An output can be far smaller at the answer than at the start. Returns whether any was.
         """
         levels = self.costs(values)[:, 1:]
         with np.errstate(all="ignore"):
-            sizes = np.fmax.reduce(np.abs(levels - levels[0]) / distances[:, None], initial=0)
+            changes = np.abs(self.costs(others)[:, 1:] - levels)
+            sizes = np.fmax.reduce(changes / distances[:, None], initial=0)
         # Far from where it holds, an equality may be flat.
         sizes = np.maximum(sizes, np.abs(levels[0]))
         tighter = self._tolerance(sizes) < np.where(sizes > 0, self.tolerance / 2, 0)

@@ -81,7 +81,7 @@ class Recall:
 
     def _read(self, archive: Archive) -> None:
         space, points, known = archive.space, archive.points, archive.is_known()
-        wanted = known | self._remembers | (self._size < math.inf)
+        wanted = known | ~archive.is_finished() | self._remembers | (self._size < math.inf)
         usable = self._has_answer(archive) & (~known | archive.trusts_known)
         rows = np.flatnonzero((wanted & usable)[: len(points)])[-self._most :]
         rows = rows[space.allows(points[rows])]

@@ -53,6 +53,12 @@ class Failure:
         return Failure, (self.status, self.message, exception, text)
 
 
+def has_had_its_chance(archive: Archive) -> bool:
+    """Say whether the first evaluations are back. Failures are often quicker than the rest."""
+    known = archive.size - archive.asked
+    return min(archive.pending, default=archive.size) - known >= HOPELESS
+
+
 def all_raised(archive: Archive) -> bool:
     """Tell a function that cannot work from one that sometimes fails."""
     if not archive.failures == archive.nfev > 0:

@@ -146,7 +146,7 @@ def _drive(
                         outcomes.values.item(), chunk.folder, bool(search.state()["estimate"])
                     )
                 study.record(trials, outcomes, chunk, timeline.note(chunk))
-                if chunk.failures and archive.nfev >= failures.HOPELESS:
+                if chunk.failures and failures.has_had_its_chance(archive):
                     failures.raise_if_all_raised(archive, study.first_failure)
                 if bar.wanted:
                     bar.tick()

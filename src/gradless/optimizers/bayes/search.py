@@ -218,7 +218,7 @@ class BayesSearch(Method):
         return self._climb(evidence, wide, self._radius, is_near=False)
 
     def _awaits_opening(self) -> bool:
-        """Say whether workers that do not wait have brought too little of it, and only the quick."""
+        """Say whether workers that do not wait have brought only the quick part of it."""
         if not self._problem.workers or self._turn or self._scouting.first:
             return False
         self._opened = self._opened or self._archive.size

@@ -297,7 +297,7 @@ class Descent(Sensing):
 
         def measure(lengths: list[float]) -> Steps[dict[float, float]]:
             if self._is_hasty:
-                near = lengths_near(lengths[0], early := self._early_probes())
+                near = lengths_near(lengths[0], early := self._early_probes(self.learns))
                 found = yield from first_back(
                     self, ends(near), early, self._box.low, self._box.high
                 )

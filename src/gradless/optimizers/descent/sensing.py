@@ -172,12 +172,12 @@ class Sensing(Procedure):
                 return np.nan_to_num(found.gradients(box.sigma), posinf=0, neginf=0), found.changes
         return np.zeros((box.dimension, len(self._values))), np.empty((0, len(self._values)))
 
-    def _early_probes(self) -> FloatArray:
+    def _early_probes(self, along_model: bool) -> FloatArray:
         """Return probes to send with a step, or none if the next are unlikely to be such."""
         is_plain = self._slopes.gradients.shape[1] == 1
         if self._doubt or self._errors.any() or self._region or (self._true_gradient and is_plain):
             return np.empty((0, len(self._point)))
-        return self._probes(central=False, along_model=self.learns and is_plain)
+        return self._probes(central=False, along_model=along_model and is_plain)
 
     def _heed_curvature(self, steps: FloatArray, seconds: FloatArray) -> None:
         """Raise the model's curvature to what probes have met, as it sizes those above an error."""

@@ -116,7 +116,8 @@ class Descents(Generations[Fit]):
         first, failures = archive.size, archive.failures
         all_points = points if repeats == 1 else points.repeat(repeats, axis=0)
         if self._plan.workers:
-            quorum = quorum or Quorum.of_all(len(all_points))
+            # Its best is that of its own points, and not the archive's.
+            quorum, self._best = quorum or Quorum.of_all(len(all_points)), copy.copy(self._best)
             costs = yield from gathered(self, all_points, quorum)
             self._numbers = quorum.numbers
         else:
@@ -132,7 +133,7 @@ class Descents(Generations[Fit]):
         found = quorum.residuals if quorum else {n - first: kept[n] for n in numbers if n in kept}
         rows = self._rows(found, costs)
         if quorum:
-            best = self._best = copy.copy(self._best)
+            best = self._best
             for row in np.flatnonzero(quorum.heard).tolist():
                 best.offer(all_points[row : row + 1], costs[row : row + 1], numbers[row])
             kept |= {numbers[row]: each for row, each in found.items()}

@@ -88,7 +88,7 @@ class Fitting(Escapes, Averaging, Spares):
             return Limit.BUDGET  # It has taken a finished log over, whose answer stands.
         yield from self._open()
         while self._has_room():
-            if not self._is_loud:
+            if not self._is_loud and (not self._lead or self._lead.search.measurement):
                 yield from self._take_up_others()
             if (lead := self._lead) and not lead.is_settled:
                 yield from self._settle(lead)
@@ -113,6 +113,9 @@ class Fitting(Escapes, Averaging, Spares):
             yield from self._break_off(self._lead)
             self._conclude(self._lead)
         elif self._lead and self._is_best_lucky(self._lead):
+            yield from self._answer_with(self._lead)
+        is_tied = self._best.number != self.archive.best.number and not self._has_reached_target()
+        if is_tied and self._lead and not self._estimate:
             yield from self._answer_with(self._lead)
         if not self._estimate:
             yield from self._recall_best()

@@ -10,7 +10,7 @@ from gradless.core.quorum import Quorum, gathered
 from gradless.core.search import Steps
 from gradless.core.sides import Side, Sides
 from gradless.core.trials import Trials
-from gradless.optimizers.fitting.descents import Descents
+from gradless.optimizers.fitting.descents import GAIN, Descents
 
 # A late point this near the end of a descent, on its chart, is the same answer.
 _SAME = 1e-3
@@ -63,14 +63,17 @@ class Spares(Descents):
         best, lead = self.archive.best, self._lead
         if not self._plan.workers or best.number == self._best.number:
             return
-        self._best = copy.copy(best)
         if lead:
-            here = lead.coordinates
+            here, own = lead.coordinates, self._best
             gaps = np.abs(self._problem.space.coordinates(best.point) - here)
             gaps[self._real] /= lead.search.terrain.scales.chart(here[self._real]).scales
             if gaps.max() < _SAME:
-                self._led = best.number
+                self._best, self._led = copy.copy(best), best.number
                 if self._findings:
                     self._findings |= {"rows": [int(best.number)]}
                 return
+            # A twin of the answer, as with two peaks swapped, is no reason to leave this one.
+            if lead.search.is_exact or not best.beats(own, GAIN):
+                return
+        self._best = copy.copy(best)
         yield from self._take_up_best()
