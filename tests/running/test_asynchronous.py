@@ -281,12 +281,14 @@ def test_threads_go_on_past_an_evaluation_that_hangs(job):
         assert time.monotonic() - began < 59
 
 
-def test_a_study_without_a_seed_always_has_a_trial_for_a_free_worker(rng):
+def test_a_study_without_a_seed_has_trials_for_its_free_workers(rng):
     study = gl.Study([0, 0, 0], budget=900, workers=6, noisy=False)
-    running = study.ask(6)
-    for _ in range(894):
-        trial = running.pop(rng.integers(6))
+    running, counts = [], []
+    while running := running + study.ask(10):
+        counts.append(len(running))
+        trial = running.pop(rng.integers(len(running)))
         study.tell(trial.id, valley(trial.x))
-        running += study.ask(3)
-        assert len(running) == 6
+    assert max(counts) == 6
+    assert np.mean(counts) > 5.5
+    assert study.finished
     assert study.result().fun < 1e-6

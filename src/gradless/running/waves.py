@@ -18,7 +18,7 @@ _EACH, _LEAST, _MOST = 4, 48, 128
 _SPACING, _LEAST_SPACING = 0.25, 4
 # Lengths follow the points if they correlate this well with a trend, or with those of so many
 # neighbours, and by so many standard errors.
-_NEIGHBOURS, _CORRELATION, _ERRORS = 5, 0.45, 2.5
+_NEIGHBOURS, _CORRELATION, _ERRORS = 5, 0.45, 3.2
 # A wave ends when only this share of the workers are still busy.
 _STRAGGLERS = 0.25
 
