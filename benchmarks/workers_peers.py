@@ -12,9 +12,9 @@ import optuna
 from simulated_clock import lognormal
 from workers import PROBLEMS, geometric, timed
 
-INSTANCES = range(100, 104)
-# A peer is stopped at this many times our time, and TPE, which grows slow, after so many trials.
-PATIENCE, MOST_FOR_TPE = 3, 600
+INSTANCES = range(100, 103)
+# A peer is stopped at this many times our time. TPE grows slow, and sits out longer runs than this.
+PATIENCE, MOST_FOR_TPE = 3, 1000
 
 
 def with_optuna(sampler, job):
@@ -58,12 +58,14 @@ def peer(name, job, workers, budget, seed):
 PEERS = "Optuna TPE", "Optuna CMA-ES", "Nevergrad NGOpt", "Nevergrad CMA"
 
 
-@warnings.catch_warnings(action="ignore")
 def lag(name, problem, workers, instance):
     """Return the peer's time over ours, and whether it reached the target."""
     ours = timed(problem, workers, 1, True, instance)[0]
     job = PROBLEMS[problem](np.random.default_rng(instance))
-    ask, tell, answer = peer(name, job, workers, int(PATIENCE * ours * workers) + workers, instance)
+    budget = int(PATIENCE * ours * workers) + workers
+    if name == "Optuna TPE" and budget > MOST_FOR_TPE:
+        return np.nan, np.nan
+    ask, tell, answer = peer(name, job, workers, budget, instance)
     duration, running, now = lognormal(1, np.random.default_rng([instance, workers])), [], 0
     trial = 0
     while True:
@@ -72,7 +74,7 @@ def lag(name, problem, workers, instance):
         if len(running) < workers:
             continue
         now, _, token, point = heapq.heappop(running)
-        if now > PATIENCE * ours or (name == "Optuna TPE" and trial > MOST_FOR_TPE):
+        if now > PATIENCE * ours:
             return PATIENCE, False
         tell(token, job.f(point) if job.is_noisy else job.exact(point))
         is_checked = not job.is_noisy or trial % workers == 0
@@ -81,7 +83,8 @@ def lag(name, problem, workers, instance):
 
 
 def lags(name, problem, workers):
-    return [lag(name, problem, workers, instance) for instance in INSTANCES]
+    with warnings.catch_warnings(action="ignore"):
+        return [lag(name, problem, workers, instance) for instance in INSTANCES]
 
 
 if __name__ == "__main__":
@@ -91,16 +94,19 @@ if __name__ == "__main__":
     with Pool(2) as pool:
         for workers, name in itertools.product((8, 32), PEERS):
             found = np.array(pool.starmap(lags, [(name, n, workers) for n in problems], 1))
-            each = geometric(found[..., 0], axis=1)
-            close = [f"{n} ({x:.1f})" for n, x in zip(problems, each, strict=True) if x < 2]
-            reached = f"{found[..., 1].mean():.0%}"
-            rows.append([workers, name, reached, geometric(each), "; ".join(close) or "none"])
+            ran = ~np.isnan(found[..., 0])
+            each = {
+                n: geometric(found[i, ran[i], 0]) for i, n in enumerate(problems) if ran[i].any()
+            }
+            close = "; ".join(f"{n} ({x:.1f})" for n, x in each.items() if x < 2) or "none"
+            reached = f"{found[ran, 1].sum():.0f} of {ran.sum()}"
+            rows.append([workers, name, reached, geometric(list(each.values())), close])
     harness.table(
         "Beside Optuna and Nevergrad",
         f"{len(INSTANCES)} instances of each of the {len(problems)} problems without constraints, "
         f"through ask and tell. A peer that has not reached the target in {PATIENCE} times our "
-        f"time counts as {PATIENCE}, which understates the ratio. TPE counts as that after "
-        f"{MOST_FOR_TPE} trials too. Peers see a fit's sum of squares alone.",
+        f"time counts as {PATIENCE}, which understates the ratio. TPE sits out the runs that "
+        f"would take over {MOST_FOR_TPE:,} trials. Peers see a fit's sum of squares alone.",
         ["workers", "peer", "reached", "its time over ours", "problems where that is under 2"],
         rows,
     )

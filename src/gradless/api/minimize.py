@@ -98,7 +98,7 @@ def minimize(
     batch : bool
         If true, `f` takes an `(n, d)` array, or a dict of columns, and returns `n` values.
     target : float, optional
-        Stop after the generation that reaches this value. Under noise, the mean must reach it.
+        Stop once this value is reached. Under noise, the mean must reach it.
     max_time : float, optional
         Start no evaluation after this many seconds.
     seed : int, optional
@@ -123,7 +123,8 @@ def minimize(
         Before resuming, evaluate two stored points again, outside the budget, and refuse the log
         if their values have changed. Turn it off if `f` is too slow for that.
     callback : callable, optional
-        Gets `.x`, `.fun`, `.nfev` and `.failures` after each generation. Returning true stops.
+        Gets `.x`, `.fun`, `.nfev` and `.failures` after each generation or, in an asynchronous run,
+        as results come. Returning true stops.
     progress : bool, optional
         Whether to show a progress bar. By default it shows on a terminal and in a notebook.
     maximize : bool

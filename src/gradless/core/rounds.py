@@ -69,9 +69,8 @@ class Round:
         heard = quorum.heard = np.zeros(len(self._points), bool)
         for role, rows in self._back.items():
             # By their order, as that in which they came would favour the quick.
-            heard[rows if role == WELCOME or quorum.takes_more else sorted(rows)[: quorum.need]] = (
-                True
-            )
+            is_all = role == WELCOME or quorum.takes_more
+            heard[rows if is_all else sorted(rows)[: quorum.need]] = True
         values = archive.outputs.blank(len(heard))
         values[heard] = archive.values[np.array(self._quorum.numbers, np.int64)[heard]]
         return values

@@ -1,9 +1,8 @@
 """The search behind `minimize`: it runs a method, and watches for noise and the target."""
 
-import dataclasses
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,32 +11,22 @@ from gradless.core.archive import Archive
 from gradless.core.generations import Plan
 from gradless.core.result import Estimate, Limit, Result, Snapshot, answer, snapshot
 from gradless.core.search import Method, Steps, Stop
-from gradless.core.trials import Trials
-from gradless.optimizers.bayes.share import model_share
 from gradless.optimizers.constraints.linear import Polytope
 from gradless.optimizers.launch import Builder
-from gradless.optimizers.noise.bearings import Bearings
+from gradless.optimizers.launching import CHECK_ROOM
 from gradless.optimizers.noise.pacing import Pacing
 from gradless.optimizers.noise.watch import NoiseWatch
 from gradless.optimizers.overlap import Overlapping
-from gradless.optimizers.problem import Flat, Problem
+from gradless.optimizers.problem import Problem
 from gradless.optimizers.recall import Links, Recall
-from gradless.optimizers.registry import PORTFOLIOS, build
+from gradless.optimizers.registry import PORTFOLIOS
 from gradless.optimizers.verdict import verdict
 from gradless.sampling.streams import generator
-
-if TYPE_CHECKING:
-    from gradless.optimizers.bayes.search import BayesSearch
 
 # With fewer evaluations than this, none is spent on a repeat.
 _LEAST_BUDGET_TO_WATCH = 4
 # If a model has this share of the budget, evaluations are too dear for many checks.
 _FRUGAL_SHARE = 0.4
-# A check of known noise must not eat into the final estimate, and takes up to this many.
-_CHECK_ROOM = 3
-# Finding the scales for averaging takes about this many evaluations a variable, and at most this
-# share of what is left.
-_BEARINGS_COST, _BEARINGS_SHARE = 15, 0.3
 # Step sizes are noted this many evaluations apart, or after this share more. No plot shows more.
 _STEP_GAP, _STEP_SHARE = 30, 0.02
 
@@ -64,7 +53,7 @@ class Minimization(Overlapping):
         space = self._space = problem.space
         if method not in PORTFOLIOS:  # So that it gives the same run on any number of workers.
             problem.width = 1
-        self._polytope = space.linear and Polytope(space, space.linear)
+        self._polytope = Polytope(space, space.linear) if space.linear else None
         if self._polytope:
             problem.region = self._polytope.region
             problem.start = problem.allowed(problem.start[None])[0]
@@ -81,7 +70,6 @@ class Minimization(Overlapping):
         self._step_sizes: list[list[float]] = list(state.get("step_sizes") or [])
         self._next_step = 0.0
         self._search: Method | None = None
-        self._model: BayesSearch | None = None
         self._outdated, self._blind = bool(archive.known) and not archive.asked, False
         self._width, self._pacing = problem.width, Pacing(archive, problem)
         if state.get("ended") in list(Stop):
@@ -174,95 +162,6 @@ class Minimization(Overlapping):
             if self._search.stop_reason:
                 self._launch()
 
-    def _forget_luck(self) -> None:
-        """Go back to the start if noise was loud there, as the best since is then mostly luck."""
-        if self._pacing.is_loud and self._launched_at <= _CHECK_ROOM and not self.archive.failures:
-            start = self._points_of(self._running.start[None])[0]
-            self._estimate = Estimate(start, self.archive.best.cost)
-
-    def _take_bearings(self) -> Steps[None]:
-        """Find a start and scales for averaging, unless the scales are plain or were given."""
-        problem, archive = self._problem, self.archive
-        is_plain = self._pacing.is_loud and problem.sigma is None and problem.box.bounded.all()
-        room = _BEARINGS_SHARE * (self._budget - archive.asked)
-        is_affordable = 0 < _BEARINGS_COST * problem.box.dimension < room
-        if is_plain or self._space.sigma_given or not (self._is_local and is_affordable):
-            return
-        found = dataclasses.replace(problem, start=self._best_coordinates(), noisy=False)
-        bearings = Bearings(found)
-        end = archive.asked + room
-        while bearings.stop_reason is None and archive.asked + bearings.population < end:
-            coordinates, self.streams = bearings.ask(), bearings.streams
-            bearings.tell((yield self._points_of(coordinates)))
-        self.streams, problem.sigma, problem.flat = None, found.sigma, Flat()
-        self._estimate = Estimate(self._points_of(found.start[None])[0], archive.best.cost)
-
-    def _launch(self, same_seed: bool = False) -> Method:
-        """Build the method from the best so far, with random numbers of its own."""
-        self._launched_at = spent = self.archive.asked
-        self._heard = 0
-        seed = self._running.seed if same_seed else self._problem.seed + 16 * spent
-        start, budget = self._best_coordinates(), self._search_budget()
-        self._running: Problem = dataclasses.replace(
-            self._problem, start=start, seed=seed, budget=budget
-        )
-        self._search = self._modelled() or build(self._method, self._running)
-        self._is_local = self._search.is_local
-        return self._search
-
-    @property
-    def _share(self) -> float:
-        return model_share(self._problem, self._method, self._plan.budget, self._is_noisy)
-
-    def _modelled(self) -> "BayesSearch | None":
-        """Return the model-based search, while the run is within its share."""
-        has_stopped = self._problem.noisy or (self._model and self._model.stop_reason)
-        # If it has had all of a budget, it waits for a larger one.
-        share = self._share
-        if has_stopped or (self.archive.asked >= share and share != self._plan.budget):
-            return None
-        if self._model is None:
-            from gradless.optimizers.bayes.search import BayesSearch  # SciPy is slow to load.
-
-            self._model = BayesSearch(self._problem, self.archive)
-        self._model.budget = share
-        return self._model
-
-    @property
-    def _is_modelling(self) -> bool:
-        return self._search is not None and self._search is self._model
-
-    def _meanwhile(self) -> Trials | None:
-        is_ending = self._is_noisy and self.archive.asked >= self._quiet_end
-        if is_ending or self._hurried or self._problem.noisy:
-            return None
-        if model := self._is_modelling and self._modelled():
-            if not len(point := self._points_of(model.suggest(1))):
-                return None
-            if self._links:
-                self._links.number_of(point[0], self.archive.size)
-            return self._alone(point)
-        if not (self._plan.workers and self._method in PORTFOLIOS and self._links):
-            return None
-        return self._spare_trial()
-
-    @property
-    def _quiet_end(self) -> int:
-        return self._pacing.quiet_end(self._plan.budget)
-
-    def _best_coordinates(self) -> FloatArray:
-        best = self._estimate or self.archive.best
-        return self._space.coordinates(best.point) if best.cost < math.inf else self._problem.start
-
-    def _search_budget(self) -> int | None:
-        if self._problem.noisy:
-            return max(1, self._budget - self._launched_at - sum(self._shares()))
-        return self._plan.budget and max(1, self._plan.budget - self._launched_at)
-
-    def _points_of(self, coordinates: FloatArray) -> FloatArray:
-        points = self._space.points(coordinates)
-        return self._polytope.nearest(points) if self._polytope else points
-
     def _checks_noise(self) -> bool:
         return self._watching and (self._plan.budget or math.inf) >= _LEAST_BUDGET_TO_WATCH
 
@@ -307,7 +206,7 @@ class Minimization(Overlapping):
         self._sides = None
         assert search is not None
         if archive.asked and not self._is_noisy and self._has_reached_target():
-            is_doubtful = links and self._checks_noise() and (yield from self._check())
+            is_doubtful = links and self._checks_noise() and (yield from self._check_now())
             return None if is_doubtful else Limit.TARGET
         self._pacing.begin()
         watch.is_frugal = self._share >= _FRUGAL_SHARE * (self._plan.budget or math.inf)
@@ -340,7 +239,7 @@ class Minimization(Overlapping):
             if links and not reason and (self._checking or not self._is_noisy):
                 if self._check_beside(bool(is_due)):
                     return None
-            elif is_due and (yield from self._check()):
+            elif is_due and (yield from self._check_now()):
                 return None
             if (
                 links
@@ -358,7 +257,7 @@ class Minimization(Overlapping):
         """Look for noise, and say whether the search should be built again, to allow for it."""
         watch, budget = self._watch, self._plan.budget
         before = watch.is_noisy, watch.noise.any()
-        if self._is_noisy and self.archive.asked + _CHECK_ROOM > self._quiet_end:
+        if self._is_noisy and self.archive.asked + CHECK_ROOM > self._quiet_end:
             return False
         self._is_noisy |= yield from watch.check(budget)
         for problem in (self._problem, self._running):
@@ -367,7 +266,7 @@ class Minimization(Overlapping):
         if self._is_noisy:
             self._pacing.weigh(watch)
             self._note_best()
-        is_young = self.archive.asked - self._launched_at <= _CHECK_ROOM
+        is_young = self.archive.asked - self._launched_at <= CHECK_ROOM
         return watch.is_noisy > before[0] or bool(is_young and watch.noise.any() > before[1])
 
     def _note_best(self) -> None:

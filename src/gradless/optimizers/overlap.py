@@ -9,25 +9,23 @@ from gradless.core.quorum import Quorum
 from gradless.core.search import Method, Steps, Stop
 from gradless.core.sides import Side, Sides
 from gradless.core.trials import Trials
-from gradless.optimizers.noise.run import NoisyRun
+from gradless.optimizers.launching import Launching
 from gradless.optimizers.portfolio.spare import spare_search
 from gradless.optimizers.recall import Links
+from gradless.optimizers.registry import PORTFOLIOS
 
 # A point that the search did not find itself is news if it gains this share of the cost, and lies
 # this share of a first step away.
 _GAIN, _ELSEWHERE = 1e-9, 1e-4
 
 
-class Overlapping(NoisyRun):
-    """The asynchronous half of `Minimization`, which provides what is declared here."""
+class Overlapping(Launching):
+    """A part of `Minimization`. It gives free workers their points, and hears of them."""
 
-    _is_noisy: bool
     # The points that the search and its sides share, and a check for noise that runs beside them.
     _links: Links | None = None
     _sides: Sides | None = None
     _checking: Side | None = None
-    # The results that the search has heard since it was launched, and when that was.
-    _heard = _launched_at = 0
     _may_break_off = False
 
     def _check(self) -> Steps[bool]:
@@ -55,7 +53,7 @@ class Overlapping(NoisyRun):
         """Run a generation of `search`, which reaching the target breaks off."""
         quorum, budget = search.quorum or Quorum.of_all(len(points)), self._plan.budget
         if self._is_noisy:
-            quorum.until = self._pacing.quiet_end(budget)
+            quorum.until = self._quiet_end
         self._may_break_off = True
         costs = yield from links.gather(self, points, quorum)
         self._may_break_off = False
@@ -65,6 +63,11 @@ class Overlapping(NoisyRun):
             self._running.budget = max(1, (budget - self._launched_at) * self._heard // spent)
         if quorum.is_met:
             search.tell(costs)
+
+    def _check_now(self) -> Steps[bool]:
+        """Wait for a check, in place of any that runs beside, which would end out of turn."""
+        self._checking = None
+        return self._check()
 
     def _check_beside(self, is_due: bool) -> bool:
         """Start a check for noise if it is due, and say whether one has ended with news."""
@@ -86,9 +89,24 @@ class Overlapping(NoisyRun):
         gaps = np.abs(space.coordinates(best.point) - own.point)
         return bool((gaps > _ELSEWHERE * space.whole_box.sigma).any())
 
-    def _spare_trial(self) -> Trials | None:
+    def _meanwhile(self) -> Trials | None:
+        is_ending = self._is_noisy and self.archive.asked >= self._quiet_end
+        if is_ending or self._hurried or self._problem.noisy:
+            return None
+        if model := self._is_modelling and self._modelled():
+            if not len(point := self._points_of(model.suggest(1))):
+                return None
+            if self._links:
+                self._links.number_of(point[0], self.archive.size)
+            return self._alone(point)
+        if not (self._plan.workers and self._method in PORTFOLIOS and self._links):
+            return None
         self._sides = self._sides or Sides(self.archive, self._search_elsewhere)
         return self._sides.ask(self._plan.workers)
+
+    @property
+    def _quiet_end(self) -> int:
+        return self._pacing.quiet_end(self._plan.budget)
 
     def _search_elsewhere(self, side: Side) -> Steps[None]:
         search = spare_search(self._running, len(self._sides or ()) - 1)

@@ -150,9 +150,8 @@ class BaseStudy(Generic[Answer]):
         most = min(most, self.limit - self.archive.asked)
         if most <= 0 or self.search.stop_reason:
             return None
-        if (may_be_swayed := self.plan.workers and self._setup.explores) and self._waves.holds(
-            self.plan.workers
-        ):
+        may_be_swayed = self.plan.workers and self._setup.explores
+        if may_be_swayed and self._waves.holds(self.plan.workers):
             return None
         trials = self.search.ask(most)
         if goes_ahead := trials is None and self.archive.asked - self.archive.nfev < room:

@@ -33,7 +33,7 @@ class SelectionSearch(Generations[Selection]):
 
     Workers that do not wait run ahead of it. It still hears the replications in the order in which
     they were started, and in rounds whose sizes are fixed beforehand, so that it cannot tell a
-    quick one from a slow one (Luo, Hong, Nelson and Wu, 2015).
+    quick one from a slow one.
 
     `unused` may hold one that has been built already, by its budget.
     """
