@@ -1,6 +1,6 @@
 """`load`: the result so far of a logged run, whether it is live, finished or broken off."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,12 @@ from gradless.core.designs import Scatter
 from gradless.core.fit import Fit, fit_fields
 from gradless.core.front import Front, front_fields
 from gradless.core.history import History
-from gradless.core.outputs import Outputs
 from gradless.core.result import Estimate, Limit, Result, answer
 from gradless.running.log.contents import Contents, read_log
 from gradless.running.log.description import decode, read_problem
 from gradless.running.log.file import LogError, PathLike
 from gradless.running.log.lock import is_live
-from gradless.selection.designs import DESIGN_SPACE
+from gradless.selection.designs import DESIGN_SPACE, read_outputs
 from gradless.selection.result import Selection
 
 _UNFINISHED = {
@@ -90,15 +89,17 @@ def _result(stored: Contents, fields: dict[str, Any]) -> Result | Front:
 
 
 def _selection(stored: Contents, fields: dict[str, Any]) -> LoggedSelection:
-    from gradless.selection.search import findings, selector_of
+    from gradless.selection.findings import findings
+    from gradless.selection.search import selector_of
     from gradless.selection.selector import MOST_BUDGET
 
     problem = stored.facts["problem"]
     designs, maximize = decode(problem["designs"]), problem["goal"] == "maximize"
-    archive = stored.archive(DESIGN_SPACE, Outputs(maximize=maximize))
-    options = problem["options"] | {"maximize": maximize}
+    options = decode(problem["options"]) | {"maximize": maximize}
+    outputs = read_outputs(options.get("objective"), options.get("constraints"))
+    archive = stored.archive(DESIGN_SPACE, outputs)
     selector = selector_of(archive, len(designs), options, MOST_BUDGET, stored.facts.get("counted"))
     chosen = fields.pop("top_indices", selector.chosen).astype(np.int64)
-    fields = findings(selector, designs, chosen) | fields
-    fields |= {"nfev": archive.nfev, "failures": archive.failures}
-    return LoggedSelection(history=archive.history([], stored.durations, stored.spans), **fields)
+    fields = findings(selector, archive, designs, chosen) | fields | {"nfev": archive.nfev}
+    history = replace(archive.history([], stored.durations, stored.spans), maximize=maximize)
+    return LoggedSelection(history=history, **fields)

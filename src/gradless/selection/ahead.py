@@ -35,7 +35,8 @@ def following(
             Selector(len(started), budget=selector.budget, **unpaired),
             archive.is_finished(),
         )
-        scout.take(archive.points[back, 0].astype(np.int64), archive.values[back])
+        scout.outputs, costs = archive.outputs, archive.outputs.costs(archive.values[back])
+        scout.take(archive.points[back, 0].astype(np.int64), costs)
         guide = selector if scout.set_aside == len(started) else scout
     designs, attempts = in_turns(guide.foresee(started - guide.counts, count), started, MOST_BUDGET)
     if selector.method == "kn":  # Its stages need whole turns.

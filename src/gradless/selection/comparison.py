@@ -39,15 +39,16 @@ _SKEW_ERRORS = 2.0
 _TAIL_REACH = 3.0
 # An event that was seen elsewhere is looked for down to this chance. Without a limit, one wild
 # design would keep all the others in doubt.
-_RAREST_BORROWED = 0.01
+RAREST_BORROWED = 0.01
 
 
 class Comparison(NamedTuple):
     """Estimates for every design. One that has no value, or is left out, has an infinite mean.
 
     The `leader` is the last of the designs that would be `chosen` now. A design's gap to the other
-    side includes the tolerance. Its variance has a part of its `own`, and a part `shared` through
-    the leader. `plain` is its own part before any allowance for surprises.
+    side includes the tolerance, and is below 0 only if it may not be chosen. Its variance has a
+    part of its `own`, and a part `shared` through the leader. `plain` is its own part before any
+    allowance for surprises.
     """
 
     leader: int
@@ -62,9 +63,17 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    record: Record, among: BoolArray, top: int, tolerance: float, confidence: float | None
+    record: Record,
+    among: BoolArray,
+    eligible: BoolArray,
+    top: int,
+    tolerance: float,
+    confidence: float | None,
 ) -> Comparison:
-    """Compare the designs `among` all, as warily as the `confidence` to be claimed demands."""
+    """Compare the designs `among` all, as warily as the `confidence` to be claimed demands.
+
+    Only the `eligible` ones may be chosen.
+    """
     leader, chosen, table = _compare(
         *record.rows,
         record.counts,
@@ -73,6 +82,7 @@ def compare(
         record.skews,
         record.extremes,
         among,
+        eligible,
         record.paired,
         top,
         tolerance,
@@ -93,6 +103,7 @@ def _compare(
     sample_skews: FloatArray,
     extremes: FloatArray,
     among: BoolArray,
+    eligible: BoolArray,
     paired: bool,
     top: int,
     tolerance: float,
@@ -112,7 +123,7 @@ def _compare(
             means[i], squares[i], freedom[i] = sample_means[i], sample_squares[i], counts[i] - 1
             leverage[i] = 1 / counts[i]
             low, high = extremes[i, 0] - means[i], extremes[i, 1] - means[i]
-            surprises[i] = _surprise(sample_skews[i], low, high, squares[i], counts[i], risk)
+            surprises[i] = surprise(sample_skews[i], low, high, squares[i], counts[i], risk)
             if means[anchor] == np.inf or (-counts[i], means[i]) < (-counts[anchor], means[anchor]):
                 anchor = i
     common = squares[anchor] / freedom[anchor] if paired and squares[anchor] > 0 else 0.0
@@ -122,24 +133,28 @@ def _compare(
             keys, values, counts, anchor, risk,
             means, squares, freedom, slopes, leverage, surprises, unexplained,
         )  # fmt: skip
-    leader, first_out = boundary(means, top)
-    prior, prior_freedom = _typical_variance(squares, freedom)
+    merits, candidates = np.full(size, np.inf), 0
+    for i in range(size):
+        if eligible[i] and means[i] < np.inf:
+            merits[i], candidates = means[i], candidates + 1
+    leader, first_out = boundary(merits, max(min(top, candidates), 1))
+    first_rival = np.inf if first_out == leader else merits[first_out]
+    prior, prior_freedom = typical_variance(squares, freedom)
     anchor_error = common / max(counts[anchor], 1)
     for i in range(size):
         gaps[i] = means[i] - means[leader]
         if means[i] == np.inf:
             gaps[i], stderr[i] = np.inf, np.nan
             continue
-        chosen[i] = gaps[i] < 0 or (gaps[i] == 0 and i <= leader)
+        chosen[i] = eligible[i] and (gaps[i] < 0 or (gaps[i] == 0 and i <= leader))
         if i != leader:
-            gaps[i] = tolerance + (means[first_out] - means[i] if chosen[i] else gaps[i])
+            gaps[i] = tolerance + (first_rival - means[i] if chosen[i] else gaps[i])
         stderr[i] = np.sqrt(leverage[i] * squares[i] / freedom[i] + slopes[i] ** 2 * anchor_error)
         if i == anchor and common > 0:
             stderr[i], freedom[i] = np.sqrt(anchor_error), counts[i] - 1
         else:
-            own[i] = (squares[i] + prior_freedom * prior) / (freedom[i] + prior_freedom)
-            # Shrinking a large variance would hide the outlier that may be all of the gap.
-            own[i] = max(own[i], squares[i] / max(freedom[i], 1)) * leverage[i] + unexplained[i]
+            variance = shrunk_variance(squares[i], freedom[i], prior, prior_freedom)
+            own[i] = variance * leverage[i] + unexplained[i]
         freedom[i] += prior_freedom
     for i in range(size):
         plain[i], shared[i] = own[i], own[leader] + (slopes[i] - slopes[leader]) ** 2 * anchor_error
@@ -154,7 +169,20 @@ def _compare(
 
 
 @inlined
-def _surprise(
+def shrunk_variance(squares: float, freedom: float, prior: float, prior_freedom: float) -> float:
+    # Shrinking a large variance would hide the outlier that may be all of the gap.
+    shrunk = (squares + prior_freedom * prior) / (freedom + prior_freedom)
+    return max(shrunk, squares / max(freedom, 1))
+
+
+@inlined
+def variance_of_surprise(variance: float, pull: float) -> float:
+    """Return what to add to V so that g²/V is the score of the likeliest mix. `pull` is gB/n."""
+    return pull * square(1 - variance / pull) / (2 - variance / pull) if pull > variance else 0.0
+
+
+@inlined
+def surprise(
     skew: float, low: float, high: float, squares: float, count: int, risk: float
 ) -> float:
     """Return the size of an event that may lie beyond these values: a loss, or if below 0 a gain.
@@ -195,12 +223,12 @@ def _allow_for_surprises(
     nearby_gain, nearby_loss = max(-shown, 0.0), max(shown, 0.0)
     for i in range(len(gaps)):
         shown = surprises[i] / _TAIL_REACH
-        nearby_gain = max(nearby_gain, -shown - gaps[i])
-        nearby_loss = max(nearby_loss, shown - gaps[i])
+        nearby_gain = max(nearby_gain, -shown - abs(gaps[i]))
+        nearby_loss = max(nearby_loss, shown - abs(gaps[i]))
     for i in range(len(gaps)):
-        if i == leader or gaps[i] == np.inf:
+        if i == leader or not 0 < gaps[i] < np.inf:
             continue
-        most = gaps[i] / _RAREST_BORROWED
+        most = gaps[i] / RAREST_BORROWED
         # The sign of a surprise in the leader that would close the gap.
         side = -1.0 if chosen[i] else 1.0
         its, leaders = (nearby_loss, nearby_gain) if chosen[i] else (nearby_gain, nearby_loss)
@@ -215,10 +243,8 @@ def _allow_for_surprises(
             follows = min(max(slopes[i], 0.0), 1.0)
             its, leaders = max(its, follows * leaders), (1 - follows) * leaders
         its, leaders = its / counts[i], leaders / counts[leader]
-        variance, pull = own[i] + shared[i], gaps[i] * max(its, leaders)
-        if pull > variance:
-            # With this much more variance, g²/V is the score of the likeliest mix.
-            added = pull * square(1 - variance / pull) / (2 - variance / pull)
+        added = variance_of_surprise(own[i] + shared[i], gaps[i] * max(its, leaders))
+        if added:
             # The side that is the easier to move takes the more of it.
             part = its / (its + leaders)
             own[i] += part * added
@@ -292,11 +318,11 @@ def _regress(
             cubes[i] += residual * square(residual * scales[i])
     for i in range(len(counts)):
         if means[i] < np.inf:
-            surprises[i] = _surprise(cubes[i], lows[i], highs[i], squares[i], counts[i], risk)
+            surprises[i] = surprise(cubes[i], lows[i], highs[i], squares[i], counts[i], risk)
 
 
 @compiled
-def _typical_variance(squares: FloatArray, freedom: FloatArray) -> tuple[float, float]:
+def typical_variance(squares: FloatArray, freedom: FloatArray) -> tuple[float, float]:
     """Return the variance to shrink towards, and the degrees of freedom that it is worth.
 
     Both come from the moments of the log variances, as in Smyth (2004), with the more replicated

@@ -7,11 +7,20 @@ import numpy as np
 from gradless.arrays import FloatArray
 from gradless.jit import in_place, square
 from gradless.selection.comparison import Comparison, evidence
+from gradless.selection.doubts import Doubts, odds_of
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _WEIGHTS /= _WEIGHTS.sum()
 # The centre and spread of the prior have settled after this many steps.
 _FITTING_STEPS = 12
+
+
+def scores(comparison: Comparison) -> FloatArray:
+    """Return the score of each design's gap. That of the leader is infinite."""
+    leader, _, _, _, gaps, own, shared, freedom, _ = comparison
+    found = np.full(len(gaps), np.inf)
+    _fill_scores(leader, gaps, own, shared, freedom, found)
+    return found
 
 
 def tie_odds(comparison: Comparison) -> FloatArray:
@@ -21,10 +30,7 @@ def tie_odds(comparison: Comparison) -> FloatArray:
     as the estimates do. Unlike a normal tail, this likelihood ratio does not flatter a lead that
     luck alone would give, and it can be looked at again and again with little harm.
     """
-    leader, _, _, _, gaps, own, shared, freedom, _ = comparison
-    odds = np.zeros(len(gaps))
-    _fill_odds(leader, gaps, own, shared, freedom, odds)
-    return odds
+    return odds_of(scores(comparison))
 
 
 def tolerable_odds(risk: float, growth: float) -> float:
@@ -40,7 +46,7 @@ def chance_correct(comparison: Comparison, top: int) -> float:
     close as they often are: towards a blind pick as far as all look tied, and to what the odds
     against the closest rival allow.
     """
-    leader, _, means, _, gaps, own, shared, freedom, plain = comparison
+    leader, _, means, _, gaps, own, shared, _, plain = comparison
     rivals = gaps < np.inf
     rivals[leader] = False
     # Read as independent measurements, the designs give the leader the error that they share.
@@ -54,10 +60,18 @@ def chance_correct(comparison: Comparison, top: int) -> float:
     if top == 1:
         gaps, shared = gaps.copy(), shared.copy()
         _shrink(leader, gaps, own, shared)
-    posterior = _chance(leader, gaps, own, shared, freedom, _NODES, _WEIGHTS.copy())
+    leads = np.sqrt(scores(comparison._replace(gaps=gaps, own=own, shared=shared)))
+    posterior = _chance(np.where(gaps < 0, -leads, leads), own, shared, _NODES, _WEIGHTS.copy())
     blind = math.exp(math.lgamma(top + 1) + math.lgamma(count + 2 - top) - math.lgamma(count + 2))
     marked_down = (1 - tied) * posterior + tied * blind
     return min(posterior, marked_down, 1 / (1 + float(odds.max())))
+
+
+def chance_of_scores(doubts: Doubts) -> float:
+    """The same for `doubts`, under a flat prior."""
+    _, _, found, own = doubts
+    posterior = _chance(np.sqrt(np.maximum(found, 0)), own, 1 - own, _NODES, _WEIGHTS.copy())
+    return min(posterior, 1 / (1 + float(odds_of(found).max())))
 
 
 @in_place
@@ -78,17 +92,17 @@ def _all_tied(values: FloatArray, variances: FloatArray) -> float:
 
 
 @in_place
-def _fill_odds(
+def _fill_scores(
     leader: int,
     gaps: FloatArray,
     own: FloatArray,
     shared: FloatArray,
     freedom: FloatArray,
-    odds: FloatArray,
+    found: FloatArray,
 ) -> None:
     for i in range(len(gaps)):
         if i != leader and gaps[i] < np.inf:
-            odds[i] = math.exp(-evidence(gaps[i], own[i] + shared[i], freedom[i]) / 2)
+            found[i] = evidence(gaps[i], own[i] + shared[i], freedom[i])
 
 
 @in_place
@@ -131,23 +145,19 @@ def _shrink(leader: int, gaps: FloatArray, own: FloatArray, shared: FloatArray) 
 
 @in_place
 def _chance(
-    leader: int,
-    gaps: FloatArray,
+    leads: FloatArray,
     own: FloatArray,
     shared: FloatArray,
-    freedom: FloatArray,
     nodes: FloatArray,
     chances: FloatArray,
 ) -> float:
     """Integrate over the error that the gaps share, given which they are taken as independent.
 
-    `chances` holds the weights of the `nodes`, and is used up.
+    `leads` are the gaps in standard errors. `chances` holds the weights of the `nodes`, and is used
+    up.
     """
-    for i in range(len(gaps)):
-        if i == leader or gaps[i] == np.inf:
-            continue
-        variance = own[i] + shared[i]
-        score = math.copysign(math.sqrt(evidence(gaps[i], variance, freedom[i])), gaps[i])
+    for i in range(len(leads)):
+        variance, score = own[i] + shared[i], leads[i]
         if score < 6:
             # The cap keeps the integrand smooth enough for the nodes.
             part = min(shared[i] / variance, 0.9) if variance > 0 else 0.0

@@ -4,11 +4,12 @@ import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.jit import compiled
-from gradless.selection.comparison import Comparison, compare
+from gradless.selection.comparison import compare
 from gradless.selection.confidence import tie_odds, tolerable_odds
 from gradless.selection.rarity import UNSEEN_SHARE, replications_to_see
 from gradless.selection.record import Record
 from gradless.selection.rules import Rule
+from gradless.selection.standing import Standing
 
 # Each design is compared with only this many of the leading ones, to keep the work linear.
 _LEADING_FEW = 16
@@ -40,7 +41,7 @@ class KimNelson(Rule):
         working = self._survivors[self.record.usable[self._survivors]]
         return working if len(working) else super().contenders()
 
-    def plan(self, comparison: Comparison, n: int) -> IntArray:
+    def plan(self, standing: Standing, n: int) -> IntArray:
         record = self.record
         more = np.zeros(len(record.counts), np.int64)
         survivors = self.contenders()
@@ -52,7 +53,7 @@ class KimNelson(Rule):
             more[survivors] = np.maximum(self._stage - record.counts[survivors], 0)
         return more
 
-    def foresee(self, comparison: Comparison, n: int) -> IntArray:
+    def foresee(self, standing: Standing, n: int) -> IntArray:
         survivors = self.contenders()
         return np.bincount(survivors, minlength=len(self.record.counts)) * -(-n // len(survivors))
 
@@ -62,7 +63,7 @@ class KimNelson(Rule):
             self._first_values = self._end_first_stage()
         among = np.zeros(len(self.record.counts), bool)
         among[survivors] = True
-        comparison = compare(self.record, among, 1, self._indifference, self._confidence)
+        comparison = compare(self.record, among, among, 1, self._indifference, self._confidence)
         ranked = survivors[np.argsort(comparison.means[survivors], kind="stable")]
         growth = self._stage / self._first_values.shape[1]
         tolerable = tolerable_odds((1 - UNSEEN_SHARE) * self._risk, growth)

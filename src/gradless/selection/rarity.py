@@ -57,5 +57,10 @@ def search_scores(size: int, top: int) -> FloatArray:
     return 2 * np.array([rival, (math.log(top / _LOSS_DOUBT), _DECAY)])
 
 
+def no_search() -> FloatArray:
+    """Return `search_scores` for a choice that no rare event can sway."""
+    return np.array([(np.inf, 0.0)] * 2)
+
+
 def _crowding(size: int) -> float:
     return max(size / _SEARCHED_DESIGNS, 1.0) ** 2

@@ -23,15 +23,12 @@ class Record(Tally):
     attempts : int array
         The replications of each design, failed or not.
     usable : bool array
-    extremes : array
-        A row for each design, with its least and its greatest value.
     """
 
     def __init__(self, size: int, paired: bool) -> None:
         super().__init__(size)
         self.paired, self.spent = paired, 0
         self.attempts, self.usable = np.zeros(size, np.int64), np.ones(size, bool)
-        self.extremes = np.full((size, 2), (np.inf, -np.inf))
         self._streaks, self._excess = np.zeros(size, np.int64), np.zeros(size, np.int64)
         self._keys, self._values = np.empty((1024, 2), np.int32), np.empty(1024)
 
@@ -39,6 +36,11 @@ class Record(Tally):
     def rows(self) -> tuple[IntArray, FloatArray]:
         """The design and attempt number of every replication, and its value."""
         return self._keys[: self.spent], self._values[: self.spent]  # type: ignore[return-value]
+
+    @property
+    def has_value(self) -> BoolArray:
+        """Which designs are usable, and have given a value."""
+        return self.usable & (self.counts > 0)
 
     @property
     def constant(self) -> bool:
@@ -60,7 +62,6 @@ class Record(Tally):
             self._excess,
             self._streaks,
             self.usable,
-            self.extremes,
         )
         self.add(designs, kept)
 
@@ -74,17 +75,15 @@ def _follow(
     excess: IntArray,
     streaks: IntArray,
     usable: BoolArray,
-    extremes: FloatArray,
 ) -> None:
-    """Number the attempts, note the extremes, and set failing designs aside."""
+    """Number the attempts, and set failing designs aside."""
     for row, i in enumerate(designs):
         keys[row, 0], keys[row, 1] = i, attempts[i]
         attempts[i] += 1
         if np.isfinite(values[row]):
             streaks[i] = 0
             excess[i] -= 1
-            values[row] = value = min(max(values[row], -LARGEST_VALUE), LARGEST_VALUE)
-            extremes[i, 0], extremes[i, 1] = min(extremes[i, 0], value), max(extremes[i, 1], value)
+            values[row] = min(max(values[row], -LARGEST_VALUE), LARGEST_VALUE)
         else:
             streaks[i] += 1
             excess[i] += 1

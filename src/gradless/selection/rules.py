@@ -8,9 +8,9 @@ import numpy as np
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.jit import compiled
 from gradless.selection.allocation import apportion, ocba_shares
-from gradless.selection.comparison import Comparison, evidence
-from gradless.selection.rarity import search_scores
+from gradless.selection.comparison import evidence
 from gradless.selection.record import EXCESS_FAILURES, Record
+from gradless.selection.standing import Standing
 
 # The weight of log(count) against the squared score. EB-TCI has 2; a little less did better.
 _EXPLORATION = 1.7
@@ -42,13 +42,13 @@ class Rule:
         """Return the designs that may still be chosen."""
         return np.flatnonzero(self.record.usable)
 
-    def plan(self, comparison: Comparison, n: int) -> IntArray:
+    def plan(self, standing: Standing, n: int) -> IntArray:
         """Return each design's part of the next `n` replications. None at all ends the run."""
         return apportion(self.record.usable.astype(float), self.record.attempts, n)
 
-    def foresee(self, comparison: Comparison, n: int) -> IntArray:
+    def foresee(self, standing: Standing, n: int) -> IntArray:
         """Return how the next `n` are likely to be shared, over however many rounds."""
-        return self.plan(comparison, n)
+        return self.plan(standing, n)
 
 
 class OCBA(Rule):
@@ -60,19 +60,22 @@ class OCBA(Rule):
         beyond = self.record.spent - self.first_stage * len(self.record.counts)
         return max(20, beyond // 8, self.record.spent // 100)
 
-    def plan(self, comparison: Comparison, n: int) -> IntArray:
-        record, (leader, _, means, _, _, own, shared, _, _) = self.record, comparison
+    def plan(self, standing: Standing, n: int) -> IntArray:
+        record, (leader, _, means, _, _, own, shared, _, _) = self.record, standing.comparison
         return _ocba(
             means, own, shared, record.squares, record.counts, leader, record.paired, self.top, n
         )
 
 
 class TopTwo(Rule):
-    """Replicates the leader and its closest challenger, after EB-TCI (Jourdan et al., 2022)."""
+    """Replicates the leader and its closest challenger, after EB-TCI (Jourdan et al., 2022).
 
-    def __init__(self, record: Record, top: int, horizon: int | None) -> None:
+    `search` holds the scores of the search for rare events, which competes for replications too.
+    """
+
+    def __init__(self, record: Record, top: int, horizon: int | None, search: FloatArray) -> None:
         super().__init__(record, top, horizon)
-        self._search = search_scores(len(record.counts), top)
+        self._search = search
 
     def floor(self) -> int:
         # No statistic can tell that a few values were unlucky, or that they missed a rare event.
@@ -90,10 +93,8 @@ class TopTwo(Rule):
         # Early rounds stay small even under a vast budget, as a time limit may end the run.
         return min(step, spent)
 
-    def plan(self, comparison: Comparison, n: int) -> IntArray:
-        leader, chosen, _, _, gaps, own, shared, freedom, _ = comparison
-        counts, paired = self.record.counts, self.record.paired
-        return _top_two(leader, chosen, gaps, own, shared, freedom, self._search, counts, paired, n)
+    def plan(self, standing: Standing, n: int) -> IntArray:
+        return _top_two(*standing.contest(), self._search, self.record.counts, n)
 
 
 @compiled
@@ -143,13 +144,14 @@ def _ocba(
 def _top_two(
     leader: int,
     chosen: BoolArray,
+    doubted: BoolArray,
+    paired: BoolArray,
     gaps: FloatArray,
     own: FloatArray,
     shared: FloatArray,
     freedom: FloatArray,
     search: FloatArray,
     counts: IntArray,
-    paired: bool,
     n: int,
 ) -> IntArray:
     """Hand out replications one by one, as if each left the means where they are."""
@@ -172,7 +174,7 @@ def _top_two(
         # The second term keeps a design from being written off on a few replications.
         return min(score, unseen) + _EXPLORATION * math.log(counts[i] + more[i]), i, unseen < score
 
-    queue = [safety(i) for i in range(len(counts)) if i != leader and gaps[i] < np.inf]
+    queue = [safety(i) for i in range(len(counts)) if doubted[i]]
     heapq.heapify(queue)
     owed = 0.0
     for _ in range(n):
@@ -182,7 +184,7 @@ def _top_two(
             its_own, its_shared = variances(i)
             owed += its_shared / (its_own + its_shared) if its_own + its_shared > 0 else 0.5
         # The leader keeps up to give a difference its other half, or to show a rare loss.
-        keeps_up = paired or searched(leader) < searched(i)
+        keeps_up = paired[i] or (not doubted[leader] and searched(leader) < searched(i))
         if owed > 0.5 or (keeps_up and counts[i] + more[i] >= counts[leader] + more[leader]):
             more[leader] += 1
             owed = max(owed - 1, -0.5)

@@ -1,4 +1,4 @@
-"""The search behind `select`: a selector on a study's archive, and the words for its result."""
+"""The search behind `select`: a selector on a study's archive."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gradless.arrays import IntArray
 from gradless.core.archive import Archive
 from gradless.core.generations import Generations, Plan
 from gradless.core.quorum import Quorum, gathered
@@ -14,18 +13,13 @@ from gradless.core.result import Limit
 from gradless.core.search import Steps, Stop
 from gradless.core.trials import Trials
 from gradless.selection.ahead import following, unheard
+from gradless.selection.findings import findings
 from gradless.selection.result import Selection
 from gradless.selection.selector import MOST_BUDGET, NO_NOISE, Selector
+from gradless.selection.verdict import verdict
 
 # Replications are planned ahead for this share of the workers at a time.
 _FORESEEN = 0.5
-
-_ENDINGS: dict[str, str] = {
-    Limit.BUDGET: "The budget is spent.",
-    Limit.MAX_TIME: "The time ran out.",
-    Limit.INTERRUPTED: "The run was interrupted.",
-    NO_NOISE: "No confidence can be given.",
-}
 
 
 class SelectionSearch(Generations[Selection]):
@@ -70,7 +64,7 @@ class SelectionSearch(Generations[Selection]):
             unused = selector_of(
                 archive, len(self._designs), self._options, budget, self._countable()
             )
-        self._selector = unused
+        self._selector, unused.outputs = unused, archive.outputs
 
     def _countable(self) -> int:
         """Return the number of the first trial that may not be counted yet."""
@@ -86,7 +80,7 @@ class SelectionSearch(Generations[Selection]):
         while selector.stop_reason is None:
             designs = selector.ask()
             self.streams = selector.streams
-            selector.tell((yield designs.astype(float)[:, None]))
+            selector.take(designs, (yield designs.astype(float)[:, None]))
         return selector.stop_reason
 
     def _run_ahead(self) -> Steps[str]:
@@ -136,19 +130,11 @@ class SelectionSearch(Generations[Selection]):
             _catch_up(search, archive, self._counted())
             if search.stop_reason in (Stop.CONVERGED, NO_NOISE) and status == Limit.BUDGET:
                 status = search.stop_reason
-        found_out = findings(search, self._designs, chosen := search.chosen)
+        found_out = findings(search, archive, self._designs, search.chosen)
         found_out["guaranteed"] &= not self._took_over
-        found = len(chosen) == search.top
-        if not found and status in (Limit.BUDGET, Stop.CONVERGED):
-            status = Stop.FAILED
-        reached = status == Stop.CONVERGED or (search.confidence is None and found)
         return Selection(
             **found_out,
-            nfev=archive.nfev,
-            failures=archive.failures,
-            success=reached and status != Limit.INTERRUPTED,
-            status=str(status),
-            message=_explain(search, archive, status, self._took_over),
+            **verdict(search, archive, found_out, status, self._took_over),
             seed=self._seed,
         )
 
@@ -160,6 +146,7 @@ def selector_of(
     selector = Selector(designs, budget=budget and max(budget, archive.nfev), **options)
     if selector.method == "kn" and budget:
         selector = Selector(designs, budget=MOST_BUDGET, **options)
+    selector.outputs = archive.outputs  # Those of the archive learn the shapes.
     if archive.nfev:
         _catch_up(selector, archive, end)
     return selector
@@ -167,80 +154,5 @@ def selector_of(
 
 def _catch_up(selector: Selector, archive: Archive, end: int | None) -> None:
     rows = np.flatnonzero(archive.is_finished()[:end])[selector.spent :]
-    selector.take(archive.points[rows, 0].astype(np.int64), archive.values[rows])
-
-
-def findings(search: Selector, designs: Sequence[Any], chosen: IntArray) -> dict[str, Any]:
-    """Return the fields of a `Selection` that are about the designs."""
-    top = [designs[i] for i in chosen.tolist()]
-    return {
-        "best": top[0] if top else None,
-        "index": int(chosen[0]) if top else None,
-        "top": top,
-        "top_indices": chosen,
-        "means": search.means,
-        "stderr": search.stderr,
-        "counts": search.counts,
-        "pcs": search.pcs,
-        "unseen_loss": search.unseen_loss,
-        "unseen_gain": search.unseen_gain,
-        "guaranteed": search.guaranteed,
-        "designs": designs,
-        "method": search.method,
-        "maximize": search.maximize,
-    }
-
-
-def _explain(search: Selector, archive: Archive, status: str, took_over: bool) -> str:
-    if status == Stop.FAILED:
-        return (
-            f"Too few designs work: {archive.failures:,} of {archive.nfev:,} "
-            f"replications failed. {archive.first_cause()}"
-        )
-    if search.guaranteed and not took_over:
-        message = (
-            f"For normal outputs, the choice is right with probability {search.confidence:g} or "
-            f"more if the best design leads by {search.indifference:g} or more."
-        )
-    elif status == Stop.CONVERGED and search.method == "kn":
-        cause = "the procedure was begun again" if took_over else "some replications failed"
-        message = f"One design is left, but the guarantee does not hold: {cause}."
-    elif status == Stop.CONVERGED:
-        alone = len(search.counts) - search.set_aside == search.top
-        message = "There is no other design to choose." if alone else "The confidence was reached."
-    else:
-        message = _ENDINGS[status]
-        if search.confidence is not None and status != NO_NOISE:
-            message += _why_unsure(search, search.confidence)
-    if search.set_aside:
-        message += f" Designs set aside because they kept failing: {search.set_aside:,}."
-    return message + _what_was_unseen(search)
-
-
-def _why_unsure(search: Selector, confidence: float) -> str:
-    if search.method == "kn":
-        return " The procedure had not finished, so the guarantee does not hold."
-    for_chosen, for_rivals = search.least_counts
-    least = search.top * for_chosen + (len(search.counts) - search.top) * for_rivals
-    advice = "The best designs may be tied: give a larger budget, or an indifference."
-    if search.spent < least:
-        advice = f"Looking for rare events takes at least {least:,} replications."
-    return f" A confidence of {confidence:g} was not established. {advice}"
-
-
-def _what_was_unseen(search: Selector) -> str:
-    if len(search.counts) - search.set_aside <= search.top or search.recommendation is None:
-        return ""
-    missed = (
-        f" The run could have missed an event with a chance under {_percent(search.unseen_loss)} "
-        f"in the choice, or under {_percent(search.unseen_gain)} in another design."
-    )
-    return missed + search.constant * (
-        " No replication differed from another of the same design. If the simulation has no noise, "
-        "the choice is exact. If it sets its own seed, the choice rests on one draw: take the "
-        "random numbers from a parameter named rng."
-    )
-
-
-def _percent(chance: float) -> str:
-    return f"{100 * chance:.2g}%" if chance < 0.1 else f"{chance:.0%}"
+    costs = archive.outputs.costs(archive.values[rows])
+    selector.take(archive.points[rows, 0].astype(np.int64), costs)

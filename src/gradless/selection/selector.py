@@ -1,21 +1,26 @@
 """Selection as an ask/tell search."""
 
+import math
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from gradless.arrays import FloatArray, IntArray
+from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.core.checks import one_of, positive_number, probability, whole_number
+from gradless.core.outputs import as_columns
 from gradless.core.result import Limit
 from gradless.core.search import Stop, read_costs
-from gradless.selection.comparison import Comparison, compare
-from gradless.selection.confidence import chance_correct, tie_odds, tolerable_odds
-from gradless.selection.designs import MOST_DESIGNS
+from gradless.selection.confidence import tolerable_odds
+from gradless.selection.designs import MOST_DESIGNS, read_outputs
+from gradless.selection.feasibility import Levels
 from gradless.selection.kim_nelson import KimNelson
-from gradless.selection.rarity import least_counts, missable, unseen_doubt
+from gradless.selection.rarity import least_counts, missable, no_search, search_scores, unseen_doubt
 from gradless.selection.record import Record, in_turns
+from gradless.selection.result import INTERVAL_CONFIDENCE
 from gradless.selection.rules import OCBA, Rule, TopTwo, shortfall
+from gradless.selection.standing import Aim, ScoredStanding, Standing
 
 METHODS = ("auto", "equal", "ocba", "ocba_m", "kn")
 MOST_BUDGET = 10**9
@@ -25,7 +30,6 @@ NO_NOISE = "no_noise"
 
 # Equal values may be exact, or may be one draw over and over. The run cannot tell which.
 _PCS_WITHOUT_NOISE = 0.5
-_RULES = {"auto": TopTwo, "equal": Rule, "ocba": OCBA, "ocba_m": OCBA}
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -36,7 +40,9 @@ class Selector:
     ----------
     designs : int
         How many designs there are.
-    budget, method, top, confidence, indifference, first_stage, step, maximize
+    objective, constraints, quantile, budget, method, top, confidence, indifference
+        As for `select`. With an `objective`, `tell` takes a dict for each replication.
+    first_stage, step, maximize
         As for `select`.
     common_random_numbers : bool
         Say true if you seed each replication with its number in `streams`.
@@ -65,6 +71,9 @@ class Selector:
         self,
         designs: int,
         *,
+        objective: str | None = None,
+        constraints: Mapping[str, Any] | None = None,
+        quantile: float | None = None,
         budget: int | None = None,
         method: str = "auto",
         top: int = 1,
@@ -85,17 +94,23 @@ class Selector:
             raise ValueError(f"top = {top} is more than the {size} designs.")
         budget = None if budget is None else whole_number("budget", budget)
         self.method = one_of("method", method, METHODS)
+        self.outputs = read_outputs(objective, constraints)
+        self.quantile = None if quantile is None else probability("quantile", quantile)
+        self._levels = Levels(size) if self.outputs.limits else None
+        self._is_plain = self.quantile is None and self._levels is None
+        # A quantile is found by counting values, so no rare one can move it far.
+        self.seeks_rare_events = self.quantile is None or self._levels is not None
         self.indifference = 0.0
         if indifference is not None:
             self.indifference = positive_number("indifference", indifference)
-            if method == "auto" and self.top == 1:
+            if method == "auto" and self.top == 1 and self._is_plain:
                 self.method = "kn"
         if confidence is None and (budget is None or self.method == "kn"):
             confidence = DEFAULT_CONFIDENCE
         self.confidence = None if confidence is None else probability("confidence", confidence)
         self.maximize = maximize
         self._record = Record(size, bool(common_random_numbers))
-        self._rule = self._make_rule(budget)
+        self._aim, self._rule = self._make_aim(), self._make_rule(budget)
         if first_stage is not None:
             self._rule.first_stage = whole_number("first_stage", first_stage, 2)
         self.budget = self._check_budget(budget)
@@ -107,10 +122,29 @@ class Selector:
         self.stop_reason: str | None = None
         self._plan()
 
+    def _make_aim(self) -> Aim:
+        # Kim and Nelson's guarantee is for the very best design, and `pcs` follows it.
+        tolerance = 0.0 if self.method == "kn" else self.indifference
+        level = self.quantile and (1 - self.quantile if self.maximize else self.quantile)
+        risk = 1 - (self.confidence or DEFAULT_CONFIDENCE)
+        return Aim(self.top, tolerance, self.confidence, risk, level)
+
     def _make_rule(self, budget: int | None) -> Rule:
+        record, horizon = self._record, budget if self.confidence is None else None
+        if self.method == "auto":
+            search = search_scores(len(record.counts), self.top)
+            return TopTwo(
+                record, self.top, horizon, search if self.seeks_rare_events else no_search()
+            )
+        if self.method == "equal":
+            return Rule(record, self.top, horizon)
+        if not self._is_plain:
+            raise ValueError(
+                f"method = {self.method!r} compares means, and knows of no constraints or "
+                "quantile. Use 'auto' or 'equal'."
+            )
         if self.method != "kn":
-            horizon = budget if self.confidence is None else None
-            return _RULES[self.method](self._record, self.top, horizon)
+            return OCBA(record, self.top, horizon)
         if not self.indifference:
             raise ValueError(
                 "method = 'kn' needs indifference, the least gap between means that matters to you."
@@ -145,15 +179,33 @@ class Selector:
             self.streams = list(range(first, first + self._asked))
         return self._designs.copy()
 
-    def tell(self, costs: ArrayLike) -> None:
+    def tell(self, costs: Any) -> None:
         """Take the values of those replications, in the same order. NaN marks a failure."""
-        self.take(self._designs, read_costs(costs, self._asked))
+        if self.outputs.objective is not None and self._asked:
+            costs = self._read_named(costs)
+        self.take(self._designs, read_costs(costs, self._asked, self._levels is not None))
 
-    def take(self, designs: IntArray, values: FloatArray) -> None:
-        """Take replications of these designs, whether or not they are the ones asked for."""
-        self._record.extend(designs, -values if self.maximize else values)
+    def _read_named(self, results: Any) -> FloatArray:
+        if len(results) != self._asked or isinstance(results, Mapping):
+            raise ValueError(f"tell() needs a list of {self._asked} dicts, one a replication.")
+        rows = [row if isinstance(row, Mapping) else {self.outputs.name: row} for row in results]
+        values, errors = self.outputs.read(as_columns(list(map(dict, rows))), len(rows))
+        for error in errors.values():
+            raise error
+        return self.outputs.costs(values)
+
+    def take(self, designs: IntArray, costs: FloatArray) -> None:
+        """Take replications of these designs, whether or not they are the ones asked for.
+
+        Under constraints, each has a row: the objective, and then how far it breaks each limit.
+        """
+        if self._levels is not None:
+            worked = np.isfinite(costs).all(axis=1)
+            self._levels.extend(designs[worked], costs[worked, 1:])
+            costs = np.where(worked, costs[:, 0], np.nan)
+        self._record.extend(designs, -costs if self.maximize else costs)
         self._asked = 0
-        for stale in ("_compared", "_fewest", "pcs"):
+        for stale in ("standing", "_fewest", "pcs"):
             self.__dict__.pop(stale, None)
         self._plan()
 
@@ -165,11 +217,11 @@ class Selector:
         record, usable = self._record, self._record.usable
         wanted = np.bincount(self._designs, minlength=len(out))
         beyond = max(0, int(out.sum()) + count - len(self._designs))
-        if record.counts[usable].min() < self._rule.first_stage or usable.sum() <= self.top:
+        if record.counts[usable].min() < self._rule.first_stage or not self._is_open(usable):
             level = -(-(beyond + (wanted + record.attempts)[usable].sum()) // usable.sum())
             wanted = np.maximum(wanted, level - record.attempts) * usable
         elif beyond:
-            wanted += self._rule.foresee(self._compared, beyond)
+            wanted += self._rule.foresee(self.standing, beyond)
         return np.maximum(wanted - out, 0)
 
     def reach(self, out: IntArray) -> int:
@@ -181,45 +233,51 @@ class Selector:
     def _plan(self) -> None:
         """Work out the next round, or why there is none."""
         record, rule = self._record, self._rule
-        left, usable = self.budget - record.spent, np.count_nonzero(record.usable)
+        left, is_open = self.budget - record.spent, self._is_open(record.usable)
         more, short = shortfall(record.counts, record.usable, rule.floor())
-        if usable < self.top:
+        if not is_open and np.count_nonzero(record.usable) < self.top:
             self.stop_reason = Stop.FAILED
-        elif not short and usable > self.top:
+        elif not short and is_open:
             more = self._next_round(max(min(self._step or rule.step(), left), 1))
         self._designs, self._attempts = in_turns(more, record.attempts, left)
         if self.stop_reason is None and not len(self._designs):
-            sure = NO_NOISE if usable > self.top and record.constant else Stop.CONVERGED
+            sure = NO_NOISE if is_open and self.constant else Stop.CONVERGED
             self.stop_reason = Limit.BUDGET if more.any() else sure
+
+    def _is_open(self, among: BoolArray) -> bool:
+        """Say whether these designs leave anything to decide."""
+        return int(np.count_nonzero(among)) >= self.top + (self._levels is None)
 
     def _next_round(self, n: int) -> IntArray:
         """Return each design's next replications: about `n` in all, or none if the run is over."""
-        record, comparison = self._record, self._compared
+        record, standing = self._record, self.standing
         if self.confidence is not None and self.method != "kn":
-            risk, (for_chosen, for_rivals) = 1 - self.confidence, self.least_counts
-            growth = record.counts[comparison.leader] / for_chosen
-            if tie_odds(comparison).sum() <= tolerable_odds(risk, growth):
+            (leader, chosen), (for_chosen, for_rivals) = standing.sides(), self.least_counts
+            growth = record.counts[leader if chosen.any() else record.counts.argmax()] / for_chosen
+            if standing.odds() <= tolerable_odds(self._aim.risk, growth):
                 # The values agree. What is left is to look for events that they have not shown.
-                least = np.where(comparison.chosen, for_chosen, for_rivals)
+                least = np.where(chosen, for_chosen, for_rivals)
                 more = np.maximum(least - record.counts, 0) * record.usable
-                if more.any() or chance_correct(comparison, self.top) >= self.confidence:
+                if more.any() or standing.chance() >= self.confidence:
                     return more
-        return self._rule.plan(comparison, n)
+        return self._rule.plan(standing, n)
 
     @cached_property
-    def _compared(self) -> Comparison:
-        # Kim and Nelson's guarantee is for the very best design, and `pcs` follows it.
-        tolerance = 0.0 if self.method == "kn" else self.indifference
-        return compare(self._record, self._record.usable, self.top, tolerance, self.confidence)
+    def standing(self) -> Standing:
+        record, aim = self._record, self._aim
+        if self._is_plain:
+            return Standing(record, aim)
+        if self._levels is None:
+            return ScoredStanding(record, aim, None)
+        feasibility = self._levels.judge(self.outputs, record.has_value, aim.risk)
+        return ScoredStanding(record, aim, feasibility)
 
     @cached_property
     def least_counts(self) -> tuple[int, int]:
         """The replications of a chosen design, and of any other, that the confidence needs."""
-        return least_counts(len(self._record.counts), self._risk)
-
-    @property
-    def _risk(self) -> float:
-        return 1 - (self.confidence or DEFAULT_CONFIDENCE)
+        if self.quantile is None or self.seeks_rare_events:
+            return least_counts(len(self._record.counts), self._aim.risk)
+        return math.ceil(1 / min(self.quantile, 1 - self.quantile)), 0
 
     @property
     def population(self) -> int:
@@ -228,13 +286,13 @@ class Selector:
 
     @property
     def chosen(self) -> IntArray:
-        """The `top` best designs so far, best first. Fewer if too few have given a value."""
-        means = self._compared.means
+        """The `top` best designs so far, best first. Fewer if too few work, or look feasible."""
+        merits = self.standing.merits
         among = self._rule.contenders()
-        among = among[means[among] < np.inf]
+        among = among[merits[among] < np.inf]
         if self.top == 1 and len(among):
-            return among[[means[among].argmin()]]
-        return among[np.argsort(means[among], kind="stable")[: self.top]]
+            return among[[merits[among].argmin()]]
+        return among[np.argsort(merits[among], kind="stable")[: self.top]]
 
     @property
     def recommendation(self) -> int | None:
@@ -244,13 +302,34 @@ class Selector:
     @property
     def means(self) -> FloatArray:
         """The estimated means, NaN for a design without a value or that keeps failing."""
-        means = self._compared.means
+        means = self.standing.comparison.means
         return np.where(means < np.inf, -means if self.maximize else means, np.nan)
 
     @property
     def stderr(self) -> FloatArray:
         """The standard errors of `means`. They are NaN if no replication has differed."""
-        return self._compared.stderr * (np.nan if self.constant else 1.0)
+        return self.standing.comparison.stderr * (np.nan if self.constant else 1.0)
+
+    @property
+    def quantiles(self) -> FloatArray | None:
+        """Each design's sample quantile, or None if the choice is by means."""
+        if (samples := self.standing.samples) is None:
+            return None
+        return -samples.quantiles(True) if self.maximize else samples.quantiles(False)
+
+    @property
+    def quantile_intervals(self) -> FloatArray | None:
+        """A row for each design, with the ends of a 95% interval for its quantile."""
+        if (samples := self.standing.samples) is None:
+            return None
+        ends = samples.intervals(INTERVAL_CONFIDENCE)
+        return -ends[:, ::-1] if self.maximize else ends
+
+    @property
+    def p_feasible(self) -> FloatArray:
+        """A cautious estimate of the chance that each design meets the constraints."""
+        feasibility = self.standing.feasibility
+        return self._record.has_value.astype(float) if feasibility is None else feasibility.chances
 
     @property
     def counts(self) -> IntArray:
@@ -276,17 +355,17 @@ class Selector:
     @property
     def constant(self) -> bool:
         """Whether no replication has differed from another of the same design."""
-        return self._record.constant
+        return self._record.constant and (self._levels is None or self._levels.constant)
 
     @property
     def unseen_loss(self) -> float:
         """The chance of an event in a chosen design that the run could well have missed."""
-        return missable(self._fewest[0], self._risk)
+        return missable(self._fewest[0], self._aim.risk)
 
     @property
     def unseen_gain(self) -> float:
         """The same for the least replicated of the other designs."""
-        return missable(self._fewest[1], self._risk)
+        return missable(self._fewest[1], self._aim.risk)
 
     @cached_property
     def _fewest(self) -> tuple[float, float]:
@@ -294,7 +373,7 @@ class Selector:
         counts, rivals, chosen = self._record.counts, self._record.usable.copy(), self.chosen
         rivals[chosen] = False
         return (
-            counts[chosen].min() if len(chosen) else 0,
+            counts[chosen].min() if len(chosen) else np.inf if counts[rivals].any() else 0,
             counts[rivals].min() if rivals.any() else np.inf,
         )
 
@@ -302,14 +381,15 @@ class Selector:
     def pcs(self) -> float:
         """The estimated probability that `chosen` is right, to within any `indifference`."""
         record = self._record
-        compared = np.count_nonzero(record.usable & (record.counts > 0))
+        compared = np.count_nonzero(record.has_value)
         if compared < self.top:
             return 0.0
         chance = 1.0
-        if compared > self.top:
-            doubt = unseen_doubt(len(record.counts), *self._fewest)
-            chance = min(chance_correct(self._compared, self.top), 1 - doubt)
-            if record.constant:
+        if self._is_open(record.has_value):
+            chance = self.standing.chance()
+            if self.seeks_rare_events:
+                chance = min(chance, 1 - unseen_doubt(len(record.counts), *self._fewest))
+            if self.constant:
                 chance = min(chance, _PCS_WITHOUT_NOISE)
             elif self.guaranteed:
                 chance = max(chance, self.confidence or 0.0)

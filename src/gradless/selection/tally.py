@@ -21,6 +21,8 @@ class Tally:
     skews : array
         The sum of cubed deviations over `squares`. It is near 0 for symmetric values. For values
         that are steady but for a rare event, it is near the size of that event.
+    extremes : array
+        A row for each design, with its least and its greatest value.
 
     Examples
     --------
@@ -33,7 +35,7 @@ class Tally:
     def __init__(self, size: int) -> None:
         self.counts, self.failures = np.zeros(size, np.int64), np.zeros(size, np.int64)
         self.means, self.squares = np.full(size, np.nan), np.zeros(size)
-        self.skews = np.zeros(size)
+        self.skews, self.extremes = np.zeros(size), np.full((size, 2), (np.inf, -np.inf))
 
     def add(self, designs: ArrayLike, values: ArrayLike) -> None:
         """Take one value for each of `designs`, which are indices and may repeat."""
@@ -43,7 +45,8 @@ class Tally:
                 f"Each design needs one value, but the shapes are {indices.shape} and "
                 f"{numbers.shape}."
             )
-        _update(self.counts, self.failures, self.means, self.squares, self.skews, indices, numbers)
+        moments = self.means, self.squares, self.skews
+        _update(self.counts, self.failures, *moments, self.extremes, indices, numbers)
 
     @property
     def variances(self) -> FloatArray:
@@ -63,6 +66,7 @@ def _update(
     means: FloatArray,
     squares: FloatArray,
     skews: FloatArray,
+    extremes: FloatArray,
     designs: IntArray,
     values: FloatArray,
 ) -> None:
@@ -74,6 +78,7 @@ def _update(
             failures[i] += 1
             continue
         counts[i] += 1
+        extremes[i, 0], extremes[i, 1] = min(extremes[i, 0], value), max(extremes[i, 1], value)
         # Welford's update stays accurate when the mean dwarfs the spread.
         before = means[i] if counts[i] > 1 else value
         shift = (value - before) / counts[i]

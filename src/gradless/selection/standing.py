@@ -1,0 +1,183 @@
+"""What the replications so far say: which designs to choose, and how surely."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gradless.arrays import BoolArray, FloatArray
+from gradless.selection.comparison import Comparison, compare
+from gradless.selection.confidence import chance_correct, chance_of_scores, scores, tie_odds
+from gradless.selection.doubts import Doubts, odds_of, scores_of
+from gradless.selection.feasibility import Feasibility
+from gradless.selection.quantiles import Samples
+from gradless.selection.record import Record
+
+# A score has no noise of its own, so it stands for a normal gap and not for Student's.
+_ENDLESS_FREEDOM = 1e12
+# Of designs that cost alike, any is safe enough to choose with this share of the risk.
+_SAFE_SHARE = 0.1
+
+
+class Aim(NamedTuple):
+    """What is sought. `level` is that of a quantile of the costs, or None for their mean."""
+
+    top: int
+    tolerance: float
+    confidence: float | None
+    risk: float
+    level: float | None
+
+
+class Contest(NamedTuple):
+    """The gaps of the `doubted` designs. Those that are `paired` need the leader's streams."""
+
+    leader: int
+    chosen: BoolArray
+    doubted: BoolArray
+    paired: BoolArray
+    gaps: FloatArray
+    own: FloatArray
+    shared: FloatArray
+    freedom: FloatArray
+
+
+class Standing:
+    """The designs by their means, with no limits to meet."""
+
+    feasibility: Feasibility | None = None
+    samples: Samples | None = None
+
+    def __init__(self, record: Record, aim: Aim) -> None:
+        self.record, self.aim = record, aim
+
+    @property
+    def eligible(self) -> BoolArray:
+        """Which designs could be chosen, if they were good enough."""
+        return self.record.usable
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        record, aim = self.record, self.aim
+        return compare(record, record.usable, self.eligible, aim.top, aim.tolerance, aim.confidence)
+
+    @property
+    def merits(self) -> FloatArray:
+        """A number for each design: the less the better, and infinite if it cannot be chosen."""
+        return self.comparison.means
+
+    def contest(self) -> Contest:
+        leader, chosen, _, _, gaps, own, shared, freedom, _ = self.comparison
+        doubted, paired = gaps < np.inf, np.full(len(gaps), self.record.paired)
+        doubted[leader] = False
+        return Contest(leader, chosen, doubted, paired, gaps, own, shared, freedom)
+
+    def sides(self) -> tuple[int, BoolArray]:
+        """Return the last of the chosen designs, and which they are."""
+        return self.comparison.leader, self.comparison.chosen
+
+    def odds(self) -> float:
+        """Return the odds that some design is on the wrong side."""
+        return float(tie_odds(self.comparison).sum())
+
+    def chance(self) -> float:
+        """Return the chance that none is, if the values have shown all that can happen."""
+        return chance_correct(self.comparison, self.aim.top)
+
+
+class ScoredStanding(Standing):
+    """The designs by a quantile, or within limits, or both. Every doubt is put as a score."""
+
+    def __init__(self, record: Record, aim: Aim, feasibility: Feasibility | None) -> None:
+        super().__init__(record, aim)
+        self.feasibility = feasibility
+        self.samples = None if aim.level is None else Samples(record, aim.level)
+
+    @cached_property
+    def eligible(self) -> BoolArray:
+        if self.feasibility is None:
+            return self.record.has_value
+        if self.record.squares.any() or self.feasibility.feasible.sum() <= self.aim.top:
+            return self.feasibility.feasible
+        return self._safest_of_equals(self.feasibility)
+
+    def _safest_of_equals(self, feasibility: Feasibility) -> BoolArray:
+        """Where costs have no noise, any that is near enough is right, so prefer the surest."""
+        costs, aim = np.where(feasibility.feasible, self.record.means, np.inf), self.aim
+        last = np.partition(costs, aim.top - 1)[aim.top - 1]
+        equals = np.flatnonzero((costs >= last) & (costs <= last + aim.tolerance))
+        safety = np.minimum(feasibility.scores[equals], -2 * np.log(_SAFE_SHARE * aim.risk))
+        wanted = aim.top - np.count_nonzero(costs < last)
+        costs[equals[np.lexsort((costs[equals], -safety))[wanted:]]] = np.inf
+        return costs < np.inf
+
+    @cached_property
+    def merits(self) -> FloatArray:
+        merits = self.comparison.means if self.samples is None else self.samples.places()
+        return np.where(self.eligible, merits, np.inf)
+
+    @cached_property
+    def doubts(self) -> Doubts:
+        size, top = len(self.eligible), min(self.aim.top, int(self.eligible.sum()))
+        if top:
+            ranked = self._by_objective(top)
+        else:
+            ranked = Doubts(0, self.eligible, np.zeros(size), np.ones(size))
+        if self.feasibility is not None:
+            ranked = self._within_limits(ranked, self.feasibility, top < self.aim.top)
+        ranked.scores[~self.record.has_value] = np.inf
+        return ranked
+
+    def _by_objective(self, top: int) -> Doubts:
+        if self.samples is not None:
+            return self.samples.doubts(self.merits, top, self.aim.tolerance)
+        leader, chosen, _, _, gaps, own, shared, _, _ = comparison = self.comparison
+        found, variances = scores(comparison), own + shared
+        found[gaps < 0] = 0.0
+        # Of two equal costs without noise, either is right.
+        found[(gaps == 0) & (variances == 0)] = found[leader] = np.inf
+        parts = np.divide(own, variances, out=np.ones(len(own)), where=variances > 0)
+        return Doubts(leader, chosen, found, parts)
+
+    def _within_limits(self, ranked: Doubts, feasibility: Feasibility, has_room: bool) -> Doubts:
+        """A chosen design must be both good and feasible. Any other need fail only at one."""
+        leader, chosen, by_rank, own = ranked
+        if has_room:  # However poor, any design that proved feasible would be chosen.
+            by_rank = np.where(chosen, np.inf, 0.0)
+        by_limits = np.where(feasibility.feasible == chosen, feasibility.scores, 0.0)
+        is_limits = np.where(chosen, by_limits < by_rank, by_limits >= by_rank)
+        found = np.where(is_limits, by_limits, by_rank)
+        # Any design that was passed over as an equal could as well have looked feasible by luck.
+        costs = self.record.means
+        tries = 1 + np.count_nonzero(~chosen & ~is_limits & (costs <= costs[leader]))
+        found[chosen] = scores_of(tries * odds_of(by_limits[chosen]) + odds_of(by_rank[chosen]))
+        return Doubts(leader, chosen, found, np.where(is_limits, 1.0, own))
+
+    def contest(self) -> Contest:
+        leader, chosen, found, own = self.doubts
+        doubted = self.record.has_value
+        doubted[leader] &= self.feasibility is not None
+        if self.feasibility is not None and chosen.any() and not self.record.squares.any():
+            found = self._with_understudies(self.feasibility)
+        gaps, freedom = np.sqrt(np.maximum(found, 0)), np.full(len(own), _ENDLESS_FREEDOM)
+        paired = (own < 1) & self.record.paired
+        return Contest(leader, chosen, doubted, paired, gaps, own, 1 - own, freedom)
+
+    def _with_understudies(self, feasibility: Feasibility) -> FloatArray:
+        """Return scores that give the leader's equals a try, as one may be easier to prove."""
+        (leader, chosen, found, _), costs = self.doubts, self.record.means
+        last = costs[feasibility.feasible & ~(chosen & (costs < costs[leader]))].min()
+        equals = ~chosen & (costs >= last) & (costs <= last + self.aim.tolerance)
+        # Together they then get about half as many replications as the leader.
+        tried = max(found[leader], 0) + 2 * np.log(2 * max(equals.sum(), 1))
+        tried = tried + np.where(feasibility.feasible, 0, feasibility.scores)
+        return np.where(equals, np.minimum(found, tried), found)
+
+    def sides(self) -> tuple[int, BoolArray]:
+        return self.doubts.leader, self.doubts.chosen
+
+    def odds(self) -> float:
+        return float(odds_of(self.doubts.scores).sum())
+
+    def chance(self) -> float:
+        return chance_of_scores(self.doubts)
