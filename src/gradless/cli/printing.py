@@ -113,14 +113,15 @@ def _brief(value: Any) -> str:
 
 
 def _design_lines(result: LoggedSelection) -> list[str]:
-    if result.index is None:
+    if not np.isfinite(result.means).any():
         return ["No design has given a value."]
-    order = np.argsort(-result.means if result.maximize else result.means, kind="stable")
-    return [f"Best design: {result.best!r:.200} (pcs {math.floor(result.pcs * 1000) / 1000})"] + [
-        f"  {result.means[i]:.6g} +/- {result.stderr[i]:.2g} from {result.counts[i]:,} "
-        f"replications: {result.designs[i]!r:.60}"
-        for i in order[:_SHOWN_DESIGNS].tolist()
-    ]
+    best = "none" if result.index is None else f"{result.best!r:.200}"
+    lines = [f"Best design: {best} (pcs {math.floor(result.pcs * 1000) / 1000})"]
+    for i in result.ranking[:_SHOWN_DESIGNS].tolist():
+        limits = "".join(f"; {reading}" for reading in result.readings(i))
+        line = f"{result.describe(i)} from {result.counts[i]:,} replications"
+        lines.append(f"  {line}: {result.designs[i]!r:.60}{limits}".replace(" ± ", " +/- "))
+    return lines
 
 
 def as_json(result: Outcome) -> str:

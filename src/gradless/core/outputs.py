@@ -76,7 +76,7 @@ class Outputs:
             self._places[name] = shape, slice(self.width, self.width + math.prod(shape))
             self.width += math.prod(shape)
         low, high = np.hstack(
-            [[_spread(end, shapes[name]) for end in self.limits[name]] for name in shapes]
+            [[spread(end, shapes[name]) for end in self.limits[name]] for name in shapes]
         )
         ends = np.column_stack([high, low])
         entries, sides = np.isfinite(ends).nonzero()
@@ -154,7 +154,7 @@ class Outputs:
             same = shape == (first := self.shapes[name]) or (single and math.prod(first) == 1)
             return None if same else f"has changed its shape from {first} to {shape}"
         try:
-            _spread(self.limits[name][0], shape)
+            spread(self.limits[name][0], shape)
         except ValueError:
             return f"has shape {shape}, and its limits {self.limits[name][0].shape}"
         return None
@@ -247,5 +247,5 @@ def as_numbers(values: Any) -> FloatArray:
     return numbers if type(numbers) is np.ndarray else np.asarray(np.ma.filled(numbers, np.nan))
 
 
-def _spread(end: FloatArray, shape: tuple[int, ...]) -> FloatArray:
+def spread(end: FloatArray, shape: tuple[int, ...]) -> FloatArray:
     return np.broadcast_to(end.item() if end.size == 1 else end, shape).ravel()

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gradless.arrays import IntArray
+from gradless.arrays import FloatArray, IntArray
 from gradless.core.checks import one_of
 from gradless.plots.axes import AnyAxes, add_legend, axes_or_new, count_along, evenly, label
 from gradless.plots.palette import BLACK, BLUE, GREY, ORANGE
 from gradless.selection.curves import PerformanceCurve
-from gradless.selection.result import Selection
+from gradless.selection.limits import tightest
+from gradless.selection.result import Selection, student_intervals
 from gradless.selection.screening import Screening
 
 MOST_DESIGNS = 25
@@ -18,50 +19,76 @@ _MOST_POINTS = 2000
 
 def plot(result: Selection, kind: str, ax: AnyAxes | None) -> AnyAxes:
     """See `Selection.plot`."""
-    draw = _means if one_of("kind", kind, ("means", "budget")) == "means" else _budget
+    kinds = {"means": _estimates, "budget": _budget}
+    if result.constraints:
+        kinds["limits"] = _limits
+    draw = kinds[one_of("kind", kind, kinds)]
     ax, shown = axes_or_new(ax), result.ranking[:MOST_DESIGNS]
-    draw(result, ax, shown, np.isin(shown, result.top_indices))
+    draw(result, ax, shown)
     names = [label(result.designs[index], 32) for index in shown.tolist()]
     if len(set(names)) < len(names):
         names = [f"[{index}] {name}" for index, name in zip(shown, names, strict=True)]
     ax.set_yticks(range(len(shown)), names, fontsize="small")
     ax.set_ylim(len(shown) - 0.4, -0.6)
     total = len(result.counts)
-    ax.set_ylabel(
-        "design" if len(shown) == total else f"the best {len(shown)} of {total:,} designs"
-    )
+    which = "nearest" if result.constraints else "best"
+    some = f"the {which} {len(shown)} of {total:,} designs"
+    ax.set_ylabel("design" if len(shown) == total else some)
     ax.grid(axis="x", alpha=0.3)
     ax.set_axisbelow(True)
     add_legend(ax)
     return ax
 
 
-def _groups(chosen: Any) -> list[tuple[IntArray, dict[str, Any]]]:
+def _groups(result: Selection, shown: IntArray) -> list[tuple[IntArray, dict[str, Any]]]:
     """Return the rows of the chosen designs and of the others, each with its look."""
+    chosen = np.isin(shown, result.top_indices)
+    broken = np.array([any(each.margin < 0 for each in result.readings(i)) for i in shown])
     groups = (
         (np.flatnonzero(chosen), {"color": ORANGE, "label": "chosen"}),
-        (np.flatnonzero(~chosen), {"color": BLUE, "label": "others"}),
+        (np.flatnonzero(~chosen & ~broken), {"color": BLUE, "label": "others"}),
+        (np.flatnonzero(~chosen & broken), {"color": GREY, "label": "break a limit"}),
     )
     return [(rows, look) for rows, look in groups if rows.size]
 
 
-def _means(result: Selection, ax: AnyAxes, shown: IntArray, chosen: Any) -> None:
-    from scipy.special import stdtrit
+def _estimates(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
+    _points(result, ax, shown, result.estimates[shown], result.intervals[shown])
+    ax.set_xlabel(f"{label(result.measure, 60)}, with 95% interval")
 
-    means = result.means[shown]
-    reach = stdtrit(np.maximum(result.counts[shown] - 1, 1), 0.975) * result.stderr[shown]
-    reach[np.isinf(reach)] = np.nan
-    for rows, look in _groups(chosen):
-        marker = "D" if chosen[rows[0]] else "o"
-        ax.errorbar(means[rows], rows, xerr=reach[rows], fmt=marker, ms=5, **look)
-    for row in np.flatnonzero(np.isnan(means)).tolist():
+
+def _limits(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
+    found = [result.readings(i) for i in shown]
+    # The output that binds is the one that the most designs come closest to breaking.
+    binding = np.bincount([each.index(tightest(each)) for each in found if each], minlength=1)
+    place, blank = int(binding.argmax()), (np.nan,) * 3
+    rows = [(r[place].mean, r[place].stderr, r[place].end) if r else blank for r in found]
+    means, errors, ends = np.transpose(rows)
+    _points(result, ax, shown, means, student_intervals(means, errors, result.counts[shown]))
+    ax.plot(ends, range(len(shown)), "|", color=BLACK, ms=12, label="limit")
+    ax.set_xlabel(f"mean {label(list(result.constraints)[place])}, with 95% interval")
+
+
+def _points(
+    result: Selection, ax: AnyAxes, shown: IntArray, centres: FloatArray, ends: FloatArray
+) -> None:
+    reach = np.abs(ends.T - centres)
+    for rows, look in _groups(result, shown):
+        marker = "D" if look["label"] == "chosen" else "o"
+        bars = np.nan_to_num(reach[:, rows], posinf=0)
+        ax.errorbar(centres[rows], rows, xerr=bars, fmt=marker, ms=5, **look)
+        # An interval without an end runs off the plot.
+        for side, row in zip(*np.isinf(reach[:, rows]).nonzero(), strict=True):
+            start, edge = (centres[rows[row]], rows[row]), (side, rows[row])
+            arrow = {"arrowstyle": "->", "color": look["color"], "linestyle": ":"}
+            ax.annotate("", edge, start, ax.get_yaxis_transform(), "data", arrowprops=arrow)
+    for row in np.flatnonzero(np.isnan(centres)).tolist():
         note = "failed" if result.counts[shown[row]] else "not yet run"
         ax.text(0.02, row, note, transform=ax.get_yaxis_transform(), va="center", size="small")
-    ax.set_xlabel("mean, with 95% interval")
 
 
-def _budget(result: Selection, ax: AnyAxes, shown: IntArray, chosen: Any) -> None:
-    for rows, look in _groups(chosen):
+def _budget(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
+    for rows, look in _groups(result, shown):
         ax.barh(rows, result.counts[shown][rows], **look)
     rest = int(result.counts.sum() - result.counts[shown].sum())
     ax.set_xlabel("replications" + (f" ({rest:,} more went to the rest)" if rest else ""))

@@ -16,9 +16,6 @@ from gradless.selection.allocation import boundary
 from gradless.selection.doubts import Doubts, binomial_score, deviance
 from gradless.selection.record import Record
 
-# Designs are ranked by a value this many standard errors above their quantile. The quantile of a
-# few values is too low, and would otherwise make the least known design the choice.
-_WARINESS = 0.5
 # Counts are too lumpy to be trusted when they put all of a doubt on one side.
 _LEAST_PART = 0.2
 # Keeps a product such as 0.95 × 100 from rounding past a whole number.
@@ -32,13 +29,19 @@ class Samples:
         self._record, self._level = record, level
         keys, values = record.rows
         self._starts = np.append(0, record.counts.cumsum())
-        self._sorted, self._attempts = _group(keys, values, values.argsort(), self._starts)
+        self._sorted = _group(keys, values, values.argsort(), self._starts)
+        self._by_stream = _group(keys, values, np.arange(len(values)), self._starts)
+        # After a failure, a design's n-th value is no longer that of the n-th stream.
+        self._whole = record.has_value & (record.failures == 0) & record.paired
 
-    def quantiles(self, from_above: bool) -> FloatArray:
+    def quantiles(self, from_above: bool = False) -> FloatArray:
         """Return the sample quantiles. Where one falls between two values, `from_above` picks."""
-        place = self._level * self._record.counts
+        return self._ranked(self._ranks(self._record.counts, from_above))
+
+    def _ranks(self, counts: IntArray, from_above: bool = False) -> IntArray:
+        place = self._level * counts
         ranks = np.floor(place + _ROUNDING) + 1 if from_above else np.ceil(place - _ROUNDING)
-        return self._ranked(np.clip(ranks, 1, self._record.counts))
+        return ranks.clip(1, counts).astype(np.int64)
 
     def intervals(self, confidence: float) -> FloatArray:
         """Return the two values of each design that hold its quantile, by the binomial law."""
@@ -59,22 +62,29 @@ class Samples:
 
     def places(self) -> FloatArray:
         """Return each design's place in the order of merit, infinite if it has no value."""
-        counts, level = self._record.counts, self._level
-        ranks = np.ceil(level * counts + _WARINESS * np.sqrt(level * (1 - level) * counts))
-        # Of those that have too few values for it, the greatest value decides.
-        order = np.lexsort((-counts, self._ranked(counts), self._ranked(ranks)))
+        counts, estimates = self._record.counts, self.quantiles()
+        if self._whole.any():
+            estimates -= self._luck()
         places = np.empty(len(counts))
-        places[order] = np.arange(len(counts))
+        places[np.lexsort((-counts, estimates))] = np.arange(len(counts))
         return np.where(self._record.has_value, places, np.inf)
+
+    def _luck(self) -> FloatArray:
+        """Return what each quantile owes to its streams, as the most replicated design shows."""
+        counts = self._record.counts * self._whole
+        anchor = counts.argmax()
+        values = self._by_stream[self._starts[anchor] :]
+        sizes, places = np.unique(np.maximum(counts, 1), return_inverse=True)
+        ranks = self._ranks(sizes) - 1
+        seen = np.array([np.partition(values[:n], k)[k] for n, k in zip(sizes, ranks, strict=True)])
+        return _slopes(self._by_stream, self._starts, counts, anchor) * (seen - seen[-1])[places]
 
     def doubts(self, places: FloatArray, top: int, tolerance: float) -> Doubts:
         """Score the `top` designs by these `places` against all the others that have a value."""
         record, (leader, first_out) = self._record, boundary(places, top)
         chosen = places <= places[leader]
-        # After a failure, the streams of two designs are no longer the same.
-        whole = (record.failures == 0) & record.paired
         scores, own = _score_all(
-            self._sorted, self._attempts, self._starts, whole, record.has_value, chosen,
+            self._sorted, self._by_stream, self._starts, self._whole, record.has_value, chosen,
             leader, first_out if np.inf > places[first_out] > places[leader] else -1,
             self._level, tolerance,
         )  # fmt: skip
@@ -82,23 +92,35 @@ class Samples:
 
 
 @compiled
-def _group(
-    keys: IntArray, values: FloatArray, order: IntArray, starts: IntArray
-) -> tuple[FloatArray, IntArray]:
-    """Return the values by design and then in this `order`, and the attempt that gave each."""
-    grouped, attempts, ends = np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts.copy()
+def _group(keys: IntArray, values: FloatArray, order: IntArray, starts: IntArray) -> FloatArray:
+    """Return the values by design, and then in this `order`."""
+    grouped, ends = np.empty(starts[-1]), starts.copy()
     for row in order:
         if np.isfinite(values[row]):
-            i = keys[row, 0]
-            grouped[ends[i]], attempts[ends[i]] = values[row], keys[row, 1]
-            ends[i] += 1
-    return grouped, attempts
+            grouped[ends[keys[row, 0]]] = values[row]
+            ends[keys[row, 0]] += 1
+    return grouped
+
+
+@compiled
+def _slopes(values: FloatArray, starts: IntArray, counts: IntArray, anchor: int) -> FloatArray:
+    """Return each design's slope on the anchor, times their correlation: tails agree less."""
+    slopes = np.zeros(len(counts))
+    for i, count in enumerate(counts):
+        x_mean = y_mean = xx = xy = yy = 0.0
+        for n in range(count):
+            dx, dy = values[starts[anchor] + n] - x_mean, values[starts[i] + n] - y_mean
+            x_mean, y_mean, weight = x_mean + dx / (n + 1), y_mean + dy / (n + 1), n / (n + 1)
+            xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
+        if xy > 0:
+            slopes[i] = xy / xx * (xy / math.sqrt(xx) / math.sqrt(yy))
+    return slopes
 
 
 @compiled
 def _score_all(
     values: FloatArray,
-    attempts: IntArray,
+    by_stream: FloatArray,
     starts: IntArray,
     whole: BoolArray,
     has_value: BoolArray,
@@ -108,10 +130,7 @@ def _score_all(
     level: float,
     tolerance: float,
 ) -> tuple[FloatArray, FloatArray]:
-    scores, own, by_stream = np.full(len(chosen), np.inf), np.ones(len(chosen)), values.copy()
-    for i in range(len(chosen)):
-        for place in range(starts[i], starts[i + 1] if whole[i] else 0):
-            by_stream[starts[i] + attempts[place]] = values[place]
+    scores, own = np.full(len(chosen), np.inf), np.ones(len(chosen))
     for i in range(len(chosen)):
         better, worse = (i, first_out) if chosen[i] else (leader, i)
         if has_value[i] and i != leader and worse >= 0:

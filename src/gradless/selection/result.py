@@ -12,13 +12,20 @@ from gradless.core.constraints import Limits
 from gradless.core.history import as_column, beside
 from gradless.core.notebook import html_table, html_tables
 from gradless.core.result import failed_note
-from gradless.selection.limits import Reading, brief, tightest
+from gradless.selection.limits import Reading, brief, readings, tightest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 INTERVAL_CONFIDENCE = 0.95
 _TABLE_ROWS = 10
+
+
+def student_intervals(means: FloatArray, stderr: FloatArray, counts: IntArray) -> FloatArray:
+    from scipy.special import stdtrit
+
+    reach = stdtrit(np.maximum(counts - 1, 1), (1 + INTERVAL_CONFIDENCE) / 2) * stderr
+    return np.column_stack([means - reach, means + reach])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,9 +119,10 @@ class Selection:
     @property
     def outputs(self) -> dict[str, Any]:
         """The mean of each named output, for the best design."""
-        return (
-            {} if self.index is None else {k: v[self.index] for k, v in self.output_means.items()}
-        )
+        if self.index is None:
+            return {}
+        best = {name: means[self.index] for name, means in self.output_means.items()}
+        return {name: mean if mean.ndim else float(mean) for name, mean in best.items()}
 
     @property
     def estimates(self) -> FloatArray:
@@ -126,10 +134,7 @@ class Selection:
         """A row for each design, with the ends of a 95% interval around its estimate."""
         if self.quantile_intervals is not None:
             return self.quantile_intervals
-        from scipy.special import stdtrit
-
-        reach = stdtrit(np.maximum(self.counts - 1, 1), (1 + INTERVAL_CONFIDENCE) / 2) * self.stderr
-        return np.column_stack([self.means - reach, self.means + reach])
+        return student_intervals(self.means, self.stderr, self.counts)
 
     @property
     def ranking(self) -> IntArray:
@@ -146,14 +151,14 @@ class Selection:
 
     def readings(self, index: int) -> list[Reading]:
         """Return where a design stands against the limit on each output, at its tightest entry."""
-        estimates = self.output_means, self.output_stderr
-        known = [name for name in self.constraints if np.isfinite(self.means[index])]
-        return [tightest(name, self.constraints, *estimates, index) for name in known]
+        limits = self.constraints if np.isfinite(self.means[index]) else {}
+        return readings(limits, self.output_means, self.output_stderr, index)
 
     def plot(self, kind: str = "means", *, ax: "Axes | None" = None) -> "Axes":
         """Draw the best designs' "means" with 95% intervals, or where the "budget" went.
 
-        In a choice by a quantile, the first draws that. "limits" draws a limited output.
+        In a choice by a quantile, the first draws that. "limits" draws the output whose limit
+        binds, at each design's tightest entry.
         It needs the `plot` extra. Without `ax`, it makes a new figure.
 
         Examples
@@ -210,7 +215,7 @@ class Selection:
         if self.constraints:
             header += ["p_feasible", "tightest limit"]
             for row, i in zip(rows, shown, strict=True):
-                reading = min(self.readings(i), key=lambda each: each.margin, default="")
-                row += [f"{self.p_feasible[i]:.3f}", reading]
+                found = self.readings(i)
+                row += [f"{self.p_feasible[i]:.3f}", tightest(found) if found else ""]
         designs = html_table(header, rows, len(self.counts))
         return html_tables(self._facts() | {"seed": self.seed}, designs)

@@ -315,7 +315,7 @@ class Selector:
         """Each design's sample quantile, or None if the choice is by means."""
         if (samples := self.standing.samples) is None:
             return None
-        return -samples.quantiles(True) if self.maximize else samples.quantiles(False)
+        return -samples.quantiles(from_above=True) if self.maximize else samples.quantiles()
 
     @property
     def quantile_intervals(self) -> FloatArray | None:

@@ -7,7 +7,7 @@ import numpy as np
 from gradless.core.archive import Archive
 from gradless.core.result import Limit
 from gradless.core.search import Stop
-from gradless.selection.limits import brief, nearest_limit
+from gradless.selection.limits import brief, readings, tightest
 from gradless.selection.selector import DEFAULT_CONFIDENCE, NO_NOISE, Selector
 
 INFEASIBLE = "infeasible"
@@ -43,7 +43,9 @@ def verdict(
     reached &= status != Limit.INTERRUPTED
     message = _ending(search, status, took_over)
     if found["constraints"] and working:
-        message = _shortfall(search, found) * is_short + message + _undecided(search, found)
+        message = (
+            _shortfall(search, found) + message if is_short else message + _undecided(search, found)
+        )
     if search.set_aside:
         message += f" Designs set aside because they kept failing: {search.set_aside:,}."
     return {
@@ -112,24 +114,23 @@ def _undecided(search: Selector, found: dict[str, Any]) -> str:
     doubts = np.where(np.isfinite(found["means"]), chances, 0)
     costs = found["means" if search.quantile is None else "quantiles"]
     costs = -costs if search.maximize else costs
-    if len(chosen) == search.top:
-        doubts *= costs < costs[chosen[-1]] - search.indifference
+    doubts *= costs < costs[chosen[-1]] - search.indifference
     doubts[chosen] = 1 - chances[chosen]
     confidence = search.confidence or DEFAULT_CONFIDENCE
     if doubts.max() <= 1 - confidence:
         return ""
     unclear = _with_limit(found, int(doubts.argmax()))
     words = f" It is not yet clear whether this one is feasible: {unclear}."
-    if len(safe := np.flatnonzero(chances >= confidence)) and search.top == 1:
+    safe = np.flatnonzero(chances >= confidence)
+    if len(safe) and search.top == 1 and chosen[0] not in safe:
         fallback = found["designs"][safe[costs[safe].argmin()]]
         words += f" The best that clearly is: {brief(fallback, 80)}."
     return words
 
 
 def _with_limit(found: dict[str, Any], index: int) -> str:
-    limit = nearest_limit(
-        found["constraints"], found["output_means"], found["output_stderr"], index
-    )
+    estimates = found["output_means"], found["output_stderr"]
+    limit = tightest(readings(found["constraints"], *estimates, index))
     return f"{brief(found['designs'][index], 80)}, with {limit}"
 
 
