@@ -17,6 +17,7 @@ from gradless.queues.formulas.solution import Solution
 from gradless.queues.formulas.solving import erlang_a, erlang_b, erlang_c, fewest_servers, solve
 from gradless.queues.network import CustomerClass, DeadlockError, Network, Station
 from gradless.queues.simulator.estimates import Estimate
+from gradless.queues.simulator.intervals import Estimates, Intervals
 from gradless.queues.simulator.measures import Measures, Simulation
 from gradless.queues.simulator.simulation import simulate
 
@@ -28,9 +29,11 @@ __all__ = [
     "Empirical",
     "Erlang",
     "Estimate",
+    "Estimates",
     "Exponential",
     "Gamma",
     "Hyperexponential",
+    "Intervals",
     "Lognormal",
     "Measures",
     "Network",

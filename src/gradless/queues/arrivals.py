@@ -1,6 +1,7 @@
 """The ways in which customers arrive, and samples of Poisson processes."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -16,12 +17,12 @@ from gradless.sampling.streams import Seed, generator
 
 @dataclass(frozen=True, eq=False, init=False)
 class Schedule:
-    """A Poisson rate that changes in steps, and then repeats.
+    """A Poisson rate, or a number of servers, that changes in steps and then repeats.
 
     Parameters
     ----------
     rates : array
-        Arrivals per unit of time in each step. Zero is allowed.
+        For each step, the arrivals per unit of time or the servers on duty. Zero is allowed.
     durations : float or array
         The length of every step, or of each.
 
@@ -51,7 +52,7 @@ class Schedule:
     @property
     def period(self) -> float:
         """The time after which the rates repeat."""
-        return float(self.durations.sum())
+        return math.fsum(self.durations.tolist())
 
     @property
     def mean_rate(self) -> float:
@@ -61,7 +62,17 @@ class Schedule:
     def edges(self) -> tuple[FloatArray, FloatArray]:
         """Return the times that bound the steps, and the arrivals expected by each."""
         expected = self.rates * self.durations
-        return np.append(0, self.durations.cumsum()), np.append(0, expected.cumsum())
+        return end_to_end(self.durations), end_to_end(expected)
+
+
+def end_to_end(lengths: FloatArray) -> FloatArray:
+    """Return 0 and the running sums of `lengths`, with no build-up of rounding."""
+    # The coarse parts lie on the grid of floats near the total, so their sums are exact.
+    total = lengths.sum()
+    coarse = (lengths + total) - total
+    sums = np.zeros(len(lengths) + 1)
+    sums[1:] = coarse.cumsum() + (lengths - coarse).cumsum()
+    return sums
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from gradless.queues.distributions import (
     amount,
     distribution,
 )
-from gradless.queues.network import Network, Station, count
+from gradless.queues.network import Network, ShiftEnd, Station, count
 
 _LETTER = r"(M|D|GI?|E_?[1-9]\d*|H(?:_?\d+)?)"
-_SIZE = r"(\d+|INF|∞)"
+_SIZE = r"(\d+|INF|∞|C)"
 _NOTATION = re.compile(rf"{_LETTER}/{_LETTER}/{_SIZE}(?:/{_SIZE})?(?:/{_SIZE})?(?:\+([MDG]))?")
 _FAMILIES = {"M": Exponential, "D": Deterministic, "E": Erlang, "H": Hyperexponential}
 
@@ -27,6 +27,8 @@ _FAMILIES = {"M": Exponential, "D": Deterministic, "E": Erlang, "H": Hyperexpone
 class Parameters(TypedDict, total=False):
     """The keywords that `solve` and `simulate` take with a Kendall string."""
 
+    servers: float | Schedule | None
+    shift_end: ShiftEnd
     arrival_rate: float | Schedule | None
     service_rate: float | None
     abandon_rate: float | None
@@ -60,14 +62,13 @@ def parse(notation: str, given: Parameters, *, for_formula: bool = False) -> Que
         raise ValueError(
             f"{notation!r} is not Kendall notation. Write A/B/c, A/B/c/K or A/B/c/K/N, such as "
             "'M/M/3' or 'M/E2/1/10'. A and B are M, D, G, H2, or E with its stages; the servers "
-            "c, capacity K and population N are numbers or 'inf'."
+            "c, capacity K and population N are numbers or 'inf'. The letter c stands for "
+            "servers=."
         )
     gap_letter, service_letter, *sizes, patience_letter = match.groups()
-    servers, capacity, population = (
-        count(name, int(size)) if size and size.isdigit() else math.inf
-        for name, size in zip(("servers", "capacity", "population"), sizes, strict=True)
-    )
-    if for_formula and service_letter == "G" and servers >= min(capacity, population):
+    servers, capacity, population = _sizes(notation, sizes, given.get("servers"))
+    no_line = not isinstance(servers, Schedule) and servers >= min(capacity, population)
+    if for_formula and service_letter == "G" and no_line:
         # Where nobody can wait, the formulas need only the mean of the service.
         service_letter = "G" if given.get("service") or given.get("service_cv") is not None else "M"
     service = _times(service_letter, "service", "service", given)
@@ -88,8 +89,31 @@ def parse(notation: str, given: Parameters, *, for_formula: bool = False) -> Que
         arrivals = _times(gap_letter, "arrival", "interarrival", given)
         if population < math.inf:
             arrivals = Population(int(population), arrivals)
-    station = Station(service, servers=servers, capacity=capacity, patience=patience)
+    rule = given.get("shift_end", "finish")
+    station = Station(
+        service, servers=servers, capacity=capacity, patience=patience, shift_end=rule
+    )
     return Queue(station, arrivals, service_letter[0] != "G" or bool(given.get("service")))
+
+
+def _sizes(
+    notation: str, sizes: list[str | None], servers: float | Schedule | None
+) -> tuple[float | Schedule, float, float]:
+    """Return the servers, the capacity and the population."""
+    if sizes[0] == "C" and servers is None:
+        raise TypeError(f"{notation!r} needs servers=, or a number in place of c.")
+    if sizes[0] != "C" and servers is not None:
+        raise TypeError(f"{notation!r} gives a number for c. Drop servers=, or write the letter c.")
+
+    def size(name: str, text: str | None) -> float:
+        if text != "C":
+            return count(name, int(text)) if text and text.isdigit() else math.inf
+        if servers is None or isinstance(servers, Schedule):
+            raise ValueError(f"The {name} in {notation!r} must be one fixed number. Write it out.")
+        return count("servers", servers)
+
+    on_duty = servers if isinstance(servers, Schedule) else size("servers", sizes[0])
+    return on_duty, size("capacity", sizes[1]), size("population", sizes[2])
 
 
 def refuse_parameters(given: Parameters) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from gradless.arrays import FloatArray
 from gradless.queues.arrivals import Population, Schedule, open_rate
 from gradless.queues.distributions import Distribution, Lognormal
-from gradless.queues.network import Network, Path
+from gradless.queues.network import Network, Path, Station
 
 _DENSE_STATIONS = 200
 # Rates such as 0.3 and 3 × 0.1 differ only by rounding.
@@ -57,8 +57,21 @@ def traffic(network: Network) -> Traffic:
         flows.append(rates)
         for number, station in enumerate(stations):
             if not leaks[number]:
-                loads[number] += rates[number] * path.service[number].mean / station.servers
+                work = rates[number] * path.service[number].mean
+                loads[number] += work / _most_effort(network, number, station)
     return Traffic(flows, complete, loads)
+
+
+def _most_effort(network: Network, number: int, station: Station) -> float:
+    """Return the mean number of servers at work if the line never empties, erring high."""
+    shifts = station.servers
+    if not isinstance(shifts, Schedule) or station.shift_end == "resume":
+        return station.mean_servers
+    # Each server who goes off duty first finishes a service.
+    staff, services = shifts.rates.tolist(), (p.service[number] for p in network.paths.values())
+    leavers = sum(max(staff[step - 1] - servers, 0) for step, servers in enumerate(staff))
+    overtime = leavers * max(service.mean * max(service.scv, 1) for service in services)
+    return min(shifts.mean_rate + overtime / shifts.period, max(staff))
 
 
 def _solve_traffic(path: Path, outside: list[float], leaks: list[bool]) -> list[float]:
@@ -93,10 +106,16 @@ def outside_rate(network: Network) -> float:
     return sum(open_rate(source) or 0.0 for path in paths for source in path.sources.values())
 
 
+def schedules(network: Network) -> list[Schedule]:
+    """Return every Schedule, of arrivals or of servers."""
+    sources = [source for path in network.paths.values() for source in path.sources.values()]
+    servers = [station.servers for station in network.stations.values()]
+    return [each for each in (*sources, *servers) if isinstance(each, Schedule)]
+
+
 def longest_period(network: Network) -> float:
     """Return the longest period of any Schedule, or 0."""
-    sources = (source for path in network.paths.values() for source in path.sources.values())
-    return max((source.period for source in sources if isinstance(source, Schedule)), default=0.0)
+    return max((schedule.period for schedule in schedules(network)), default=0.0)
 
 
 def relaxation_time(
@@ -127,11 +146,12 @@ def relaxation_time(
         work = _work(classes, number)
         if not work.busy:
             continue
-        mean, drift = work.busy / work.rate, station.servers - work.busy - blocked[number]
+        servers = station.mean_servers
+        mean, drift = work.busy / work.rate, servers - work.busy - blocked[number]
         scv = arrival_scv if work.fed else max(arrival_scv, work.square / work.busy / mean - 1)
         variance = work.square + (scv - 1) * work.busy * mean
-        line = (min(station.capacity, crowd) - min(station.servers, crowd)) * mean
-        if work.saturated or station.servers == math.inf or variance <= 1e-12 * work.square:
+        line = (min(station.capacity, crowd) - min(servers, crowd)) * mean
+        if work.saturated or servers == math.inf or variance <= 1e-12 * work.square:
             settling = 0.0
         else:
             settling = _settling(variance, drift, line, work)

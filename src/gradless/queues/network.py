@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeVar
 
 from gradless.core.checks import one_of, real_number, whole_number
-from gradless.queues.arrivals import Population, Source, source
+from gradless.queues.arrivals import Population, Schedule, Source, source
 from gradless.queues.distributions import Distribution, amount, distribution
 
 MAX_STATIONS = 10_000
@@ -17,6 +17,7 @@ MAX_STATIONS = 10_000
 ROUNDING = 1e-7
 
 Routing = Mapping[str, str | Mapping[str, float]]
+ShiftEnd = Literal["finish", "resume"]
 Value = TypeVar("Value")
 
 
@@ -31,6 +32,16 @@ def count(name: str, value: float) -> float:
     return whole_number(name, value)
 
 
+def _most_on_duty(shifts: Schedule) -> int:
+    staff = shifts.rates.tolist()
+    for step, servers in enumerate(staff):
+        if not servers.is_integer():
+            raise ValueError(
+                f"servers has {servers!r} in step {step} of its Schedule. Give whole numbers."
+            )
+    return int(max(staff))
+
+
 @dataclass(frozen=True)
 class Station:
     """Servers that share one waiting line.
@@ -38,7 +49,8 @@ class Station:
     Parameters
     ----------
     service : Distribution
-    servers : int or math.inf
+    servers : int, math.inf or Schedule
+        A `Schedule` gives the number on duty in each shift.
     capacity : int or math.inf
         The most customers present, counting those at the servers.
     patience : Distribution, optional
@@ -46,6 +58,10 @@ class Station:
     when_full : "block" or "lose"
         A customer from another station who finds this one full either holds their server until
         there is room, or is lost. One from outside is always lost.
+    shift_end : "finish" or "resume"
+        When the number on duty falls, idle servers leave first. With "finish", the others leave
+        as they finish, and the extra time is overtime. With "resume" they leave at once, and their
+        customers go back to the head of the line for the rest of their service.
 
     Examples
     --------
@@ -56,23 +72,40 @@ class Station:
 
     service: Distribution
     _: KW_ONLY
-    servers: float = 1
+    servers: float | Schedule = 1
     capacity: float = math.inf
     patience: Distribution | None = None
     when_full: Literal["block", "lose"] = "block"
+    shift_end: ShiftEnd = "finish"
 
     def __post_init__(self) -> None:
         distribution("service", self.service)
         if self.patience is not None:
             distribution("patience", self.patience)
         one_of("when_full", self.when_full, ("block", "lose"))
-        servers, capacity = count("servers", self.servers), count("capacity", self.capacity)
-        if capacity < servers < math.inf:
+        one_of("shift_end", self.shift_end, ("finish", "resume"))
+        servers, capacity = self.servers, count("capacity", self.capacity)
+        if isinstance(servers, Schedule):
+            most: float = _most_on_duty(servers)
+        else:
+            most = count("servers", servers)
+            servers = min(most, capacity)
+        if capacity < most < math.inf:
             raise ValueError(
-                f"capacity = {capacity} is below servers = {servers}. It counts those in "
-                f"service, so {capacity} waiting places make a capacity of {servers + capacity}."
+                f"capacity = {capacity} is below servers = {most}. It counts those in "
+                f"service, so {capacity} waiting places make a capacity of {most + capacity}."
             )
-        vars(self).update(servers=min(servers, capacity), capacity=capacity)
+        vars(self).update(servers=servers, capacity=capacity)
+
+    @property
+    def mean_servers(self) -> float:
+        """The number of servers on duty, averaged over the shifts."""
+        return self.servers.mean_rate if isinstance(self.servers, Schedule) else self.servers
+
+    @property
+    def most_servers(self) -> float:
+        """The number of servers in the largest shift."""
+        return _most_on_duty(self.servers) if isinstance(self.servers, Schedule) else self.servers
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from gradless.queues import load
+from gradless.queues.arrivals import Schedule
 from gradless.queues.distributions import Exponential
 from gradless.queues.formulas.birth_death import NO_WAIT, Chain, listed_then_geometric
 from gradless.queues.formulas.solution import Solution
@@ -22,7 +23,9 @@ def solve_network(network: Network) -> Solution:
     flows = traffic.flows
     service = next(iter(network.paths.values())).service
     stations = {
-        name: _station(sum(rates[number] for rates in flows), service[number].mean, station.servers)
+        name: _station(
+            sum(rates[number] for rates in flows), service[number].mean, station.mean_servers
+        )
         for number, (name, station) in enumerate(network.stations.items())
     }
     rate = load.outside_rate(network)
@@ -37,7 +40,7 @@ def solve_network(network: Network) -> Solution:
         p_block=0.0,
         p_abandon=0.0,
         throughput=rate,
-        utilization=(L - Lq) / sum(station.servers for station in network.stations.values()),
+        utilization=(L - Lq) / sum(station.mean_servers for station in network.stations.values()),
         method="Jackson network",
         stations=stations,
     )
@@ -60,6 +63,8 @@ def _require_product_form(network: Network) -> None:
     if len({path.priority for path in paths}) > 1:
         _refuse("its classes have priorities")
     for number, (name, station) in enumerate(network.stations.items()):
+        if isinstance(station.servers, Schedule):
+            _refuse(f"the servers at {name!r} follow a Schedule")
         if station.capacity < math.inf:
             _refuse(f"{name!r} has a finite capacity")
         for path in paths:

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from gradless.core.checks import probability
 from gradless.queues import kendall
-from gradless.queues.arrivals import Population
+from gradless.queues.arrivals import Population, Schedule
 from gradless.queues.distributions import Distribution, Erlang, Exponential, amount
 from gradless.queues.formulas import general
 from gradless.queues.formulas.birth_death import Chain
@@ -23,6 +23,8 @@ def solve(model: str | Network, **parameters: Unpack[kendall.Parameters]) -> Sol
     model : str or Network
         Kendall notation A/B/c/K/N in any letter case: the arrivals, the service, the servers, and
         optionally the capacity (counting those in service) and the population.
+    servers : int, optional
+        The number that the letter c stands for, as in "M/M/c".
     arrival_rate : float
         With a finite population, the rate of each member who is away.
     service_rate : float
@@ -49,28 +51,28 @@ def solve(model: str | Network, **parameters: Unpack[kendall.Parameters]) -> Sol
         kendall.refuse_parameters(parameters)
         return solve_network(model)
     station, arrivals, shape_known = kendall.parse(model, parameters, for_formula=True)
-    service, patience = station.service, station.patience
+    service, patience, servers = station.service, station.patience, station.servers
     gaps, population = (
         (arrivals.away, arrivals.size) if isinstance(arrivals, Population) else (arrivals, math.inf)
     )
-    if not isinstance(gaps, Distribution):
+    if not isinstance(gaps, Distribution) or isinstance(servers, Schedule):
         raise ValueError("A Schedule has no steady state to solve. Use gl.queues.simulate.")
     # Where nobody can wait, only the mean of the service matters.
-    insensitive = station.servers >= min(station.capacity, population)
+    insensitive = servers >= min(station.capacity, population)
     if _memoryless(gaps) and (
         insensitive or (_memoryless(service) and (not patience or _memoryless(patience)))
     ):
         rates = 1 / gaps.mean, 1 / service.mean
         abandon = 1 / patience.mean if patience else 0.0
-        return Chain(*rates, station.servers, station.capacity, population, abandon).solve()
+        return Chain(*rates, servers, station.capacity, population, abandon).solve()
     if patience or min(station.capacity, population) < math.inf:
         raise ValueError(
             f"No formula fits {model!r}: a capacity, a population or abandonment needs "
             "exponential times. Use gl.queues.simulate, which takes the same arguments."
         )
-    if _memoryless(gaps) and station.servers == 1:
+    if _memoryless(gaps) and servers == 1:
         return general.single_server(1 / gaps.mean, service, shape_known)
-    return general.approximate(gaps, service, station.servers)
+    return general.approximate(gaps, service, servers)
 
 
 def _memoryless(times: Distribution) -> bool:

@@ -8,6 +8,7 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.core.checks import require_memory
 from gradless.queues.network import DeadlockError, Network
 from gradless.queues.simulator import layout
+from gradless.queues.simulator.day import Day
 from gradless.queues.simulator.layout import NOBODY, Records, State
 from gradless.queues.simulator.loop import advance
 from gradless.queues.simulator.tables import Tables
@@ -17,24 +18,21 @@ _EVENTS_BETWEEN_PAUSES = 2**22
 # The tree of events has two nodes a leaf, and its leaves double when they run out.
 _NODES_A_CUSTOMER = 4
 _NO_WAITS_YET = np.tile([math.inf, 0.0], (layout.BINS, 1))
+# With no page open, these are only ever read.
+_NO_DIARY, _NO_EDGES = np.zeros(1, layout.DIARY), np.empty(0)
+_NO_DIARY["page"] = NOBODY
+_NO_LEDGER = np.empty((0, 0), layout.TALLY)
 MAX_PRESENT = 10_000_000
 
 
-def run(
-    network: Network,
-    tables: Tables,
-    ends: tuple[FloatArray, IntArray],
-    seed: int,
-    records: bool,
-) -> State:
-    """Simulate from empty to the last of the `ends`, and return the final state."""
-    state = _empty(network, tables, ends, seed, records)
+def run(network: Network, state: State) -> State:
+    """Simulate to the last of the ends, and return the final state."""
     before = math.nan
     while True:
         reason = advance(state, _EVENTS_BETWEEN_PAUSES)
         now = float(state.run["now"][0])
         if state.run["blocked"][0]:
-            _report_deadlock(state, list(network.stations))
+            _report_deadlock(state, network)
         if reason == layout.FINISHED:
             return state
         if reason == layout.CROWDED:
@@ -48,9 +46,30 @@ def run(
             before = now if state.run["alive"][0] < _EVENTS_BETWEEN_PAUSES else math.nan
 
 
-def _empty(
-    network: Network, tables: Tables, ends: tuple[FloatArray, IntArray], seed: int, records: bool
+def follow(network: Network, state: State) -> None:
+    """Run on until all who are in the diary have left. Only its ledger is written to."""
+    if state.diary["unfinished"][0]:
+        state.diary["following"], state.run["section"], state.run["group"] = 1, 0, 0
+        sequel = state._replace(
+            cells=_copy(state.cells),
+            end_times=np.array([math.inf]),
+            end_arrivals=np.array([layout.UNLIMITED]),
+            visits=state.visits[:0],
+            wait_range=state.wait_range.copy(),
+        )
+        run(network, sequel)
+
+
+def empty(
+    network: Network,
+    tables: Tables,
+    ends: tuple[FloatArray, IntArray],
+    day: Day | None,
+    replication: int,
+    seed: int,
+    records: bool,
 ) -> State:
+    """Return the state at time 0."""
     cells = len(tables.cells)
     shape = (layout.GROUPS + 1, cells, 1 + _can_leave_unserved(network), layout.BINS)
     require_memory(
@@ -58,10 +77,13 @@ def _empty(
         f"A network with {cells:,} pairs of station and class",
         "Merge some classes.",
     )
-    room = _slots(sum(tables.sources["size"].tolist()), 256 + 8 * cells)
+    # A shift that begins at a saturated station makes a customer for each of its servers.
+    stations = zip(network.stations.values(), tables.stations["feed"].tolist(), strict=True)
+    fed = int(max((each.most_servers for each, feed in stations if feed != NOBODY), default=0))
+    room = _slots(max(sum(tables.sources["size"].tolist()), fed), 256 + 8 * cells)
     run = np.zeros(1, layout.RUN)
-    run["free"], run["vacant"], run["seed"] = NOBODY, NOBODY, seed
-    lines = np.full((len(tables.stations), 2 * len(set(tables.levels.tolist())) + 2), NOBODY)
+    run["free"], run["vacant"], run["seed"], run["reserve"] = NOBODY, NOBODY, seed, fed + 2
+    lines = np.full((len(tables.stations), 4 * len(set(tables.levels.tolist())) + 2), NOBODY)
     wait_range = np.tile(_NO_WAITS_YET, (cells, 1, 1))
     return State(
         *tables[:5],
@@ -78,6 +100,9 @@ def _empty(
         snapshots=np.empty((layout.SECTIONS + 1, cells), layout.TALLY),
         waits=np.zeros(shape, np.int64),
         wait_range=wait_range,
+        diary=day.diary(replication) if day else _NO_DIARY,
+        edges=day.edges if day else _NO_EDGES,
+        ledger=day.ledger if day else _NO_LEDGER,
     )
 
 
@@ -98,10 +123,10 @@ def _slots(present: int, spare: int) -> int:
 
 def _with_room(state: State) -> State:
     run = state.run[0]
-    spare = int(run["blocked"]) + 2
+    spare = int(run["blocked"] + run["reserve"])
     if run["alive"] + spare > len(state.customers):
         room = _slots(int(run["alive"]), int(run["alive"]) + spare)
-        require_memory(room * 256, f"Room for {room:,} customers", "Shorten the run.")
+        require_memory(room * 320, f"Room for {room:,} customers", "Shorten the run.")
         agenda = _copy(state.agenda, _NODES_A_CUSTOMER * room)
         return state._replace(customers=_copy(state.customers, room), agenda=agenda)
     rows = 2 * len(state.visits) + spare
@@ -116,10 +141,13 @@ def _copy(records: Records, length: int | None = None) -> Records:
     return copy
 
 
-def _report_deadlock(state: State, names: list[str]) -> None:
+def _report_deadlock(state: State, network: Network) -> None:
     """Raise if some stations wait only for each other. That lasts, so any pause can find it."""
+    names = list(network.stations)
     cells = state.cells[: -len(state.levels)].reshape(len(names), -1)
-    frozen = cells["blocked"].sum(axis=1) == state.stations["servers"]
+    # A station that is closed or short of staff will move again in its largest shift.
+    most = [station.most_servers for station in network.stations.values()]
+    frozen = cells["blocked"].sum(axis=1) >= np.array(most)
     # Someone who will give up waiting will also make room.
     frozen &= ~((cells["waiting"] > 0) & (cells["patience"] != NOBODY)).any(axis=1)
     if frozen.sum() < 2:

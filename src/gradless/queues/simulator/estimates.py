@@ -58,7 +58,7 @@ def ratio(
     if batches < 2 or not base or (rare and seen < min(_LEAST_SEEN, len(totals))):
         return Estimate(mean, 0.0, most, math.nan)
     residuals = (totals - mean * bases) / base
-    merged = residuals.reshape(batches, -1).sum(axis=1)
+    merged = np.add.reduceat(residuals, np.arange(batches) * len(totals) // batches)
     stderr = math.sqrt(merged @ merged * batches / (batches - 1))
     if mean in (0, most) or not stderr:
         return Estimate(mean, mean, mean, 0.0)
@@ -70,6 +70,29 @@ def ratio(
     down, up = (min(reach * math.exp(max(side * skewness, 0)), 700) for side in (-1, 1))
     low, high = (mean / (mean / most + (1 - mean / most) * math.exp(by)) for by in (down, -up))
     return Estimate(mean, low, high, stderr)
+
+
+def rare_share(
+    totals: FloatArray, bases: FloatArray, confidence: float, runs: int
+) -> tuple[float, float]:
+    """Bound a share that was 0, or 1, in nearly all of the entries, which hold `runs` in all.
+
+    The interval of Clopper and Pearson bounds the chance that a run is an exception. An exception
+    can at worst go wholly the other way, so that chance also bounds the share.
+    """
+    from scipy.special import betaincinv
+
+    entries, mean = len(totals), float(totals.sum() / bases.sum())
+
+    def most(exceptions: int) -> float:
+        if exceptions == entries:
+            return 1.0
+        chance = betaincinv(exceptions + 1, entries - exceptions, (1 + confidence) / 2)
+        return float(1 - (1 - chance) ** (entries / runs))
+
+    empty = bases == 0  # These show nothing either way.
+    low = 1 - most(int(((totals < bases) | empty).sum()))
+    return min(low, mean), max(most(int(((totals > 0) | empty).sum())), mean)
 
 
 @functools.lru_cache

@@ -11,23 +11,21 @@ from gradless.arrays import FloatArray
 from gradless.core.checks import probability
 from gradless.queues.distributions import amount
 from gradless.queues.formulas.solution import MEANINGS
-from gradless.queues.network import Station
 from gradless.queues.simulator.estimates import Estimate, ratio
-from gradless.queues.simulator.observations import COLUMNS, Observations
+from gradless.queues.simulator.figures import Figures
+from gradless.queues.simulator.intervals import Intervals
+from gradless.queues.simulator.layout import TIE
+from gradless.queues.simulator.observations import COLUMNS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Measures:
+class Measures(Figures[Estimate]):
     """Estimates for the whole network, one station, one class, or one class at one station.
 
     `L`, `Lq`, `W`, `Wq`, `p_wait`, `p_block`, `p_abandon`, `throughput` and `utilization` are
     each an `Estimate` of what `Solution` has by that name, with the warm-up removed. The counts
     take in the warm-up: `arrivals = served + lost + abandoned + present`.
     """
-
-    _seen: Observations
-    _station: int | None
-    _classes: slice
 
     @cached_property
     def stations(self) -> dict[str, "Measures"]:
@@ -42,50 +40,13 @@ class Measures:
         return {name: Measures(self._seen, self._station, slice(n, n + 1)) for n, name in numbered}
 
     @cached_property
-    def L(self) -> Estimate:
-        return self._ratio(self._area("present_area"), self._times)
-
-    @cached_property
-    def Lq(self) -> Estimate:
-        return self._ratio(self._area("waiting_area"), self._times, rare=self._can_wait)
-
-    @cached_property
-    def W(self) -> Estimate:
-        return self._ratio(self._tally("stay"), self._tally("left"))
-
-    @cached_property
-    def Wq(self) -> Estimate:
-        return self._ratio(self._tally("wait"), self._tally("left"), rare=self._can_wait)
-
-    @cached_property
-    def p_wait(self) -> Estimate:
-        return self._ratio(self._tally("waited"), self._tally("left"), 1, self._can_wait)
-
-    @cached_property
-    def p_block(self) -> Estimate:
-        bounded = any(station.capacity < math.inf for station in self._chosen)
-        rare = bounded and (self._station is not None or self._can_lose)
-        return self._ratio(self._tally("full"), self._tally("arrived"), 1, rare)
-
-    @cached_property
-    def p_abandon(self) -> Estimate:
-        paths = list(self._seen.network.paths.values())[self._classes]
-        rare = self._can_wait and any(any(path.patience[self._rows]) for path in paths)
-        return self._ratio(self._tally("abandoned"), self._tally("arrived"), 1, rare)
-
-    @cached_property
-    def throughput(self) -> Estimate:
-        return self._ratio(self._tally("served"), self._times)
-
-    @cached_property
-    def utilization(self) -> Estimate:
-        idle = self._area("waiting_area") + self._area("blocked_area")
-        return self._per_server(self._area("present_area") - idle)
-
-    @cached_property
-    def blocked(self) -> Estimate:
-        """The share of the servers' time spent holding a customer who cannot move on."""
-        return self._per_server(self._area("blocked_area"))
+    def by_interval(self) -> Intervals:
+        """The figures for each interval of the day, if `simulate` was given `interval`."""
+        if self._seen.day is None:
+            raise AttributeError(
+                "This run has no intervals. Pass their length to simulate, as in interval=60."
+            )
+        return Intervals(self._seen, self._station, self._classes, self._seen.day)
 
     @property
     def arrivals(self) -> int:
@@ -136,6 +97,7 @@ class Measures:
 
     def __repr__(self) -> str:
         lines = [f"{name}: {getattr(self, name)}" for name in MEANINGS]
+        lines += [f"overtime: {self.overtime}"] if self._has_shifts else []
         lines += self._notes()
         return f"{type(self).__name__}(\n  " + "\n  ".join(lines) + "\n)"
 
@@ -144,50 +106,8 @@ class Measures:
         return [", ".join(f"{name}: {getattr(self, name):,}" for name in names)]
 
     @property
-    def _rows(self) -> slice:
-        """The stations covered."""
-        if self._station is None:
-            return slice(len(self._seen.network.stations))
-        return slice(self._station, self._station + 1)
-
-    @property
-    def _row(self) -> int:
-        """Where the customers are counted."""
-        return -1 if self._station is None else self._station
-
-    @property
-    def _chosen(self) -> list[Station]:
-        return list(self._seen.network.stations.values())[self._rows]
-
-    @property
-    def _can_wait(self) -> bool:
-        paths = self._seen.network.paths.values()
-        stations = list(enumerate(self._seen.network.stations.values()))[self._rows]
-        return any(
-            station.servers < station.capacity
-            and any(path.sources.get(number) != "saturated" for path in paths)
-            for number, station in stations
-        )
-
-    @property
-    def _can_lose(self) -> bool:
-        paths = self._seen.network.paths.values()
-        doors = {n for path in paths for n, source in path.sources.items() if source != "saturated"}
-        stations = list(enumerate(self._seen.network.stations.values()))[self._rows]
-        return any(
-            station.capacity < math.inf and (station.when_full == "lose" or number in doors)
-            for number, station in stations
-        )
-
-    @property
-    def _times(self) -> FloatArray:
-        return self._seen.sections[:, 0, 0, COLUMNS["time"]]
-
-    def _tally(self, name: str) -> FloatArray:
-        return self._seen.sections[:, self._row, self._classes, COLUMNS[name]].sum(axis=1)
-
-    def _area(self, name: str) -> FloatArray:
-        return self._seen.sections[:, self._rows, self._classes, COLUMNS[name]].sum(axis=(1, 2))
+    def _tallies(self) -> FloatArray:
+        return self._seen.sections
 
     def _count(self, name: str) -> int:
         return int(self._seen.totals[self._row, self._classes, COLUMNS[name]].sum())
@@ -209,10 +129,6 @@ class Measures:
         longer = waits @ (1 - self._share_within(time))
         return self._ratio(longer, waits.sum(axis=1), 1, self._can_wait, share)
 
-    def _per_server(self, area: FloatArray) -> Estimate:
-        servers = sum(station.servers for station in self._chosen)
-        return self._ratio(area / servers, self._times, 1, rare=False)
-
     @cached_property
     def _waits(self) -> FloatArray:
         """Counts by batch, unserved or not, and bin."""
@@ -227,7 +143,7 @@ class Measures:
 
     def _share_within(self, time: float) -> FloatArray:
         # Waits are differences of clock readings, so equal ones can differ by rounding.
-        time = amount("time", time, zero=True) * (1 + 1e-7)
+        time = amount("time", time, zero=True) + TIE * self._seen.duration
         least, greatest = self._edges
         inside = (least <= time) & (time < greatest)
         return np.divide(time - least, greatest - least, (greatest <= time) * 1.0, where=inside)

@@ -11,6 +11,7 @@ from gradless.queues import load
 from gradless.queues.distributions import Distribution
 from gradless.queues.network import Network
 from gradless.queues.simulator import layout
+from gradless.queues.simulator.day import Day
 from gradless.queues.simulator.estimates import lag_one_correlation
 from gradless.queues.simulator.layout import State
 
@@ -41,9 +42,11 @@ class Observations:
     A batch is a section of the one run, or some of the replications.
     """
 
-    def __init__(self, network: Network, confidence: float, replications: int) -> None:
+    def __init__(
+        self, network: Network, confidence: float, replications: int, day: Day | None
+    ) -> None:
         self.network, self.confidence, self.replications = network, confidence, replications
-        self.traffic = load.traffic(network)
+        self.traffic, self.day = load.traffic(network), day
         self._grid = (len(network.stations) + 1, len(network.paths))
         self._added = 0
 

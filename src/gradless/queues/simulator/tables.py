@@ -12,13 +12,14 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.jit import compiled
 from gradless.queues import distributions as times
 from gradless.queues.arrivals import Population, Schedule, Source
-from gradless.queues.network import Network, exit_share
+from gradless.queues.network import Network, Station, exit_share
 from gradless.queues.simulator import layout
 from gradless.queues.simulator.layout import NOBODY, OUTSIDE, UNLIMITED, Records
 from gradless.sampling.alias import build_table
 
-# The bins for waits begin this far below the mean gap between completions.
-_FINEST_WAIT = 2.0**-10
+# The bins for waits begin this far below the mean gap between completions. It is no round number,
+# so that rounding cannot put a round wait on either side of a bin's edge.
+_FINEST_WAIT = math.exp(-7)
 
 
 class Tables(NamedTuple):
@@ -54,6 +55,10 @@ class _Laws:
         if share := exit_share(route):
             route = route | {OUTSIDE: share}
         return self._add_table(layout.TABLE, list(route), list(route.values()))
+
+    def of_shifts(self, shifts: Schedule) -> int:
+        steps = np.append(shifts.rates, shifts.durations)
+        return self._add_table(layout.STEPS, steps, np.ones(len(steps)))
 
     def _describe(self, law: times.Distribution | Schedule) -> int:
         if isinstance(law, times.Exponential):
@@ -111,15 +116,21 @@ def tabulate(network: Network) -> Tables:
         for number, arrivals in path.sources.items():
             if arrivals == "saturated" and feeds.setdefault(number, len(sources)) != len(sources):
                 raise ValueError(f"Two classes saturate {names[number]!r}, and only one can.")
-            mode, gaps, size = _timing(arrivals, listed[number].servers)
+            mode, gaps, size = _timing(arrivals, listed[number])
             key = class_key ^ keys[number]
             sources.append((mode, number, kind, laws.of_times(gaps), size, 0, 0, key))
     stations, cells, slowest = [], [], 0.0
     for number, station in enumerate(listed):
-        servers, capacity = min(station.servers, UNLIMITED), min(station.capacity, UNLIMITED)
+        servers, capacity = _first_servers(station), min(station.capacity, UNLIMITED)
         blocks, feed = station.when_full == "block", feeds.get(number, NOBODY)
-        stations.append((servers, capacity, blocks, feed, 0, 0, keys[number]))
-        pace = max([path.service[number].mean for path in paths]) / servers or 1.0
+        resumes, shifts, most = False, NOBODY, servers
+        if isinstance(station.servers, Schedule):
+            resumes, shifts = station.shift_end == "resume", laws.of_shifts(station.servers)
+            most = int(station.most_servers)
+        stations.append(
+            (servers, capacity, blocks, feed, resumes, shifts, 0, 0, 0, 0, keys[number])
+        )
+        pace = max([path.service[number].mean for path in paths]) / most or 1.0
         slowest = max(slowest, pace)
         for path in paths:
             service = laws.of_times(path.service[number])
@@ -153,10 +164,15 @@ def _build_alias_tables(laws: Records, weights: FloatArray) -> IntArray:
     return alias
 
 
-def _timing(arrivals: Source, servers: float) -> tuple[int, times.Distribution | Schedule, int]:
+def _first_servers(station: Station) -> int:
+    servers = station.servers
+    return int(servers.rates[0] if isinstance(servers, Schedule) else min(servers, UNLIMITED))
+
+
+def _timing(arrivals: Source, station: Station) -> tuple[int, times.Distribution | Schedule, int]:
     """Return a source's mode, its gaps, and how many customers it sends at the start."""
     if isinstance(arrivals, str):
-        return layout.SATURATED, times.Deterministic(0), int(servers)
+        return layout.SATURATED, times.Deterministic(0), _first_servers(station)
     if isinstance(arrivals, Population):
         return layout.RETURNING, arrivals.away, arrivals.size
     return layout.OPEN, arrivals, 1
