@@ -41,3 +41,25 @@ def test_errors_name_the_way_out_without_a_traceback(model, complaint):
     outcome = run(f"{model} --arrival-rate 2.5 --service-rate 1 --json")
     assert (outcome.exit_code, outcome.stdout) == (2, "")
     assert complaint in outcome.stderr
+
+
+def test_a_day_of_shifts_has_a_row_for_each_interval():
+    line = "D/D/c --arrival-rate 0.1 --service-rate 0.2 --servers 1,0,2 --interval 60 --within 20"
+    printed = json.loads(run(line + " --days 2 --json").stdout)
+    assert (printed["servers"], printed["in_time"]) == ([1, 0, 2], [10, 2, 12])
+    assert "0.167" in run(line).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ("", "needs --servers"),
+        ("--servers 3,4", "--interval"),
+        ("--servers 3,x --interval 5", "--servers '3,x'"),
+        ("--servers 3 --interval 5", "needs a list"),
+    ],
+)
+def test_bad_shifts_name_the_option(options, complaint):
+    outcome = run(f"M/M/c --arrival-rate 2.5 --service-rate 1 {options}")
+    assert outcome.exit_code == 2
+    assert complaint in outcome.stderr
