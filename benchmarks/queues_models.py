@@ -28,6 +28,12 @@ def for_ciw(network):
     def by_class(describe):
         return {name: describe(path) for name, path in network.paths.items()}
 
+    def servers(station):
+        if not isinstance(shifts := station.servers, queues.Schedule):
+            return shifts
+        staff, ends = [int(n) for n in shifts.rates], shifts.durations.cumsum().tolist()
+        return ciw.Schedule(staff, ends, preemption=station.shift_end == "resume" and "resume")
+
     stations = list(network.stations.values())
     numbers = range(len(stations))
     extras = {}
@@ -38,8 +44,8 @@ def for_ciw(network):
         service_distributions=by_class(lambda p: [law(times) for times in p.service]),
         routing=by_class(lambda p: [[row.get(n, 0.0) for n in numbers] for row in p.routes]),
         priority_classes=by_class(lambda p: int(p.priority)),
-        number_of_servers=[station.servers for station in stations],
-        queue_capacities=[station.capacity - station.servers for station in stations],
+        number_of_servers=[servers(station) for station in stations],
+        queue_capacities=[station.capacity - station.most_servers for station in stations],
         **extras,
     )
 
@@ -52,12 +58,29 @@ def run_ciw(network, customers, seed):
     return len(simulation.nodes[-1].all_individuals)
 
 
+def simpy_servers(env, station):
+    """Shifts change the resource's capacity in place, which is the lightest way in SimPy."""
+    resource = simpy.Resource(env, station.most_servers)
+
+    def work(shifts):
+        steps = zip(shifts.rates.tolist(), shifts.durations.tolist(), strict=True)
+        for servers, duration in itertools.cycle(steps):
+            resource._capacity = int(servers)
+            while resource.queue and resource.count < servers:
+                resource._trigger_put(None)
+            yield env.timeout(duration)
+
+    if isinstance(station.servers, queues.Schedule):
+        env.process(work(station.servers))
+    return resource
+
+
 def run_simpy(network, customers, seed):
     """Return the number who left. It measures only their mean stay, to keep SimPy light."""
     rng, env = random.Random(seed), simpy.Environment()
     (path,) = network.paths.values()
     stations = network.stations.values()
-    servers = [simpy.Resource(env, station.servers) for station in stations]
+    servers = [simpy_servers(env, station) for station in stations]
     rooms = [s.capacity < math.inf and simpy.Resource(env, s.capacity) for s in stations]
     services = [
         partial(rng.lognormvariate, *log_parameters(times))

@@ -8,7 +8,7 @@ import numpy as np
 from queues_models import run_ciw, run_simpy
 
 from gradless import queues
-from gradless.queues import Exponential, Lognormal, Network, Station
+from gradless.queues import Exponential, Lognormal, Network, Schedule, Station
 
 
 def single(servers):
@@ -32,11 +32,19 @@ def web():
     )
 
 
+def shifts():
+    """Twelve shifts of 15 services each, at a load of 0.9."""
+    staff = Schedule([29, 33, 30, 28, 34, 31, 27, 32, 35, 30, 28, 33], durations=15)
+    station = Station(Exponential(mean=1), servers=staff)
+    return Network({"queue": station}, {"queue": 0.9 * staff.mean_rate})
+
+
 MODELS = {
     "M/M/1": partial(single, 1),
     "M/M/10": partial(single, 10),
     "five stations in line, with blocking": line,
     "50 stations, lognormal service": web,
+    "27 to 35 servers in shifts": shifts,
 }
 
 
@@ -99,8 +107,35 @@ def short_runs():
     )
 
 
+def days():
+    """Runs of a set time, measured by interval."""
+    rng, rows = np.random.default_rng(0), []
+
+    def by_interval(count, intervals):
+        horizon, interval = 180 * count, 180 / intervals
+        result = queues.simulate(shifts(), horizon=horizon, interval=interval, within=0.1, seed=rng)
+        assert result.by_interval.service_level.mean.shape == (intervals,)
+
+    for count, intervals in (1, 12), (1, 96), (1, 672), (200, 12):
+        ours, theirs = harness.race(
+            partial(harness.seconds, partial(by_interval, count, intervals)),
+            partial(seconds_a_customer, run_simpy, shifts, 5000),
+            rounds=15,
+        )
+        theirs *= 180 * count * 0.9 * shifts().stations["queue"].mean_servers
+        rows.append([count, intervals, ours * 1e3, theirs * 1e3, theirs / ours])
+    harness.table(
+        "Queue simulation: days of 5,000 calls, in shifts",
+        "Best of 15, with building the model and reading each interval's service level. SimPy "
+        "measures only the stay, and its time for one day is multiplied by the days.",
+        ["Days", "Intervals", "gradless, ms", "SimPy, ms", "Times SimPy"],
+        rows,
+    )
+
+
 if __name__ == "__main__":
     harness.setting("simpy", "ciw")
     run_gradless(single(1), 1000, 0)
     long_runs()
     short_runs()
+    days()

@@ -21,7 +21,8 @@ def stations(draw):
     servers = draw(st.integers(1, 3))
     return q.Station(
         draw(TIMES),
-        servers=servers,
+        servers=draw(st.sampled_from([servers, q.Schedule([servers, 0, 1], [4, 2, 3])])),
+        shift_end=draw(st.sampled_from(["finish", "resume"])),
         capacity=servers + draw(st.sampled_from([0, 1, 2, math.inf])),
         patience=draw(st.none() | TIMES),
         when_full=draw(st.sampled_from(["block", "lose"])),
@@ -68,6 +69,7 @@ def test_nobody_vanishes_and_no_limit_is_broken(network, length, seed):
         assert sum(rows.outcome == "present") == measures.present
         served = rows[rows.start.notna()]
         assert most_at_once(rows.arrival, rows.departure) <= station.capacity
-        assert most_at_once(served.start, served.departure) <= station.servers
+        if station.shift_end == "finish":
+            assert most_at_once(served.start, served.departure) <= station.most_servers
         for _, same_class in served.groupby("customer_class"):
             assert same_class.start.is_monotonic_increasing

@@ -2,6 +2,7 @@
 
 import math
 import re
+from numbers import Real
 from typing import NamedTuple, TypedDict
 
 from gradless.core.checks import one_of
@@ -67,7 +68,7 @@ def parse(notation: str, given: Parameters, *, for_formula: bool = False) -> Que
         )
     gap_letter, service_letter, *sizes, patience_letter = match.groups()
     servers, capacity, population = _sizes(notation, sizes, given.get("servers"))
-    no_line = not isinstance(servers, Schedule) and servers >= min(capacity, population)
+    no_line = isinstance(servers, Real) and servers >= min(capacity, population)
     if for_formula and service_letter == "G" and no_line:
         # Where nobody can wait, the formulas need only the mean of the service.
         service_letter = "G" if given.get("service") or given.get("service_cv") is not None else "M"
@@ -112,7 +113,7 @@ def _sizes(
             raise ValueError(f"The {name} in {notation!r} must be one fixed number. Write it out.")
         return count("servers", servers)
 
-    on_duty = servers if isinstance(servers, Schedule) else size("servers", sizes[0])
+    on_duty = servers if servers is not None else size("servers", sizes[0])
     return on_duty, size("capacity", sizes[1]), size("population", sizes[2])
 
 

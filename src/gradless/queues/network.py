@@ -8,6 +8,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeVar
 
+import numpy as np
+
 from gradless.core.checks import one_of, real_number, whole_number
 from gradless.queues.arrivals import Population, Schedule, Source, source
 from gradless.queues.distributions import Distribution, amount, distribution
@@ -87,6 +89,10 @@ class Station:
         servers, capacity = self.servers, count("capacity", self.capacity)
         if isinstance(servers, Schedule):
             most: float = _most_on_duty(servers)
+        elif isinstance(servers, list | tuple | np.ndarray):
+            raise TypeError(
+                f"servers = {servers!r} has no times. Use Schedule(servers, durations)."
+            )
         else:
             most = count("servers", servers)
             servers = min(most, capacity)
