@@ -32,7 +32,9 @@ def plot(intervals: Intervals, kind: str, target: float | None, ax: AnyAxes | No
     """See `Intervals.plot`."""
     measure = getattr(intervals, one_of("kind", kind, MEASURES))
     ax, edges = axes_or_new(ax), np.append(intervals.starts, intervals.ends[-1])
-    drawn = [ax.stairs(measure.mean, edges, baseline=None, color=BLUE, lw=1.5, label="mean")]
+    drawn: list[Any] = [
+        ax.stairs(measure.mean, edges, baseline=None, color=BLUE, lw=1.5, label="mean")
+    ]
     known = ~np.isnan(measure.stderr)
     if known.any():
         low, high = (np.where(known, end, np.nan).repeat(2) for end in (measure.low, measure.high))

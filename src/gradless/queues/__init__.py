@@ -16,8 +16,8 @@ from gradless.queues.distributions import (
 from gradless.queues.formulas.solution import Solution
 from gradless.queues.formulas.solving import erlang_a, erlang_b, erlang_c, fewest_servers, solve
 from gradless.queues.network import CustomerClass, DeadlockError, Network, Station
-from gradless.queues.simulator.estimates import Estimate
-from gradless.queues.simulator.intervals import Estimates, Intervals
+from gradless.queues.simulator.estimates import Estimate, Estimates
+from gradless.queues.simulator.intervals import Intervals
 from gradless.queues.simulator.measures import Measures, Simulation
 from gradless.queues.simulator.simulation import simulate
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from numbers import Real
 from typing import NamedTuple, TypedDict
 
 from gradless.core.checks import one_of
@@ -17,7 +16,7 @@ from gradless.queues.distributions import (
     amount,
     distribution,
 )
-from gradless.queues.network import Network, ShiftEnd, Station, count
+from gradless.queues.network import Network, ShiftEnd, Station, count, fixed_servers
 
 _LETTER = r"(M|D|GI?|E_?[1-9]\d*|H(?:_?\d+)?)"
 _SIZE = r"(\d+|INF|∞|C)"
@@ -68,7 +67,7 @@ def parse(notation: str, given: Parameters, *, for_formula: bool = False) -> Que
         )
     gap_letter, service_letter, *sizes, patience_letter = match.groups()
     servers, capacity, population = _sizes(notation, sizes, given.get("servers"))
-    no_line = isinstance(servers, Real) and servers >= min(capacity, population)
+    no_line = not isinstance(servers, Schedule) and servers >= min(capacity, population)
     if for_formula and service_letter == "G" and no_line:
         # Where nobody can wait, the formulas need only the mean of the service.
         service_letter = "G" if given.get("service") or given.get("service_cv") is not None else "M"
@@ -111,9 +110,9 @@ def _sizes(
             return count(name, int(text)) if text and text.isdigit() else math.inf
         if servers is None or isinstance(servers, Schedule):
             raise ValueError(f"The {name} in {notation!r} must be one fixed number. Write it out.")
-        return count("servers", servers)
+        return fixed_servers(servers)
 
-    on_duty = servers if servers is not None else size("servers", sizes[0])
+    on_duty = servers if isinstance(servers, Schedule) else size("servers", sizes[0])
     return on_duty, size("capacity", sizes[1]), size("population", sizes[2])
 
 

@@ -34,6 +34,13 @@ def count(name: str, value: float) -> float:
     return whole_number(name, value)
 
 
+def fixed_servers(servers: float) -> float:
+    """Return a number of servers that follows no Schedule."""
+    if isinstance(servers, list | tuple | np.ndarray):
+        raise TypeError(f"servers = {servers!r} has no times. Use Schedule(servers, durations).")
+    return count("servers", servers)
+
+
 def _most_on_duty(shifts: Schedule) -> int:
     staff = shifts.rates.tolist()
     for step, servers in enumerate(staff):
@@ -89,12 +96,8 @@ class Station:
         servers, capacity = self.servers, count("capacity", self.capacity)
         if isinstance(servers, Schedule):
             most: float = _most_on_duty(servers)
-        elif isinstance(servers, list | tuple | np.ndarray):
-            raise TypeError(
-                f"servers = {servers!r} has no times. Use Schedule(servers, durations)."
-            )
         else:
-            most = count("servers", servers)
+            most = fixed_servers(servers)
             servers = min(most, capacity)
         if capacity < most < math.inf:
             raise ValueError(

@@ -78,7 +78,7 @@ def schedule_in(state: State, customer: int, delay: float) -> None:
     # Kahan's summation: what the sum rounds off is kept, and goes into the next one.
     run = state.run[0]
     step = delay + run.residual
-    time = max(run.now + step, run.now)
+    time = run.now + step
     schedule(state, customer, time, step - (time - run.now))
 
 

@@ -26,9 +26,8 @@ def interval_edges(network: Network, interval: ArrayLike, horizon: float) -> Flo
         return end_to_end(lengths)
     length, cycle = amount("interval", interval), min(_common_period(network), horizon)
     _require_few(cycle / length)
-    edges = length * np.arange(math.ceil(cycle / length * (1 - TIE)) + 1)
-    edges[-1] = cycle
-    return edges
+    count = math.ceil(cycle / length * (1 - TIE))
+    return np.append(length * np.arange(count, dtype=np.float64), cycle)
 
 
 def _require_few(intervals: float) -> None:

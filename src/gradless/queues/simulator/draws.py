@@ -16,6 +16,8 @@ from gradless.queues.simulator.layout import Records, State
 from gradless.sampling.alias import draw_one
 from gradless.sampling.splitmix import subkey
 
+_UNDER_ONE = 1 - 2.0**-52
+
 
 @inlined
 def _uniform(key: np.uint64) -> float:
@@ -79,7 +81,7 @@ def _gamma(shape: float, key: np.uint64) -> float:
 def pick(state: State, law: Records, key: np.uint64) -> float:
     """Return one of the values in a law's table."""
     if law.size == 1:
-        return state.values[law.first]
+        return state.values[np.uint64(law.first)]
     first, last = np.uint64(law.first), np.uint64(law.first + law.size)
     index = draw_one(state.accept[first:last], state.alias[first:last], _uniform(key))
     return state.values[law.first + index]
@@ -121,7 +123,8 @@ def time_when_expected(state: State, law: Records, arrivals: float) -> float:
     """
     expected, times = state.values[law.first :], state.values[law.first + law.size :]
     low, high = 0, law.size - 1
-    periods, within = divmod(arrivals, expected[high])
+    periods = np.floor(arrivals / expected[high])  # Quicker than divmod, but it can round.
+    within = min(max(arrivals - periods * expected[high], 0.0), expected[high] * _UNDER_ONE)
     start = periods * times[high]
     while high - low > 1:
         middle = (low + high) // 2

@@ -17,7 +17,7 @@ from gradless.queues.simulator.tables import Tables
 _EVENTS_BETWEEN_PAUSES = 2**22
 # The tree of events has two nodes a leaf, and its leaves double when they run out.
 _NODES_A_CUSTOMER = 4
-_NO_WAITS_YET = np.tile([math.inf, 0.0], (layout.BINS, 1))
+_NO_WAITS_YET = np.tile([math.inf, 0.0], (1, layout.BINS, 1))
 # With no page open, these are only ever read.
 _NO_DIARY, _NO_EDGES = np.zeros(1, layout.DIARY), np.empty(0)
 _NO_DIARY["page"] = NOBODY
@@ -77,14 +77,12 @@ def empty(
         f"A network with {cells:,} pairs of station and class",
         "Merge some classes.",
     )
-    # A shift that begins at a saturated station makes a customer for each of its servers.
-    stations = zip(network.stations.values(), tables.stations["feed"].tolist(), strict=True)
-    fed = int(max((each.most_servers for each, feed in stations if feed != NOBODY), default=0))
+    fed = tables.most_fed  # A shift that begins can make this many customers at once.
     room = _slots(max(sum(tables.sources["size"].tolist()), fed), 256 + 8 * cells)
     run = np.zeros(1, layout.RUN)
     run["free"], run["vacant"], run["seed"], run["reserve"] = NOBODY, NOBODY, seed, fed + 2
     lines = np.full((len(tables.stations), 4 * len(set(tables.levels.tolist())) + 2), NOBODY)
-    wait_range = np.tile(_NO_WAITS_YET, (cells, 1, 1))
+    wait_range = _NO_WAITS_YET.repeat(cells, axis=0)
     return State(
         *tables[:5],
         _copy(tables.sources),

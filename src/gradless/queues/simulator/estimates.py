@@ -2,7 +2,9 @@
 
 import functools
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +37,48 @@ class Estimate:
 
     def __repr__(self) -> str:
         return format(self)
+
+
+class Estimates:
+    """One measure in every interval, as the arrays `mean`, `low`, `high` and `stderr`.
+
+    `estimates[i]` is the `Estimate` of interval i. The mean is NaN where there was nothing to
+    measure, such as the wait in an interval without arrivals.
+    """
+
+    def __init__(self, mean: FloatArray, estimate: Callable[[int], Estimate]) -> None:
+        self.mean, self._estimate = mean, estimate
+
+    @functools.cached_property
+    def _each(self) -> list[Estimate]:
+        return [self._estimate(index) for index in range(len(self))]
+
+    @functools.cached_property
+    def low(self) -> FloatArray:
+        return np.array([estimate.low for estimate in self._each])
+
+    @functools.cached_property
+    def high(self) -> FloatArray:
+        return np.array([estimate.high for estimate in self._each])
+
+    @functools.cached_property
+    def stderr(self) -> FloatArray:
+        return np.array([estimate.stderr for estimate in self._each])
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    def __getitem__(self, index: int) -> Estimate:
+        return self._each[index]
+
+    def __iter__(self) -> Iterator[Estimate]:
+        return iter(self._each)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> FloatArray:
+        return np.array(self.mean, dtype)
+
+    def __repr__(self) -> str:
+        return f"Estimates(mean={np.array2string(self.mean, precision=4, separator=', ')})"
 
 
 def ratio(

@@ -1,7 +1,7 @@
 """The measures of each interval of the day."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ import numpy as np
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.notebook import html_table, html_tables
 from gradless.queues.simulator.day import Day
-from gradless.queues.simulator.estimates import Estimate, rare_share, ratio
+from gradless.queues.simulator.estimates import Estimate, Estimates, rare_share, ratio
 from gradless.queues.simulator.figures import Figures
 from gradless.queues.simulator.observations import COLUMNS, Observations
 
@@ -23,48 +23,6 @@ MEASURES = (
     *("Lq", "L", "throughput", "utilization", "blocked", "overtime"),
 )
 _ROWS_SHOWN = 96
-
-
-class Estimates:
-    """One measure in every interval, as the arrays `mean`, `low`, `high` and `stderr`.
-
-    `estimates[i]` is the `Estimate` of interval i. The mean is NaN where there was nothing to
-    measure, such as the wait in an interval without arrivals.
-    """
-
-    def __init__(self, mean: FloatArray, estimate: Callable[[int], Estimate]) -> None:
-        self.mean, self._estimate = mean, estimate
-
-    @cached_property
-    def _each(self) -> list[Estimate]:
-        return [self._estimate(index) for index in range(len(self))]
-
-    @cached_property
-    def low(self) -> FloatArray:
-        return np.array([estimate.low for estimate in self._each])
-
-    @cached_property
-    def high(self) -> FloatArray:
-        return np.array([estimate.high for estimate in self._each])
-
-    @cached_property
-    def stderr(self) -> FloatArray:
-        return np.array([estimate.stderr for estimate in self._each])
-
-    def __len__(self) -> int:
-        return len(self.mean)
-
-    def __getitem__(self, index: int) -> Estimate:
-        return self._each[index]
-
-    def __iter__(self) -> Iterator[Estimate]:
-        return iter(self._each)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> FloatArray:
-        return np.array(self.mean, dtype)
-
-    def __repr__(self) -> str:
-        return f"Estimates(mean={np.array2string(self.mean, precision=4, separator=', ')})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -215,10 +173,7 @@ class Intervals(Figures[Estimates]):
             ["start", *(f"{start:.6g}" for start in self.starts[:most])],
             ["servers", *(f"{servers:.6g}" for servers in self.servers[:most])],
             ["arrival_rate", *(f"{rate:.4g}" for rate in self.arrival_rate.mean[:most])],
-            *(
-                [name, *map(_brief, getattr(self, name)._each[:most])]
-                for name in self._known(names)
-            ),
+            *([name, *map(_brief, [*getattr(self, name)][:most])] for name in self._known(names)),
             ["utilization", *(_number(share) for share in self.utilization.mean[:most])],
         ]
         return list(zip(*columns, strict=True))

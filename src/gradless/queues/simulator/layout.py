@@ -53,12 +53,13 @@ TALLY = _record(
 )
 
 # A customer has at most one event pending, and exists from when their arrival is scheduled.
-# The event is at `due` + `residual`. One who was handed back has `worked` and is still `owed` some
-# service. The shifts of a station and the ticks of the diary are each the events of a stand-in.
+# The event is at `due` + `residual`. They last entered the line at `queued`, having `waited` so
+# long on this visit already. One who was handed back is still `owed` some service.
+# The shifts of a station and the ticks of the diary are each the events of a stand-in.
 CUSTOMER = _record(
     ints="status kind level source station target lap ahead behind leaf rank number row "
     "trip_page visit_page",
-    floats="due residual entered joined started finished worked owed total_wait",
+    floats="due residual entered joined queued waited finished owed total_wait",
     keys="key",
 )
 # In this order, events at the same instant are handled.

@@ -10,6 +10,7 @@ from gradless.queues.simulator.layout import NOBODY, OUTSIDE, State
 from gradless.queues.simulator.meters import close_section
 from gradless.queues.simulator.moves import handle, send
 from gradless.queues.simulator.shifts import change_shift
+from gradless.sampling.splitmix import subkey
 
 
 @compiled
@@ -54,9 +55,11 @@ def _advance(state: State, events: int) -> int:
 
 @inlined
 def _begin(state: State) -> None:
-    for source in range(len(state.sources)):
-        for _ in range(state.sources[source].size):
-            send(state, source)
+    for number in range(len(state.sources)):
+        source = state.sources[number]
+        source.key = subkey(state.run[0].seed ^ source.key, 1)
+        for _ in range(source.size):
+            send(state, number)
     for number in range(len(state.stations)):
         if state.stations[number].shifts != NOBODY:
             stand_in(state, layout.HANDOVER, number, 0.0)

@@ -117,7 +117,7 @@ def _join(state: State, customer: int) -> None:
     who, now = state.customers[at(customer)], state.run[0].now
     # Stations only go up within a lap, so a station and a lap name one visit.
     who.lap += who.target <= who.station
-    who.station, who.joined, who.worked, who.owed = who.target, now, 0.0, 0.0
+    who.station, who.joined, who.waited, who.owed = who.target, now, 0.0, 0.0
     station = state.stations[at(who.station)]
     cell = integrate(state, cell_of(state, who.station, who))
     station.present += 1
@@ -131,28 +131,30 @@ def _join(state: State, customer: int) -> None:
 
 
 @inlined
-def _waited(state: State, who: Records) -> float:
-    """Return the time spent in line on this visit, by one who is not in service."""
-    return max(state.run[0].now - who.joined - who.worked, 0.0)
-
-
-@inlined
 def begin_waiting(state: State, customer: int, cell: Records) -> None:
     """Count a customer as waiting, and let what is left of their patience run."""
     who = state.customers[at(customer)]
-    who.status = layout.WAITING
+    who.status, who.queued = layout.WAITING, state.run[0].now
     cell.waiting += 1
     if cell.patience != NOBODY:
         patience = draw(state, state.laws[at(cell.patience)], _key(state, who, _PATIENCE))
-        schedule_in(state, customer, max(patience - _waited(state, who), 0.0))
+        schedule_in(state, customer, max(patience - who.waited, 0.0))
+
+
+@inlined
+def _stop_waiting(state: State, customer: int, cell: Records) -> None:
+    who = state.customers[at(customer)]
+    who.waited += state.run[0].now - who.queued
+    cell.waiting -= 1
+    step_out(state, state.lines[at(who.station), at(who.level)], customer)
 
 
 @inlined
 def _serve(state: State, customer: int, cell: Records) -> None:
     who, now = state.customers[at(customer)], state.run[0].now
-    who.status, who.started = layout.IN_SERVICE, now
+    who.status = layout.IN_SERVICE
     if len(state.visits):
-        state.visits[who.row].wait = _waited(state, who)
+        state.visits[who.row].wait = who.waited
         if not who.owed:
             state.visits[who.row].start = now
     if state.stations[at(who.station)].resumes:
@@ -170,8 +172,9 @@ def _leave(state: State, customer: int, outcome: int) -> None:
     cell = integrate(state, index)
     cell.present -= 1
     state.stations[at(who.station)].present -= 1
-    wait = (run.now if outcome == layout.ABANDONED else who.started) - who.joined
-    wait = max(wait - who.worked, 0.0)
+    if outcome == layout.ABANDONED:
+        _stop_waiting(state, customer, cell)
+    wait = who.waited
     who.total_wait += wait
     count_leaver(state, index, outcome, wait, run.now - who.joined)
     note_leaver(state, who.visit_page, index, outcome, wait, run.now - who.joined)
@@ -180,8 +183,6 @@ def _leave(state: State, customer: int, outcome: int) -> None:
         state.visits[who.row].departure = run.now
         state.visits[who.row].outcome = outcome
     if outcome == layout.ABANDONED:
-        cell.waiting -= 1
-        step_out(state, state.lines[at(who.station), at(who.level)], customer)
         return
     if who.status == layout.BLOCKED:
         cell.blocked -= 1
@@ -210,11 +211,9 @@ def serve_next(state: State, number: int) -> None:
     level = 0
     while state.lines[at(number), at(level)].head == NOBODY:
         level += 1
-    line = state.lines[at(number), at(level)]
-    customer = line.head
-    step_out(state, line, customer)
+    customer = state.lines[at(number), at(level)].head
     cell = integrate(state, cell_of(state, number, state.customers[at(customer)]))
-    cell.waiting -= 1
+    _stop_waiting(state, customer, cell)
     _serve(state, customer, cell)
 
 
@@ -242,7 +241,7 @@ def send(state: State, number: int) -> None:
     customer = new_customer(state)
     source.born += 1
     who, law = state.customers[at(customer)], state.laws[at(source.gap)]
-    who.key = subkey(subkey(run.seed ^ source.key, 1), source.born)
+    who.key = subkey(source.key, source.born)
     gap = draw(state, law, who.key)
     who.status, who.source, who.kind = layout.ARRIVING, number, source.kind
     who.level, who.station, who.target = state.levels[at(source.kind)], OUTSIDE, source.station

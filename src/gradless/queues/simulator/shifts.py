@@ -56,7 +56,6 @@ def _hand_back(state: State, number: int) -> None:
             customer = in_service.tail
             who = state.customers[at(customer)]
             station.busy -= 1
-            who.worked += run.now - who.started
             who.owed = (who.due - run.now) + (who.residual - run.residual)
             cancel(state, customer)
             step_out(state, in_service, customer)

@@ -159,7 +159,8 @@ def _plan(
         name, length = "horizon", amount("horizon", horizon)
     if length * (1 if horizon is None else rate) > _MAX_CUSTOMERS:
         raise ValueError(f"{name} = {length:g} is over the limit of {_MAX_CUSTOMERS:g} customers.")
-    _require_few_steps(network, edges, length if horizon else rate and length / rate)
+    if period:
+        _require_few_steps(network, edges, length if horizon else rate and length / rate)
     if warmup is None:
         warmup = _WARMUP_SHARE * length
         warmup = math.floor(warmup / period + 1e-9) * period if period else warmup

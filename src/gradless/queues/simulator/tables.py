@@ -23,7 +23,7 @@ _FINEST_WAIT = math.exp(-7)
 
 
 class Tables(NamedTuple):
-    """The first fields of `State`, as they are at time 0."""
+    """The first fields of `State`, as they are at time 0, and the room that they need."""
 
     laws: Records
     accept: FloatArray
@@ -33,6 +33,7 @@ class Tables(NamedTuple):
     sources: Records
     stations: Records
     cells: Records
+    most_fed: int  # The most servers at a saturated station.
 
 
 class _Laws:
@@ -149,6 +150,7 @@ def tabulate(network: Network) -> Tables:
         np.array(sources, layout.SOURCE),
         np.array(stations, layout.STATION),
         np.array(cells, layout.CELL),
+        max([int(listed[number].most_servers) for number in feeds], default=0),
     )
 
 
