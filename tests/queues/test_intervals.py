@@ -134,7 +134,10 @@ def test_the_table_the_notebook_and_the_plot_show_the_same_figures():
         (lambda: q.simulate(horizon=20, interval=5, within=-1, **DAY), "within = -1"),
         (lambda: q.simulate(horizon=20, **DAY).by_interval, "interval=60"),
         (lambda: q.simulate(horizon=20, interval=5, **DAY).by_interval.service_level, "within="),
-        (lambda: q.simulate(horizon=20, interval=5, **DAY).by_interval.plot("wq"), "not one of.* Wq"),
+        (
+            lambda: q.simulate(horizon=20, interval=5, **DAY).by_interval.plot("wq"),
+            "not one of.* Wq",
+        ),
     ],
 )
 def test_bad_intervals_are_refused(make, complaint):
