@@ -10,3 +10,17 @@ def test_selection_by_simulation_agrees_with_erlang_a(capsys):
     exact, simulated, _ = re.findall(r"(\d+) agents, at ([\d.]+)", capsys.readouterr().out)
     assert abs(int(simulated[0]) - int(exact[0])) <= 1  # Neighbours cost nearly the same.
     assert float(simulated[1]) == pytest.approx(float(exact[1]), rel=0.01)
+
+
+def test_the_shift_plan_gets_cheaper_and_still_meets_the_level(tmp_path, monkeypatch):
+    counts = [10, 30, 50, 40, 30, 20, 25, 30, 15, 5]
+    file = tmp_path / "calls.csv"
+    file.write_text("start,calls\n" + "".join(f"{k / 2},{n}\n" for k, n in enumerate(counts)))
+    monkeypatch.setattr("sys.argv", ["plan.py", str(file)])
+    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "shift_plan" / "plan.py")
+    example["improved"].__globals__["DAYS"] = 600
+    erlang, prices = example["repaired"](example["erlang_needs"]()), example["prices"]
+    lavish = example["cover"](example["on_duty"] @ erlang + 1)
+    plan = example["improved"](lavish)
+    assert prices @ plan < prices @ lavish
+    assert (example["simulate"](plan, replications=500, seed=9).service_level.high > 0.8).all()

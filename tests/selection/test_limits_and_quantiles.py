@@ -57,6 +57,7 @@ def test_a_design_on_its_limit_is_named_and_an_indifference_steps_past_it():
     unsure = gl.select(simulate, range(8), **options)
     assert not unsure.success
     assert "not yet clear whether this one is feasible: 3, with wait" in unsure.message
+    assert unsure.p_feasible[4] > 0.95
     sure = gl.select(simulate, range(8), indifference=1, **options)
     assert sure.success
     assert sure.best in (3, 4)

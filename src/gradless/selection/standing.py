@@ -111,10 +111,13 @@ class ScoredStanding(Standing):
         costs[equals[np.lexsort((costs[equals], -safety))[wanted:]]] = np.inf
         return costs < np.inf
 
-    @cached_property
+    @property
     def merits(self) -> FloatArray:
-        merits = self.comparison.means if self.samples is None else self.samples.places()
-        return np.where(self.eligible, merits, np.inf)
+        return np.where(self.eligible, self._order, np.inf)
+
+    @cached_property
+    def _order(self) -> FloatArray:
+        return self.comparison.means if self.samples is None else self.samples.places()
 
     @cached_property
     def doubts(self) -> Doubts:
@@ -157,21 +160,28 @@ class ScoredStanding(Standing):
         leader, chosen, found, own = self.doubts
         doubted = self.record.has_value
         doubted[leader] &= self.feasibility is not None
-        if self.feasibility is not None and chosen.any() and not self.record.squares.any():
-            found = self._with_understudies(self.feasibility)
+        if self.feasibility is not None and chosen.any():
+            spare = self._as_fallbacks(self.feasibility)
+            found, own = np.minimum(found, spare), np.where(spare < found, 1.0, own)
         gaps, freedom = np.sqrt(np.maximum(found, 0)), np.full(len(own), _ENDLESS_FREEDOM)
         paired = (own < 1) & self.record.paired
         return Contest(leader, chosen, doubted, paired, gaps, own, 1 - own, freedom)
 
-    def _with_understudies(self, feasibility: Feasibility) -> FloatArray:
-        """Return scores that give the leader's equals a try, as one may be easier to prove."""
-        (leader, chosen, found, _), costs = self.doubts, self.record.means
-        last = costs[feasibility.feasible & ~(chosen & (costs < costs[leader]))].min()
-        equals = ~chosen & (costs >= last) & (costs <= last + self.aim.tolerance)
-        # Together they then get about half as many replications as the leader.
-        tried = max(found[leader], 0) + 2 * np.log(2 * max(equals.sum(), 1))
-        tried = tried + np.where(feasibility.feasible, 0, feasibility.scores)
-        return np.where(equals, np.minimum(found, tried), found)
+    def _as_fallbacks(self, feasibility: Feasibility) -> FloatArray:
+        """Score the chance that a design is needed, as all before it fail, and is misjudged.
+
+        So a leader that lies on its limit does not take every replication, and the run ends with
+        a design that surely meets the limits.
+        """
+        leader, chosen, found, _ = self.doubts
+        feasible, own = feasibility.feasible, np.maximum(feasibility.scores, 0)
+        line = np.flatnonzero(~chosen & (feasible | (found > own)) & self.record.has_value)
+        line = line[np.argsort(self._order[line], kind="stable")]
+        before = np.append(0, np.where(feasible[line], own[line], 0).cumsum())[:-1]
+        spare = np.full(len(found), np.inf)
+        # The last term keeps a crowd of them from outweighing the leader.
+        spare[line] = own[leader] + before + own[line] + 2 * np.log(2 + np.arange(len(line)))
+        return spare
 
     def sides(self) -> tuple[int, BoolArray]:
         return self.doubts.leader, self.doubts.chosen
