@@ -7,12 +7,14 @@ from gradless.mdp.exact.chains import evaluate, potentials, stationary_distribut
 from gradless.mdp.exact.classes import MultichainError
 from gradless.mdp.exact.solution import ConvergenceWarning, Solution
 from gradless.mdp.exact.solving import solve
+from gradless.mdp.exact.total.refusals import EndlessError
 from gradless.mdp.exploring import explore, from_gymnasium
 from gradless.mdp.learning.gradient import SoftmaxPolicy, policy_gradient, sampled_gradient
 from gradless.mdp.model import Model
 
 __all__ = [
     "ConvergenceWarning",
+    "EndlessError",
     "EventEvaluation",
     "EventModel",
     "EventSolution",

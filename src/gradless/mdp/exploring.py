@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gradless.core.checks import require_memory, whole_number
+from gradless.mdp.forms import FAIR
 from gradless.mdp.model import Model
 
 Outcomes = Callable[[Any, Any], Iterable[Sequence[Any]]]
@@ -19,7 +20,12 @@ _END = -1
 
 
 def explore(
-    outcomes: Outcomes, start: Hashable, actions: Actions, *, max_states: int = 2_000_000
+    outcomes: Outcomes,
+    start: Hashable,
+    actions: Actions,
+    *,
+    minimize: bool = False,
+    max_states: int = 2_000_000,
 ) -> Model:
     """Build the model of every state that can be reached from `start`.
 
@@ -32,6 +38,8 @@ def explore(
         The first state. States can be numbers, strings, tuples or anything else hashable.
     actions : iterable or callable
         The actions, or a function that gives those of a state.
+    minimize : bool
+        Take the third item of each outcome as a cost.
     max_states : int
         Exploring stops with an error past this many states.
 
@@ -48,7 +56,8 @@ def explore(
         raise TypeError(f"outcomes = {outcomes!r} must be a function of a state and an action.")
     if not _is_hashable(start):
         raise TypeError(f"start = {start!r} must be hashable. Use a tuple for a list or an array.")
-    return _explore(outcomes, [start], actions, whole_number("max_states", max_states), None)
+    limit = whole_number("max_states", max_states)
+    return _explore(outcomes, [start], actions, limit, None, minimize)
 
 
 def from_gymnasium(env: Any) -> Model:
@@ -78,17 +87,23 @@ def from_gymnasium(env: Any) -> Model:
     )
 
 
-def as_model(transitions: Any, rewards: ArrayLike | None, layout: str | None = None) -> Model:
+def as_model(
+    transitions: Any, rewards: Any, layout: str | None = None, minimize: bool = False
+) -> Model:
     """Return the model that the first arguments of a public function describe."""
     if isinstance(transitions, Model) or hasattr(transitions, "unwrapped"):
         if rewards is not None:
             raise TypeError("A model has its own rewards. Pass the other arguments by name.")
-        return transitions if isinstance(transitions, Model) else from_gymnasium(transitions)
-    if callable(transitions):
-        raise TypeError("Turn a function into a model first, with gl.mdp.explore.")
+        model = transitions if isinstance(transitions, Model) else from_gymnasium(transitions)
+        return model.as_costs() if minimize else model
+    if callable(transitions) or callable(rewards):
+        raise TypeError(
+            "Turn a function of a state and an action into a model first, with gl.mdp.explore. "
+            "A function of the time needs a horizon."
+        )
     if rewards is None:
         raise TypeError("rewards is missing. Give one for each state and action, as (S, A).")
-    return Model(transitions, rewards, layout=layout)
+    return Model(transitions, rewards, minimize=minimize, layout=layout)
 
 
 def menu_maker(actions: Actions) -> Callable[[Any], tuple[Any, ...]]:
@@ -102,8 +117,14 @@ def menu_maker(actions: Actions) -> Callable[[Any], tuple[Any, ...]]:
 
 
 def _explore(
-    outcomes: Outcomes, states: list[Any], actions: Actions, limit: int, start: ArrayLike | None
+    outcomes: Outcomes,
+    states: list[Any],
+    actions: Actions,
+    limit: int,
+    start: ArrayLike | None,
+    minimize: bool = False,
 ) -> Model:
+    forbidden = np.inf if minimize else -np.inf
     menu_of = menu_maker(actions)
     places = {state: place for place, state in enumerate(states)}
     single_start = len(states) == 1
@@ -115,7 +136,7 @@ def _explore(
         shared = shared if _same_items(menu, shared) else menu
         menus.append(shared)
         for action in menu:
-            first, expected = len(columns), 0.0
+            first, expected, size = len(columns), 0.0, 0.0
             listed = outcomes(state, action)
             if listed is not None and not isinstance(listed, Iterable):
                 raise _malformed(state, action, listed)
@@ -128,7 +149,8 @@ def _explore(
                     if probability == 0:
                         continue
                     weights.append(probability)
-                    expected += weights[-1] * float(reward)
+                    term = weights[-1] * float(reward)
+                    expected, size = expected + term, size + abs(term)
                     place = _END if ended else places.setdefault(target, len(states))
                 except (TypeError, ValueError) as error:
                     raise _malformed(state, action, outcome) from error
@@ -142,7 +164,8 @@ def _explore(
                             "Otherwise raise max_states."
                         )
             lengths.append(len(columns) - first)
-            rewards.append(expected if lengths[-1] else -np.inf)
+            expected = 0.0 if abs(expected) < FAIR * size else expected
+            rewards.append(expected if lengths[-1] else forbidden)
         if not len(menus) % 64:
             require_memory(32 * len(columns), "This model", "Use fewer states or outcomes.")
 
@@ -155,7 +178,7 @@ def _explore(
     shape = len(counts), max(1, *counts)
     require_memory(32 * shape[0] * shape[1], "The table of states by actions", "Use fewer.")
     present = np.arange(shape[1]) < np.array(counts)[:, None]
-    reward_table, length_table = np.full(shape, -np.inf), np.zeros(shape, np.int64)
+    reward_table, length_table = np.full(shape, forbidden), np.zeros(shape, np.int64)
     reward_table[present], length_table[present] = rewards, lengths
     matrix = sparse.csr_array(
         (np.array(weights), np.array(columns) % shape[0], np.r_[0, length_table.cumsum()]),
@@ -164,7 +187,15 @@ def _explore(
     if single_start:
         start = np.eye(1, len(states))[0]
     matrix.sum_duplicates()
-    return Model(matrix, reward_table, states=states, actions=menus, ends=ends, start=start)
+    return Model(
+        matrix,
+        reward_table,
+        minimize=minimize,
+        states=states,
+        actions=menus,
+        ends=ends,
+        start=start,
+    )
 
 
 def _same_items(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:

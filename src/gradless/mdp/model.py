@@ -1,22 +1,25 @@
-"""A checked decision process, and the forms that it can be given in."""
+"""A checked decision process."""
 
+import copy
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
-from gradless.core.checks import one_of
 from gradless.jit import vectorized
+from gradless.mdp.forms import depends_on_next_state, expected_rewards, numbers, sizes_of, stacked
 from gradless.mdp.rows import EPSILON, Rows, Sparse, row_maxima, rows_of
 
 # Wide enough for float32, and too narrow for a typing slip.
 SUM_TOLERANCE = 2e-6
 LARGEST_REWARD = 1e200
 MOST_ENTRIES = 2**31 - 1
+
+Figure = TypeVar("Figure", float, FloatArray)
 
 
 class Model:
@@ -26,8 +29,12 @@ class Model:
     ----------
     transitions : array_like, sparse matrix or list of matrices
         Dense `(S, A, S)`, sparse `(S*A, S)` with row `s*A + a`, or a list of `A` matrices `(S, S)`.
-    rewards : array_like, shape (S, A)
-        To be maximized. `-inf` forbids an action, whose transitions are then ignored.
+    rewards : array_like, sparse matrix or list of matrices
+        `(S, A)`, or in a form of `transitions` if they depend on the next state. `-inf` forbids an
+        action, whose transitions are then ignored.
+    minimize : bool
+        Take `rewards` as costs, of which `inf` forbids. The attribute `.rewards` is always the
+        `(S, A)` table to maximize, so it then holds the negated costs.
     layout : {"state_first", "action_first"}, optional
         Whether a dense array is `(S, A, S)` or `(A, S, S)`. Needed only where S equals A.
     states, actions : sequence, optional
@@ -47,19 +54,26 @@ class Model:
     def __init__(
         self,
         transitions: Any,
-        rewards: ArrayLike,
+        rewards: Any,
         *,
+        minimize: bool = False,
         layout: str | None = None,
         states: Sequence[Hashable] | None = None,
         actions: Sequence[Sequence[Any]] | None = None,
         ends: bool = False,
         start: ArrayLike | None = None,
     ) -> None:
-        self.rewards: FloatArray = np.require(numbers("rewards", rewards), requirements=["C", "W"])
+        self.minimize = minimize
+        moves = None
+        if depends_on_next_state(rewards, transitions):
+            moves = stacked(transitions, *sizes_of(transitions), layout)
+            rewards = expected_rewards(moves, rewards, layout, self.signed(-np.inf))
+        table = self.signed(numbers("rewards", rewards))
+        self.rewards: FloatArray = np.require(table, requirements=["C", "W"])
         if self.rewards.ndim != 2 or not self.rewards.size:
             raise ValueError(
-                f"rewards has shape {self.rewards.shape}, and must be (S, A): one expected reward "
-                "for each state and action."
+                f"rewards has shape {self.rewards.shape}, and must be (S, A): one for each state "
+                "and action. If they depend on the next state, give them the shape of transitions."
             )
         count, choices = self.rewards.shape
         self.ends, self.start = ends, None if start is None else distributions("start", start)
@@ -69,7 +83,8 @@ class Model:
             if labels is not None and len(labels) != count - ends:
                 raise ValueError(f"{name} has {len(labels)} entries, for {count - ends} states.")
         self._check_rewards()
-        self.transitions: Sparse = self._checked(_stacked(transitions, count, choices, layout))
+        moves = stacked(transitions, count, choices, layout) if moves is None else moves
+        self.transitions: Sparse = self._checked(moves)
 
     def __repr__(self) -> str:
         return (
@@ -80,6 +95,30 @@ class Model:
     @property
     def allowed(self) -> BoolArray:
         return self.rewards > -np.inf
+
+    @property
+    def noun(self) -> str:
+        return "cost" if self.minimize else "reward"
+
+    def signed(self, figure: Figure) -> Figure:
+        """Turn rewards into the user's own sign, or back."""
+        return 0.0 - figure if self.minimize else figure  # Plain negation would print -0.
+
+    def as_costs(self) -> "Model":
+        """Return this model with the numbers that it was given taken as costs."""
+        if self.minimize:
+            return self
+        twin = copy.copy(self)
+        twin.minimize, twin.rewards = True, np.where(self.allowed, 0.0 - self.rewards, -np.inf)
+        return twin
+
+    def has_labels_of(self, other: "Model") -> bool:
+        """Whether the numbers of states and actions mean the same in both models."""
+        pairs = (self.states, other.states), (self._actions, other._actions)
+        return all(
+            one is two or (type(one) is range and one == two) or _listed(one) == _listed(two)
+            for one, two in pairs
+        )
 
     def actions(self, index: int) -> Sequence[Any]:
         """Return the labels of the actions in the state at `index`."""
@@ -120,13 +159,15 @@ class Model:
             return
         for state, action in np.argwhere(~(abs(rewards) <= LARGEST_REWARD) & (rewards != -np.inf)):
             raise ValueError(
-                f"The reward of {self.name(state, action)} is {rewards[state, action]}. It must be "
-                f"a number within ±{LARGEST_REWARD:g}, or -inf to forbid the action."
+                f"The {self.noun} of {self.name(state, action)} is "
+                f"{self.signed(rewards[state, action])}. It must be a number within "
+                f"±{LARGEST_REWARD:g}, or {self.signed(-np.inf)} to forbid the action."
+                + ("" if self.minimize else " For costs, pass minimize=True.")
             )
         for state in np.flatnonzero(row_maxima(rewards) == -np.inf):
             raise ValueError(
                 f"There is no allowed action in {self.name(state)}. If the process ends there, "
-                "give it an action that stays put with reward 0."
+                f"give it an action that stays put with {self.noun} 0."
             )
 
     def _checked(self, matrix: Sparse) -> Sparse:
@@ -149,7 +190,7 @@ class Model:
                     )
             raise ValueError(
                 f"The probabilities of {where} sum to {sums[bad]:.10g}, and must sum to 1. "
-                "Correct them, or forbid the action with a reward of -inf."
+                f"Correct them, or forbid the action with a {self.noun} of {self.signed(-np.inf)}."
             )
         if not tidy:
             lengths = np.diff(starts)
@@ -192,12 +233,11 @@ def _inspect(rows: Rows, allowed: BoolArray, states: int, sums: FloatArray) -> t
     return -1, tidy
 
 
-def numbers(name: str, value: Any) -> FloatArray:
-    """Return `value` as a float array."""
-    try:
-        return np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+def _listed(labels: Any) -> Any:
+    """Return labels as nested lists, which compare by their items."""
+    if isinstance(labels, list | tuple | range | np.ndarray):
+        return [_listed(label) for label in labels]
+    return labels
 
 
 def action_numbers(name: str, value: Any, count: int, choices: int) -> IntArray:
@@ -220,61 +260,3 @@ def distributions(name: str, value: Any) -> FloatArray:
         where = f"{name}{index.tolist() or ''}"
         raise ValueError(f"{where} sums to {sums[*index]:.10g}, and must sum to 1.")
     return table / sums[..., None]
-
-
-def _stacked(transitions: Any, states: int, actions: int, layout: str | None) -> Sparse:
-    """Return any accepted form as CSR with row `s*A + a`."""
-    if layout is not None:
-        one_of("layout", layout, ("state_first", "action_first"))
-    shape = (states * actions, states)
-    if sparse.issparse(transitions):
-        if transitions.shape == shape and layout == "action_first":
-            return _by_state(transitions, states, actions)
-        if transitions.shape in (shape, (states, actions, states)):
-            return transitions.reshape(shape).tocsr()
-        raise _misshapen(transitions.shape, states, actions)
-    if isinstance(transitions, list | tuple) and transitions:
-        if any(map(sparse.issparse, transitions)):
-            shapes = {np.shape(matrix) for matrix in transitions}
-            if len(transitions) != actions or shapes != {(states, states)}:
-                raise _misshapen((len(transitions), *max(shapes)), states, actions)
-            return _by_state(sparse.vstack(list(map(_compressed, transitions))), states, actions)
-        if layout is None and states == actions and isinstance(transitions[0], np.ndarray):
-            layout = "action_first"
-    dense = numbers("transitions", transitions)
-    if dense.shape == shape:
-        return _stacked(_compressed(dense), states, actions, layout)
-    state_first = dense.shape == (states, actions, states) and layout != "action_first"
-    action_first = dense.shape == (actions, states, states) and layout != "state_first"
-    if state_first and action_first and not np.array_equal(dense, dense.swapaxes(0, 1), True):
-        raise ValueError(
-            f"With {states} states and as many actions, transitions could be (S, A, S) or "
-            "(A, S, S), which mean different things. Pass layout='state_first' or "
-            "layout='action_first'."
-        )
-    if not state_first and not action_first:
-        raise _misshapen(dense.shape, states, actions)
-    return _compressed(dense if state_first else dense.swapaxes(0, 1))
-
-
-def _by_state(by_action: Sparse, states: int, actions: int) -> Sparse:
-    return by_action.tocsr()[np.arange(states * actions).reshape(actions, states).T.ravel()]
-
-
-def _compressed(matrix: Any) -> Sparse:
-    """Return CSR rows along the last axis. SciPy's own conversion takes three times as long."""
-    if sparse.issparse(matrix):
-        return matrix.tocsr()
-    dense = numbers("transitions", matrix)
-    present, width = dense != 0, dense.shape[-1]
-    starts = np.concatenate([[0], np.cumsum(np.count_nonzero(present, axis=-1))])
-    columns = np.broadcast_to(np.arange(width, dtype=np.int32), dense.shape)[present]
-    return sparse.csr_array((dense[present], columns, starts), shape=(len(starts) - 1, width))
-
-
-def _misshapen(shape: tuple[int, ...], states: int, actions: int) -> ValueError:
-    return ValueError(
-        f"transitions has shape {shape}, but rewards has {states} states and {actions} actions. "
-        f"Give a dense {(states, actions, states)} array, a sparse {(states * actions, states)} "
-        f"matrix, or a list of {actions} matrices of shape {(states, states)}."
-    )

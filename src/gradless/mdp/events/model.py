@@ -12,7 +12,8 @@ from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.mdp.exact.chains import stationary, stationary_potentials
 from gradless.mdp.exact.linear import DENSE_STATES
 from gradless.mdp.exact.solution import describe
-from gradless.mdp.model import Model, action_numbers, distributions, numbers
+from gradless.mdp.forms import numbers
+from gradless.mdp.model import Model, action_numbers, distributions
 from gradless.sampling.alias import AliasTable
 
 

@@ -113,6 +113,16 @@ def sweep_rivals(
     return low, high, slack, changes
 
 
+def bracket_all(
+    rows: Rows, rewards: FloatArray, values: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return each action's undiscounted Q(s, a) - v(s) from below and from above, as `(S, A)`."""
+    listed = np.arange(rewards.size, dtype=np.uint32)
+    owners, (under, over) = listed // np.uint32(rewards.shape[1]), np.empty((2, rewards.size))
+    _bracket_listed(rows, rewards.ravel(), 1.0, values, owners, listed, under, over)
+    return under.reshape(rewards.shape), over.reshape(rewards.shape)
+
+
 @compiled
 def _bracket_listed(
     rows: Rows,

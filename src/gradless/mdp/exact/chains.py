@@ -1,22 +1,24 @@
 """What one fixed policy earns, and where it spends its time."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from gradless.arrays import FloatArray
+from gradless.core.checks import whole_number
 from gradless.jit import vectorized
 from gradless.mdp.exact.classes import MultichainError, closed_classes
+from gradless.mdp.exact.horizons import as_stages, check_alike, horizon_of
 from gradless.mdp.exact.linear import APERIODIC_PACE, LinearSolver
 from gradless.mdp.exact.solution import Solution
 from gradless.mdp.exact.solving import relative_values, solve
 from gradless.mdp.exploring import as_model
-from gradless.mdp.model import Model, action_numbers, distributions, numbers
+from gradless.mdp.forms import FAIR, numbers, shape_of, sizes_of
+from gradless.mdp.model import Model, action_numbers, distributions
 from gradless.mdp.rows import Sparse
 
 ELIMINATED_STATES = 1500
@@ -24,18 +26,21 @@ ELIMINATED_STATES = 1500
 
 def evaluate(
     transitions: Any,
-    rewards: ArrayLike | None = None,
+    rewards: Any = None,
     policy: Any = None,
     discount: float | None = None,
     *,
+    horizon: int | None = None,
+    minimize: bool = False,
     layout: str | None = None,
     **options: Any,
 ) -> Solution:
     """Find what `policy` earns, with a proven bound on the error.
 
     `policy` is an action's number for each state, `(S, A)` probabilities, or a function from your
-    own state to your own action. Without one, `transitions` is a chain `(S, S)` and `rewards` is
-    `(S,)`. The other arguments are those of `solve`.
+    own state to your own action. With a horizon H it may also be `(H, S)`, as `solve` returns it.
+    Without one, `transitions` is a chain `(S, S)` and `rewards` is `(S,)` or `(S, S)`. The other
+    arguments are those of `solve`.
 
     Examples
     --------
@@ -43,12 +48,31 @@ def evaluate(
     >>> evaluate([wait, cut], [[0, 0], [0, 1], [4, 2]], [0, 0, 1], discount=0.9).values.round(3)
     array([5.321, 5.978, 6.789])
     """
-    model, chosen, fixed = _follow(transitions, rewards, policy, layout)
-    solution = solve(fixed, discount=discount, **options)
-    chosen = chosen[: len(model.states)]
-    if solution.values.ndim == 2:
-        chosen = np.broadcast_to(chosen, (solution.iterations, *chosen.shape))
-    return replace(solution, policy=chosen, model=model)
+    horizon, rewards = horizon_of(transitions, horizon), _as_table(rewards, policy)
+    if horizon is None:
+        model = as_model(transitions, rewards, layout, minimize)
+        chosen, fixed = _follow(model, policy)
+        solution = solve(fixed, discount=discount, **options)
+        return replace(solution, policy=chosen[: len(model.states)], model=model)
+
+    horizon = whole_number("horizon", horizon)
+    stages = as_stages(transitions, rewards, layout, minimize)
+    last = stages(horizon - 1)
+    count = len(last.states)
+    timed = shape_of(policy) == (horizon, count) != (count, last.rewards.shape[1])
+    # A model and a policy that stay the same are followed only once.
+    follow = lru_cache(1)(lambda model, row: _follow(model, policy[row] if timed else policy))
+
+    def fixed_at(time: int) -> Model:
+        model = stages(time)
+        check_alike(model, last, time)
+        return follow(model, time * timed)[1]
+
+    solution = solve(fixed_at, discount=discount, horizon=horizon, **options)
+    if timed:
+        return replace(solution, policy=np.asarray(policy, np.int64), model=last)
+    chosen = _checked_policy(policy, last)[:count]
+    return replace(solution, policy=np.broadcast_to(chosen, (horizon, *chosen.shape)), model=last)
 
 
 def stationary_distribution(
@@ -66,7 +90,8 @@ def stationary_distribution(
     rewards = None
     if not isinstance(transitions, Model) and not hasattr(transitions, "unwrapped"):
         rewards = _no_rewards(transitions, policy)
-    model, _, fixed = _follow(transitions, rewards, policy, layout)
+    model = as_model(transitions, rewards, layout)
+    fixed = _follow(model, policy)[1]
     return stationary(fixed.transitions, model.name)[: len(model.states)]
 
 
@@ -75,6 +100,7 @@ def potentials(
     rewards: ArrayLike | None = None,
     policy: Any = None,
     *,
+    minimize: bool = False,
     layout: str | None = None,
 ) -> FloatArray:
     """Return the potentials g, which solve (I - P + 1π)g = r, for the arguments of `evaluate`.
@@ -87,8 +113,9 @@ def potentials(
     >>> potentials([[0.9, 0.1], [0.3, 0.7]], [4, 0]).round(6)
     array([ 5.5, -4.5])
     """
-    model, _, fixed = _follow(transitions, rewards, policy, layout)
-    shares, earned = stationary(fixed.transitions, model.name), fixed.rewards[:, 0]
+    model = as_model(transitions, _as_table(rewards, policy), layout, minimize)
+    fixed = _follow(model, policy)[1]
+    shares, earned = stationary(fixed.transitions, model.name), fixed.signed(fixed.rewards[:, 0])
     return stationary_potentials(fixed.transitions, earned, shares)[: len(model.states)]
 
 
@@ -166,32 +193,38 @@ def _settle(arrivals: Sparse) -> FloatArray:
     )
 
 
-def _follow(
-    transitions: Any, rewards: ArrayLike | None, policy: Any, layout: str | None
-) -> tuple[Model, Any, Model]:
-    """Return the model, the checked policy, and the model that has only that policy's moves."""
-    if policy is None and rewards is not None and np.ndim(rewards) == 1:
-        rewards = numbers("rewards", rewards)[:, None]
-    model = as_model(transitions, rewards, layout)
+def _as_table(rewards: Any, policy: Any) -> Any:
+    """Return a plain chain's `(S,)` rewards as those of a model with one action."""
+    if policy is None and len(shape_of(rewards)) == 1:
+        return numbers("rewards", rewards)[:, None]
+    return rewards
+
+
+def _follow(model: Model, policy: Any) -> tuple[Any, Model]:
+    """Return the checked policy, and the model that has only that policy's moves."""
     chosen = _checked_policy(policy, model)
     if chosen.ndim == 1:
         earned = model.rewards[np.arange(len(chosen)), chosen]
     else:
-        earned = (np.where(chosen > 0, model.rewards, 0) * chosen).sum(axis=1)
-    fixed = Model(model.chain(chosen), earned[:, None], states=model.states, ends=model.ends)
-    return model, chosen, fixed
+        terms = np.where(chosen > 0, model.rewards, 0) * chosen
+        earned = terms.sum(axis=1)
+        earned[abs(earned) < FAIR * abs(terms).sum(axis=1)] = 0
+    fixed = Model(
+        model.chain(chosen),
+        model.signed(earned)[:, None],
+        minimize=model.minimize,
+        states=model.states,
+        ends=model.ends,
+    )
+    return chosen, fixed
 
 
 def _no_rewards(transitions: Any, policy: Any) -> FloatArray:
     """Return rewards of 0 for the actions that `policy` uses, so that only those are checked."""
-    if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
-        shape = len(transitions), *np.shape(transitions[0])
-    else:
-        shape = np.shape(transitions)
+    shape = shape_of(transitions)
     if len(shape) < 2 or not shape[-1] or (policy is None and shape != (shape[-1],) * 2):
         raise ValueError(f"transitions has shape {shape}. Give a chain (S, S), or a policy too.")
-    states = shape[-1]
-    actions = max(1, math.prod(shape) // states**2)
+    states, actions = sizes_of(transitions)
     if np.shape(policy) == (states, actions):
         return np.where(np.asarray(policy) == 0, -np.inf, 0.0)
     if np.shape(policy) == (states,) and np.isin(policy, range(actions)).all():

@@ -37,18 +37,26 @@ class MultichainCheck:
         return closed_classes(self._model.chain(self._model.allowed.astype(float)))
 
     def __call__(self, bellman: Bellman) -> None:
-        # No policy gains more than the highest residual of a class that none can leave, and the
-        # greedy policy gains at least the lowest residual of a class that it never leaves.
+        # No policy gains more than the highest residual of a class that none can leave.
+        model = self._model
         poor, ceiling = _least_maximum(self._traps, bellman.residual)
-        kept = closed_classes(self._model.chain(bellman.policy))
-        rich, floor = _least_maximum(kept, bellman.slack - bellman.residual)
-        if -floor > ceiling:
+        rich, floor = richest_class(model, bellman)
+        if floor > ceiling:
+            good, bad = ("most", "least") if model.minimize else ("least", "most")
             raise MultichainError(
-                "The model is multichain: the best average reward depends on the start. It is at "
-                f"least {-floor:.6g} from {self._model.name(rich)}, and at most {ceiling:.6g} from "
-                f"{self._model.name(poor)}, which cannot reach it. Solve each closed part alone, "
-                "or use a discount."
+                f"The model is multichain: the best average {model.noun} depends on the start. It "
+                f"is at {good} {model.signed(floor):.6g} from {model.name(rich)}, and at {bad} "
+                f"{model.signed(ceiling):.6g} from {model.name(poor)}, which cannot reach it. "
+                "Solve each closed part alone, or use a discount."
             )
+
+
+def richest_class(model: Model, bellman: Bellman) -> tuple[int, float]:
+    """Return a state, and an average reward that the greedy policy is proven to earn from it."""
+    # The policy gains at least the lowest residual of a class that it never leaves.
+    kept = closed_classes(model.chain(bellman.policy))
+    state, shortfall = _least_maximum(kept, bellman.slack - bellman.residual)
+    return state, -shortfall
 
 
 def _least_maximum(classes: IntArray, figures: FloatArray) -> tuple[int, float]:

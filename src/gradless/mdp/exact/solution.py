@@ -22,7 +22,8 @@ class Solution:
     ----------
     values : ndarray
         One for each state. For a horizon H, `(H + 1, S)`, with row t for time t. For average
-        reward, relative values: how much more each state earns than the first.
+        reward, relative values: how much more each state earns than the first. They are
+        costs if the model has costs, and so is `gain`.
     policy : ndarray
         An action's number for each state, or `(H, S)` for a horizon. It earns within twice
         `error_bound` of the best.

@@ -1,6 +1,5 @@
-"""`solve`: the loop that improves values until their error is proven small."""
+"""`solve`: checks what is asked, hands it to the solver for that aim, and reports."""
 
-import itertools
 import warnings
 from typing import Any
 
@@ -8,31 +7,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
-from gradless.core.checks import one_of, positive_number, real_number, require_memory, whole_number
+from gradless.core.checks import one_of, positive_number, real_number, whole_number
 from gradless.mdp.exact.bellman import Bellman
 from gradless.mdp.exact.classes import MultichainCheck
+from gradless.mdp.exact.horizons import as_stages, horizon_of, induct
+from gradless.mdp.exact.iterating import ROUNDING, Answer, Effort, estimate, iterate
 from gradless.mdp.exact.solution import ConvergenceWarning, Solution
 from gradless.mdp.exact.steps import METHODS
+from gradless.mdp.exact.total.solving import solve_total
 from gradless.mdp.exploring import as_model
-from gradless.mdp.model import LARGEST_REWARD, Model, numbers
-from gradless.mdp.rows import EPSILON, rows_of
-
-_ROUNDING = "Rounding allows no tighter proof for values of this size. Raise tol."
-_TRAPPED = (
-    "Some states take over 1e12 steps to leave, which is as good as multichain. Solve each part "
-    "alone, or use a smaller discount."
-)
+from gradless.mdp.forms import numbers
+from gradless.mdp.model import LARGEST_REWARD, Model
+from gradless.mdp.rows import EPSILON, row_maxima, rows_of
 
 
 def solve(
     transitions: Any,
-    rewards: ArrayLike | None = None,
+    rewards: Any = None,
     discount: float | None = None,
     method: str = "auto",
     tol: float = 1e-6,
     *,
     horizon: int | None = None,
     average: bool = False,
+    minimize: bool = False,
     terminal_values: ArrayLike | None = None,
     initial_values: ArrayLike | None = None,
     max_iterations: int = 1_000_000,
@@ -44,10 +42,14 @@ def solve(
     ----------
     transitions : array_like, sparse matrix, list of matrices, Model or Gymnasium environment
         Dense `(S, A, S)`, sparse `(S*A, S)` with row `s*A + a`, or a list of `A` matrices `(S, S)`.
-    rewards : array_like, shape (S, A)
-        `-inf` forbids an action. A model or an environment has its own.
+        With a horizon, also a list of models, or a function of the time that returns any of these
+        or a pair `(transitions, rewards)`.
+    rewards : array_like, sparse matrix or list of matrices
+        `(S, A)`, or in a form of `transitions` if they depend on the next state. `-inf` forbids an
+        action. With a horizon, also a function of the time. A model or an environment has its own.
     discount : float, optional
-        From 0 to below 1, and 0.99 by default. With a horizon it may be 1, and is by default.
+        From 0 to 1. By default 0.99, or 1 with a horizon. With 1 and no horizon, the aim is the
+        total reward until the episode ends, and an `EndlessError` is raised if that is not finite.
     method : {"auto", "value_iteration", "policy_iteration", "modified_policy_iteration"}
         `auto` chooses by the progress that it sees. A horizon is always solved backwards.
     tol : float
@@ -56,6 +58,8 @@ def solve(
         Maximize the reward of this many steps.
     average : bool
         Maximize the long-run reward a step.
+    minimize : bool
+        Take `rewards` as costs, and minimize them. Values are then costs too, and `inf` forbids.
     terminal_values : array_like, optional
         What each state is worth at the horizon. Zero by default.
     initial_values : array_like, optional
@@ -75,53 +79,44 @@ def solve(
     >>> forest = solve([wait, cut], [[0, 0], [0, 1], [4, 2]], discount=0.9)
     >>> forest.values.round(3), forest.policy
     (array([26.244, 29.484, 33.484]), array([0, 0, 0]))
+
+    The least expected cost of reaching state 1, by a sure move or a cheap one that mostly fails:
+
+    >>> moves = [[[0, 1], [0.75, 0.25]], [[0, 1], [0, 1]]]
+    >>> solve(moves, [[5, 1], [0, 0]], 1, minimize=True, layout="state_first").values.round(3)
+    array([4., 0.])
     """
     one_of("method", method, METHODS)
     tol = positive_number("tol", tol)
     max_iterations = whole_number("max_iterations", max_iterations)
+    horizon = horizon_of(transitions, horizon)
     discount = checked_discount(discount, horizon, average)
-    if horizon is None and terminal_values is not None:
-        raise ValueError("terminal_values needs a horizon, at which they are earned.")
-    if horizon is not None and initial_values is not None:
-        raise ValueError("initial_values has no use with a horizon. Did you mean terminal_values?")
-    model = as_model(transitions, rewards, layout)
-    bellman = Bellman(rows_of(model.transitions), model.rewards, discount)
-    # Small rewards get a smaller error, so that their policy is as good as that of large ones.
-    target = tol * min(1.0, bellman.spread or 1.0)
-    for name, given in (("terminal_values", terminal_values), ("initial_values", initial_values)):
-        if given is not None:
-            bellman.move(_per_state(name, given, model))
-
-    gain = None
-    if horizon is not None:
-        iterations, reason = whole_number("horizon", horizon), _ROUNDING
-        values, policy, bound = _induct(bellman, iterations)
+    if horizon is None:
+        if terminal_values is not None:
+            raise ValueError("terminal_values needs a horizon, at which they are earned.")
+        model = as_model(transitions, rewards, layout, minimize)
+        effort = Effort(method, _target(model, tol), max_iterations)
+        initial = _per_state("initial_values", initial_values, model)
+        if discount == 1 and not average:
+            answer = solve_total(model, effort, initial)
+        else:
+            answer = _solve_endless(model, discount, effort, initial)
     else:
-        iterations, reason = _iterate(model, bellman, method, target, max_iterations)
-        values, bound = _estimate(bellman)
-        policy = bellman.policy
-        if average:
-            gain = (bellman.high + bellman.low - bellman.slack) / 2
-    # The bound is for rows that sum to exactly 1, which 0.1 and 0.9 do not in binary. As far as
-    # tol leaves room, it also covers taking them as they are stored, as a plain solve does.
-    steps = iterations if horizon else 1 if average else 1 / (1 - discount)
-    bound = max(bound, min(target, 32 * EPSILON * steps * float(np.abs(values).max())))
-
-    message = f"The error is at most {bound:.2g}."
-    if not bound <= tol:
-        message = f"The error may be up to {bound:.2g}, which is over tol = {tol:g}. {reason}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    shown = ..., slice(len(model.states))
-    return Solution(
-        values[shown], policy[shown], bound, bound <= tol, gain, iterations, message, model
-    )
+        if initial_values is not None:
+            raise ValueError(
+                "initial_values has no use with a horizon. Did you mean terminal_values?"
+            )
+        horizon = whole_number("horizon", horizon)
+        stages = as_stages(transitions, rewards, layout, minimize)
+        model = stages(horizon - 1)
+        terminal = _per_state("terminal_values", terminal_values, model)
+        answer = induct(stages, model, horizon, discount, terminal)
+    return _report(answer, model, tol)
 
 
 def relative_values(model: Model, target: float) -> FloatArray:
     """Return the average-reward values, to a residual of `target` or as near as rounding allows."""
-    bellman = Bellman(rows_of(model.transitions), model.rewards, 1.0)
-    _iterate(model, bellman, "auto", target, 1000)
-    return _estimate(bellman)[0]
+    return _solve_endless(model, 1.0, Effort("auto", target, 1000), None).values
 
 
 def checked_discount(discount: float | None, horizon: int | None, average: bool) -> float:
@@ -134,90 +129,59 @@ def checked_discount(discount: float | None, horizon: int | None, average: bool)
         raise ValueError(f"discount = {discount} must be between 0 and 1.")
     if average and discount < 1:
         raise ValueError(f"average=True has no discount. Leave out discount = {discount}.")
-    if discount == 1 and horizon is None and not average:
-        raise ValueError(
-            "With discount = 1 an endless run has no finite total. Pass average=True for the "
-            "average reward a step, a horizon, or a discount below 1."
-        )
     return discount
 
 
-def _per_state(name: str, given: ArrayLike, model: Model) -> FloatArray:
+def _per_state(name: str, given: ArrayLike | None, model: Model) -> FloatArray | None:
+    if given is None:
+        return None
     values = numbers(name, given)
     if values.shape != (len(model.states),):
         raise ValueError(f"{name} has shape {values.shape}, for {len(model.states)} states.")
     for index in np.flatnonzero(~(abs(values) <= LARGEST_REWARD)):
         raise ValueError(f"{name} is {values[index]} in {model.name(index)}, and must be finite.")
-    return np.append(values, [0.0] * model.ends)
+    return np.append(model.signed(values), [0.0] * model.ends)
 
 
-def _induct(bellman: Bellman, horizon: int) -> tuple[FloatArray, Any, float]:
-    """Work back from the horizon. Return the values, the policy and the bound."""
-    states = len(bellman.values)
-    require_memory(16 * horizon * states, f"horizon = {horizon:,}", "Use a discount instead.")
-    values, policy = np.empty((horizon + 1, states)), np.empty((horizon, states), np.int64)
-    values[horizon] = bellman.values
-    error = bound = 0.0
-    for time in reversed(range(horizon)):
-        policy[time], slack = bellman.policy, bellman.slack
-        bellman.move(bellman.residual.copy())
-        values[time] = bellman.values
-        error = bellman.discount * error + slack + EPSILON * bellman.size
-        bound = max(bound, error)
-    return values, policy, bound
+def _target(model: Model, tol: float) -> float:
+    """Give small rewards a smaller error, so that their policy is as good as that of large ones."""
+    return tol * min(1.0, float(np.ptp(row_maxima(model.rewards))) or 1.0)
 
 
-def _iterate(
-    model: Model, bellman: Bellman, method: str, target: float, max_iterations: int
-) -> tuple[int, str]:
-    """Improve the values. Return the count of steps, and the reason in case they fell short."""
-    stepper, refuse_multichain = METHODS[method](model, bellman), MultichainCheck(model)
-    average = bellman.discount == 1
-    # The spread of the residual at which the bound would meet the target.
-    enough = 2 * target * (1.0 if average else 1 - bellman.discount)
-    previous, record, best = np.inf, np.inf, bellman.values
-    for iteration in itertools.count():
-        spread = bellman.spread
-        if spread == 0 or (spread + bellman.slack <= enough and _estimate(bellman)[1] <= target):
-            return iteration, _ROUNDING
-        if average and iteration >= 8 and iteration.bit_count() == 1:
-            refuse_multichain(bellman)
-        grain = 8 * EPSILON * bellman.size
-        settled = spread < 1e4 * grain and bellman.stride < 1e-3 * bellman.size
-        if bellman.base is None and enough < grain and settled:
-            bellman.rebase()
-        elif previous <= spread <= 2 * bellman.slack + grain * settled:
-            reason = _ROUNDING
-            break
-        if stepper.stuck or iteration == max_iterations:
-            capped = f"Raise max_iterations = {max_iterations:,}."
-            reason = _TRAPPED if stepper.stuck else capped
-            break
-        if spread < record / 2 and bellman.base is None:
-            record, best = spread, bellman.values.copy()
-        step = stepper.step(0.5 * enough / spread)
-        # A constant changes no decision, and values near zero are rounded least.
-        bellman.move(step - (step.mean() + bellman.values.mean()))
-        previous = spread
-    if average:
-        refuse_multichain(bellman)
-    if spread > record:
-        bellman.restart(best)
-    return iteration, reason
+def _solve_endless(
+    model: Model, discount: float, effort: Effort, initial: FloatArray | None
+) -> Answer:
+    """Find the discounted values, or with a discount of 1 the average reward."""
+    bellman = Bellman(rows_of(model.transitions), model.rewards, discount)
+    if initial is not None:
+        bellman.move(initial)
+    stepper, check = METHODS[effort.method](model, bellman), MultichainCheck(model)
+    iterations, reason = iterate(bellman, stepper, effort.target, effort.max_iterations, check)
+    values, bound = estimate(bellman)
+    gain = (bellman.high + bellman.low - bellman.slack) / 2 if discount == 1 else None
+    steps = 1 / (1 - discount or 1)
+    return Answer(values, bellman.policy, bound, iterations, reason or ROUNDING, steps, gain)
 
 
-def _estimate(bellman: Bellman) -> tuple[FloatArray, float]:
-    """Return the values, and a bound on their error or on that of the gain.
-
-    With c = γ/(1 - γ), the true values lie between Tv + c min(Tv - v) and Tv + c max(Tv - v)
-    (MacQueen, 1966). The true gain lies between the same two extremes (Odoni, 1969).
-    """
-    values = bellman.values if bellman.base is None else bellman.base + bellman.values
-    low, high, discount = bellman.low, bellman.high, bellman.discount
-    largest = max(-low, high)
-    if discount == 1:
-        return values - values[0], (high - low + bellman.slack) / 2 + 2 * EPSILON * largest
-    below, above = (discount * low - bellman.slack), discount * high
-    rounding = 4 * EPSILON * (float(np.abs(values).max()) + largest / (1 - discount))
-    middle = values + bellman.residual + (above + below) / (2 * (1 - discount))
-    return middle, (above - below) / (2 * (1 - discount)) + rounding
+def _report(answer: Answer, model: Model, tol: float) -> Solution:
+    # The bound is for rows that sum to exactly 1, which 0.1 and 0.9 do not in binary. As far as
+    # tol leaves room, it also covers taking them as they are stored, as a plain solve does.
+    as_stored = 32 * EPSILON * answer.steps * float(np.abs(answer.values).max())
+    bound = max(answer.bound, min(_target(model, tol), as_stored))
+    message = f"The error is at most {bound:.2g}."
+    if not bound <= tol:
+        message = (
+            f"The error may be up to {bound:.2g}, which is over tol = {tol:g}. {answer.reason}"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    shown = ..., slice(len(model.states))
+    return Solution(
+        values=model.signed(answer.values[shown]),
+        policy=answer.policy[shown],
+        error_bound=bound,
+        converged=bound <= tol,
+        gain=None if answer.gain is None else model.signed(answer.gain),
+        iterations=answer.iterations,
+        message=f"{message} {answer.note}".strip(),
+        model=model,
+    )

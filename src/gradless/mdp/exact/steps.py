@@ -20,8 +20,8 @@ class ValueIteration:
 
     stuck = False
 
-    def __init__(self, model: Model, bellman: Bellman) -> None:
-        self._model, self._bellman = model, bellman
+    def __init__(self, model: Model, bellman: Bellman, episodic: bool = False) -> None:
+        self._model, self._bellman, self._episodic = model, bellman, episodic
 
     def step(self, needed: float) -> FloatArray:
         """Return a step, up to a constant. Shrinking the residual by `needed` would be enough."""
@@ -31,8 +31,8 @@ class ValueIteration:
 class ModifiedPolicyIteration(ValueIteration):
     """Evaluates the greedy policy in part, and further as the policy settles."""
 
-    def __init__(self, model: Model, bellman: Bellman) -> None:
-        super().__init__(model, bellman)
+    def __init__(self, model: Model, bellman: Bellman, episodic: bool = False) -> None:
+        super().__init__(model, bellman, episodic)
         self._chain = FollowingChain(bellman.rows, *model.rewards.shape)
 
     def step(self, needed: float) -> FloatArray:
@@ -53,8 +53,8 @@ class PolicyIteration(ModifiedPolicyIteration):
     only what mixes more slowly than the leak, and copes with policies that split the chain.
     """
 
-    def __init__(self, model: Model, bellman: Bellman) -> None:
-        super().__init__(model, bellman)
+    def __init__(self, model: Model, bellman: Bellman, episodic: bool = False) -> None:
+        super().__init__(model, bellman, episodic)
         self._solver = LinearSolver(len(bellman.values))
         self._leak = 1e-7
         self._leaked = 0.0  # How much of the residual's spread the last step left to the leak.
@@ -99,8 +99,8 @@ class PolicyIteration(ModifiedPolicyIteration):
 class Auto(PolicyIteration):
     """Sweeps while that is quick. Then marches once, and goes on with rough solves."""
 
-    def __init__(self, model: Model, bellman: Bellman) -> None:
-        super().__init__(model, bellman)
+    def __init__(self, model: Model, bellman: Bellman, episodic: bool = False) -> None:
+        super().__init__(model, bellman, episodic)
         self._seidel, self._leak = Seidel(), 1e-4
         self._quick, self._choices = True, model.rewards.shape[1] > 1
         self._patience = 100 + 3 * math.isqrt(len(bellman.values))

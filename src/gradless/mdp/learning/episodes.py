@@ -13,7 +13,8 @@ from scipy.special import softmax
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.core.checks import require_memory
 from gradless.jit import compiled
-from gradless.mdp.model import Model, numbers
+from gradless.mdp.forms import numbers
+from gradless.mdp.model import Model
 from gradless.mdp.rows import Indices, Rows, rows_of
 from gradless.sampling.alias import build_table, draw_one
 

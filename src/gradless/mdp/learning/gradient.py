@@ -13,10 +13,11 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.core.checks import one_of, positive_number, require_memory, whole_number
 from gradless.mdp.exact.solution import describe
 from gradless.mdp.exact.solving import checked_discount
+from gradless.mdp.forms import numbers
 from gradless.mdp.learning.episodes import Batch, EnvSampler, ModelSampler, Situations
 from gradless.mdp.learning.estimator import estimate
 from gradless.mdp.learning.rules import RULES
-from gradless.mdp.model import Model, numbers
+from gradless.mdp.model import Model
 from gradless.sampling.streams import Seed, generator
 
 NEGLIGIBLE = 1e-3
@@ -35,7 +36,7 @@ class SoftmaxPolicy:
     probabilities, policy : ndarray or None
         `(S, A)`, and the most probable action of each state. None if the states are not known.
     history : ndarray
-        The mean discounted return of each iteration's episodes.
+        The mean discounted return of each iteration's episodes, or their cost in a model of costs.
     steps : int
         How many steps were simulated.
     action : callable
@@ -117,7 +118,7 @@ def policy_gradient(
     chances = sampler.situations.probabilities(parameters) if known else None
     policy = None if chances is None else chances.argmax(axis=1)
     action = sampler.chooser(parameters)
-    return SoftmaxPolicy(parameters, chances, policy, np.array(history), steps, action)
+    return SoftmaxPolicy(parameters, chances, policy, _signed(model, history), steps, action)
 
 
 def sampled_gradient(
@@ -145,7 +146,13 @@ def sampled_gradient(
     if parameters.shape != shape or not np.isfinite(parameters).all():
         raise ValueError(f"parameters has shape {parameters.shape}, and must be finite {shape}.")
     batch = estimate(sampler.sample(parameters, amount, generator(seed)), discount)
-    return batch.gradient(batch.situations.probabilities(parameters))
+    return _signed(model, batch.gradient(batch.situations.probabilities(parameters)))
+
+
+def _signed(model: Any, figures: ArrayLike) -> FloatArray:
+    """Return figures of reward as costs, if those are what the model was given."""
+    array = np.asarray(figures, dtype=np.float64)
+    return model.signed(array) if isinstance(model, Model) else array
 
 
 def _sampler(

@@ -1,0 +1,1 @@
+"""The total reward of episodes that end, with no discount."""
