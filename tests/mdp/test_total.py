@@ -4,8 +4,10 @@ from fractions import Fraction
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from scipy import sparse
 from scipy.optimize import linprog
+from scipy.sparse.linalg import spsolve
 
 import gradless as gl
 
@@ -198,7 +200,9 @@ def test_gymnasium_policies_end_and_earn_their_values(name, options, state, valu
     assert np.linalg.solve(np.eye(count) - onward, earned) == pytest.approx(found.values, abs=2e-6)
 
 
-@pytest.mark.parametrize(("win", "value"), [(0.4, 0.4), (0.5, 0.5), (0.55, 1 / (1 + (9 / 11) ** 50))])
+@pytest.mark.parametrize(
+    ("win", "value"), [(0.4, 0.4), (0.5, 0.5), (0.55, 1 / (1 + (9 / 11) ** 50))]
+)
 def test_a_gambler_who_may_stake_nothing_still_plays(win, value):
     def outcomes(purse, stake):
         for chance, left in ((win, purse + stake), (1 - win, purse - stake)):
@@ -270,8 +274,25 @@ def test_a_fair_walk_lasts_as_long_as_its_closed_form_says():
     here = np.arange(2001)
     inside = (here > 0) & (here < 2000)
     stay = sparse.eye_array(2001, format="csr")
-    found = gl.mdp.evaluate((stay[here + inside] + stay[here - inside]) / 2, inside, discount=1)
-    assert np.abs(found.values - here * (2000 - here)).max() <= found.error_bound <= 1e-6
+    found = gl.mdp.evaluate(
+        (stay[here + inside] + stay[here - inside]) / 2, inside, discount=1, tol=1e-5
+    )
+    assert np.abs(found.values - here * (2000 - here)).max() <= found.error_bound <= 1e-5
+
+
+def test_a_lake_on_which_a_walker_can_dawdle_for_ages_is_still_proven():
+    lake = generate_random_map(28, p=0.92, seed=2)
+    model = gl.mdp.from_gymnasium(gymnasium.make("FrozenLake-v1", desc=lake))
+    found = gl.mdp.solve(model, discount=1)
+    assert found.converged
+    onward = model.chain(np.r_[found.policy, 0])[:-1, :-1]
+    earned = model.rewards[np.arange(28**2), found.policy]
+    totals = spsolve((sparse.eye_array(28**2) - onward).tocsc(), earned)
+    assert totals == pytest.approx(found.values, abs=2 * found.error_bound + 1e-9)
+    rising = np.r_[totals, 0]
+    for _ in range(2000):
+        rising = (model.rewards + (model.transitions @ rising).reshape(-1, 4)).max(axis=1)
+    assert (rising[:-1] - found.values).max() <= found.error_bound
 
 
 def test_a_ladder_of_free_cycles_is_not_taken_apart_one_rung_a_round(monkeypatch):

@@ -10,6 +10,7 @@ from gradless.mdp.exact.krylov import Krylov
 from gradless.mdp.rows import EPSILON, Sparse, rows_of
 
 DENSE_STATES = 300
+HUBS = 30
 # Moving only part of the way is Schweitzer's transformation, under which periodic chains converge.
 APERIODIC_PACE = 0.7
 
@@ -81,6 +82,9 @@ def _factorizes_cheaply(system: Sparse) -> bool:
     if system.nnz <= 2.01 * states:
         return True
     pattern = (abs(system) + abs(system.T)).tocsr()
+    # A few hubs, such as the end of all episodes, can be eliminated last at little cost.
+    others = np.sort(np.argsort(np.diff(pattern.indptr))[:-HUBS])
+    pattern = pattern[others][:, others]
     places = np.argsort(reverse_cuthill_mckee(pattern, symmetric_mode=True))
     widths = places - np.minimum.reduceat(places[pattern.indices], pattern.indptr[:-1])
     return bool(np.sum(widths.astype(float) ** 2) <= max(1e10, 4.0 * states**2))

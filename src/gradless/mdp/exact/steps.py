@@ -13,10 +13,12 @@ from gradless.mdp.exact.seidel import Seidel
 from gradless.mdp.model import Model
 
 LEAST_LEAK = 1e-12
+# Ending is a leak already, so this one only has to keep a policy that never ends solvable.
+EPISODIC_LEAK = 1e-7
 
 
 class ValueIteration:
-    """Steps to Tv."""
+    """Steps to Tv. An `episodic` model has no discount, and its best average reward is 0."""
 
     stuck = False
 
@@ -82,13 +84,16 @@ class PolicyIteration(ModifiedPolicyIteration):
         bellman = self._bellman
         chain = self._chain.under(bellman.policy)
         # Where most states have the same residual, removing it leaves the solver least to do.
-        gain = float(np.median(bellman.residual[:: 1 + len(bellman.values) // 1009]))
+        sample = bellman.residual[:: 1 + len(bellman.values) // 1009]
+        gain = 0.0 if self._episodic else float(np.median(sample))
         b = bellman.residual - gain
         step = self._solver.solve(chain, self._leaky_discount(), b, reduction)
         if step is None:
             return sweeps(chain, bellman.discount, b, reduction, limit=10_000), None
         leak = bellman.discount - self._leaky_discount()
         self._leaked = leak * float(np.ptp(step))
+        if self._episodic:
+            return step, 0.0
         level = self._leaked <= 0.02 * bellman.spread
         return step, gain + leak * float(step.mean()) if level else None
 
@@ -101,7 +106,7 @@ class Auto(PolicyIteration):
 
     def __init__(self, model: Model, bellman: Bellman, episodic: bool = False) -> None:
         super().__init__(model, bellman, episodic)
-        self._seidel, self._leak = Seidel(), 1e-4
+        self._seidel, self._leak = Seidel(), EPISODIC_LEAK if episodic else 1e-4
         self._quick, self._choices = True, model.rewards.shape[1] > 1
         self._patience = 100 + 3 * math.isqrt(len(bellman.values))
 
@@ -118,7 +123,9 @@ class Auto(PolicyIteration):
             self._quick, self._record = False, bellman.spread
             # Values that have come a long way already are better than a guess.
             if self._choices and bellman.base is None and needed < 1e-3:
-                guess = march(self._model.transitions, bellman.rewards, self._leaky_discount())
+                # The march supposes that a reward can be had again and again.
+                rewards = bellman.rewards.clip(max=0) if self._episodic else bellman.rewards
+                guess = march(self._model.transitions, rewards, self._leaky_discount())
                 self._record = np.inf
                 return guess - bellman.values
         # Rough solves could cycle and exact ones cannot. So the error allowed follows the least

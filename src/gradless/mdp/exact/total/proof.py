@@ -18,13 +18,13 @@ from gradless.mdp.exact.total.merging import END
 from gradless.mdp.model import Model
 from gradless.mdp.rows import EPSILON
 
-_CLOCK_ITERATIONS = 300
+_CLOCK_ITERATIONS = 128
 # An action that is this many residuals from the best might as well be forbidden.
 _FAR_BEHIND = 1e30
 
 
 class _NoClockError(Exception):
-    """The actions that look best can go on for ever."""
+    """The actions that look best can go on for ever, or for too long."""
 
 
 class Evidence:
@@ -65,27 +65,29 @@ class Evidence:
                 return np.inf
             return float(margin**2 * max(above, below) * np.ptp(clock)) + self._rounding
 
-    def slowest_clock(self) -> FloatArray | None:
-        """Return about the most steps that actions near the best can take, or None if endless.
+    def slowest_clock(self, most_error: float) -> FloatArray | None:
+        """Return about the most steps that actions near the best can take.
 
         That is the total of a model that pays 1 a step, plus each advantage in units of four
         residuals. A rough solution of it leaves every tied action a tick of at least a quarter.
+        Return None if there is no most, or once it shows that the bound would pass `most_error`.
         """
-        unit = 4 * self.residual or np.finfo(float).tiny
+        model, unit = self._model, 4 * self.residual or np.finfo(float).tiny
         pay = 1 + self.over.clip(-_FAR_BEHIND * unit) / unit
         pay[END] = 0
-        pay[~self._model.allowed] = -np.inf
+        pay[~model.allowed] = -np.inf
         bellman = Bellman(self._rows, pay, 1.0)
+
+        def check(bellman: Bellman) -> None:
+            if bellman.size * self.residual > most_error or richest_class(model, bellman)[1] > 0:
+                raise _NoClockError
+
         try:
-            stepper = Auto(self._model, bellman, episodic=True)
-            iterate(bellman, stepper, 0.1, _CLOCK_ITERATIONS, self._refuse_endless)
+            stepper = Auto(model, bellman, episodic=True)
+            iterate(bellman, stepper, 0.1, _CLOCK_ITERATIONS, check)
         except _NoClockError:
             return None
         return bellman.values if bellman.base is None else bellman.base + bellman.values
-
-    def _refuse_endless(self, bellman: Bellman) -> None:
-        if richest_class(self._model, bellman)[1] > 0:
-            raise _NoClockError
 
 
 def _of(table: FloatArray, policy: IntArray) -> FloatArray:
