@@ -11,6 +11,7 @@ from gradless.mdp.rows import EPSILON, Sparse, rows_of
 
 DENSE_STATES = 300
 HUBS = 30
+LIGHT_FILL = 40
 # Moving only part of the way is Schweitzer's transformation, under which periodic chains converge.
 APERIODIC_PACE = 0.7
 
@@ -54,9 +55,11 @@ class LinearSolver:
         system = (sparse.eye_array(states) - discount * chain).tocsc()
         if not _factorizes_cheaply(system):
             return None
-        if states < 50_000:  # Above this, another failure costs less than a factorization.
+        factors = splu(system, diag_pivot_thresh=0.0)
+        # Above these, another failure costs less than a factorization.
+        if states < 50_000 or factors.nnz < LIGHT_FILL * states:
             self._relaxations = []
-        return splu(system, diag_pivot_thresh=0.0).solve(b)
+        return factors.solve(b)
 
     def _refine(
         self, chain: Sparse, discount: float, b: FloatArray, reduction: float, relaxation: float

@@ -94,7 +94,7 @@ def _prune(
         found[0], is_pending[pending[count]] = pending[count], False
         for state in found[: _closed_set(rows, firsts, kept, found, seen, search)]:
             for entry in range(arrival_starts[state], arrival_starts[state + 1]):
-                row = np.int64(sources[entry])
+                row = int(sources[entry])
                 if kept[row] and seen[owners[row]] != search:
                     count = _drop(row, owners, kept, pending, is_pending, count)
     return search > 0

@@ -35,7 +35,7 @@ class Refusals:
             for state, _ in np.argwhere(touring & (model.rewards > 0)):
                 raise self._gain(state)
         classes = closed_classes(state_graph(model.transitions, model.allowed))
-        for state in np.flatnonzero(classes > END):
+        for state in np.flatnonzero(classes > END)[:1].tolist():
             raise EndlessError(
                 f"With discount = 1 there is no total from {self.name(state)}: no episode ever "
                 f"ends from there, and the {self._noun}s never stop. If episodes should end there, "
