@@ -2,6 +2,7 @@
 
 With I - γP = Λ - L - U, the preconditioner is the incomplete factorization (D - L)D⁻¹(D - U).
 Eisenstat's trick (1981) applies it and the matrix together for the price of the matrix alone.
+benchmarks/mdp_krylov.py measures what this gains over SciPy's solvers.
 """
 
 import math

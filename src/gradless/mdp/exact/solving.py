@@ -95,7 +95,8 @@ def solve(
         if terminal_values is not None:
             raise ValueError("terminal_values needs a horizon, at which they are earned.")
         model = as_model(transitions, rewards, layout, minimize)
-        effort = Effort(method, _target(model, tol), max_iterations)
+        target = _target(model, tol)
+        effort = Effort(method, target, max_iterations)
         initial = _per_state("initial_values", initial_values, model)
         if discount == 1 and not average:
             answer = solve_total(model, effort, initial)
@@ -109,9 +110,10 @@ def solve(
         horizon = whole_number("horizon", horizon)
         stages = as_stages(transitions, rewards, layout, minimize)
         model = stages(horizon - 1)
+        target = _target(model, tol)
         terminal = _per_state("terminal_values", terminal_values, model)
         answer = induct(stages, model, horizon, discount, terminal)
-    return _report(answer, model, tol)
+    return _report(answer, model, tol, target)
 
 
 def relative_values(model: Model, target: float) -> FloatArray:
@@ -163,11 +165,11 @@ def _solve_endless(
     return Answer(values, bellman.policy, bound, iterations, reason or ROUNDING, steps, gain)
 
 
-def _report(answer: Answer, model: Model, tol: float) -> Solution:
+def _report(answer: Answer, model: Model, tol: float, target: float) -> Solution:
     # The bound is for rows that sum to exactly 1, which 0.1 and 0.9 do not in binary. As far as
     # tol leaves room, it also covers taking them as they are stored, as a plain solve does.
     as_stored = 32 * EPSILON * answer.steps * float(np.abs(answer.values).max())
-    bound = max(answer.bound, min(_target(model, tol), as_stored))
+    bound = max(answer.bound, min(target, as_stored))
     message = f"The error is at most {bound:.2g}."
     if not bound <= tol:
         message = (
