@@ -60,3 +60,27 @@ def grid(side, slip=0.2, goal=(1.0, 1.0), walls=0.0, rough=0.0, seed=0):
     rewards = -1 - rough * rng.random((side * side, 1)).repeat(4, axis=1)
     rewards[end] = 0
     return assemble(targets, [1 - slip, slip / 2, slip / 2], rewards)
+
+
+def lake(side, holes=0.1, slip=0.2, seed=0):
+    """Reach the far corner past holes. Moves are free, so a value is the chance of arriving."""
+    moves = grid(side, slip)[0]
+    last = side * side - 1
+    ended = np.random.default_rng(seed).random(side * side) < holes
+    ended[last] = True
+    stay = sparse.eye(side * side, format="csr")[np.arange(side * side).repeat(4)]
+    going = ~ended.repeat(4)
+    moves = sparse.diags(1.0 * going) @ moves + sparse.diags(1.0 * ~going) @ stay
+    return moves.tocsr(), (going * moves[:, last].toarray().ravel()).reshape(-1, 4)
+
+
+def random_episodes(states, actions=4, branches=3, ending=0.02, seed=0):
+    """Random moves with rewards of both signs. Half the actions may end the episode."""
+    rng = np.random.default_rng(seed)
+    targets = rng.integers(states, size=(states, actions, branches + 1), dtype=np.int32)
+    targets[..., 0] = targets[0] = 0
+    ends = 2 * ending * rng.random((states, actions, 1)) * (np.arange(actions) % 2)[:, None]
+    onward = (1 - ends) * rng.dirichlet(np.ones(branches), size=(states, actions))
+    rewards = rng.random((states, actions)) - 0.95
+    rewards[0] = 0
+    return assemble(targets, np.concatenate([ends, onward], axis=2), rewards)

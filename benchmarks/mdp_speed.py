@@ -3,13 +3,16 @@
 from harness import race, seconds, setting, table  # isort: skip
 
 import multiprocessing
+import warnings
 from functools import partial
 
 import gymnasium
 import mdpsolver
 import numpy as np
-from mdp_models import grid, random_sparse, tandem
+from mdp_models import grid, lake, random_episodes, random_sparse, tandem
 from quantecon.markov import DiscreteDP
+from scipy import sparse
+from scipy.optimize import linprog
 
 import gradless as gl
 from gradless.problems.car_rental import car_rental
@@ -22,6 +25,14 @@ MODELS = {
     "tandem queue, two speeds": partial(tandem, 220, 1.0, speeds=(0.8, 1.6)),
     "grid, open": partial(grid, 300),
     "grid, with walls": partial(grid, 250, slip=0.1, goal=(0.7, 0.2), walls=0.1, seed=1),
+}
+EPISODIC = {
+    "grid, open": partial(grid, 300),
+    "grid, with walls": partial(grid, 250, slip=0.1, goal=(0.7, 0.2), walls=0.02, seed=1),
+    "shortest paths on rough ground": partial(grid, 400, slip=0.0, rough=5.0),
+    "random, rewards of both signs": partial(random_episodes, 100_000),
+    "lake, firm": partial(lake, 300, slip=0.0),
+    "lake, slippery": partial(lake, 64, holes=0.2, slip=2 / 3),
 }
 
 
@@ -102,6 +113,62 @@ def against_peers():
     )
 
 
+def quantecon_total(transitions, rewards, depth, truth):
+    """Its solvers refuse a discount of 1, so iterate its operators until they reach the truth."""
+    with warnings.catch_warnings(action="ignore"):
+        process = DiscreteDP(rewards.ravel(), transitions, 1, *np.nonzero(rewards > -np.inf))
+    values, policy = np.zeros(len(rewards)), np.empty(len(rewards), int)
+    while np.abs(values - truth).max() > TOL:
+        values = process.bellman_operator(values, sigma=policy if depth else None)
+        if depth:
+            follow = process.T_sigma(policy)
+            for _ in range(depth):
+                values = follow(values)
+
+
+def mdpsolver_total(lists):
+    """With the end as the only closed class, relative values are the totals."""
+    model = mdpsolver.model()
+    model.mdp(**lists)
+    model.solve(tolerance=TOL, parallel=False, criterion="average")
+
+
+def highs(transitions, rewards):
+    own = sparse.eye(len(rewards), format="csr")[np.arange(rewards.size) // rewards.shape[1]]
+    system = transitions - own
+    ends = abs(system).sum(axis=1).A.reshape(rewards.shape).sum(axis=1) == 0
+    limits = np.where(ends[:, None], 0.0, [-np.inf, np.inf])
+    assert linprog(np.ones(len(rewards)), system, -rewards.ravel(), bounds=limits).success
+
+
+def undiscounted():
+    rows = []
+    for name, build in EPISODIC.items():
+        model = build()
+        ours = race(timed(gl.mdp.solve, *model, 1), rounds=3)[0]
+        truth = gl.mdp.solve(*model, 1, tol=TOL / 10).values
+        peers = [partial(quantecon_total, *model, depth, truth) for depth in (0, 20, 100)]
+        peers.append(partial(highs, *model))
+        if not name.startswith("lake"):
+            peers.append(partial(mdpsolver_total, as_lists(*model)))
+        taken = [within(0.5 + 20 * ours, peer) for peer in peers]
+        ratios = [theirs / ours if theirs else "over 20" for theirs in taken]
+        ratios += ["no"] * name.startswith("lake")
+        rows.append([name, len(truth), 1000 * ours, *ratios])
+    columns = ["QuantEcon, values", "Depth 20", "Depth 100", "HiGHS", "mdpsolver"]
+    table(
+        "Total reward against peers",
+        "One core, no discount, an error of 1e-6, validation included. A peer's column is its time "
+        "over ours. QuantEcon's solvers refuse a discount of 1, so its "
+        "operators run as value iteration and as modified policy iteration of two depths. They are "
+        "stopped as soon as they are within 1e-6 of the answer, so they pay for no proof. HiGHS "
+        "solves the linear programme, through `scipy.optimize.linprog`. mdpsolver uses its "
+        "average reward, which gives the totals only where there is one end, and so not on a lake.",
+        ["Model", "States", "gradless, ms", *columns],
+        rows,
+    )
+
+
 def scaling():
     families = {
         "random, 4 actions × 5 outcomes": lambda side: random_sparse(side**2, 4, 5),
@@ -109,6 +176,7 @@ def scaling():
         "grid, open": grid,
     }
     rows = [[name, discount] for name in families for discount in ("0.99", "0.999")]
+    rows.append(["grid, open", "1"])
     for side in (100, 316, 1000):
         for name, build in families.items():
             model = build(side)
@@ -146,6 +214,9 @@ if __name__ == "__main__":
     setting("scipy", "quantecon", "mdpsolver", "gymnasium")
     gl.mdp.solve(*grid(30))
     quantecon(*grid(30), 0.9)
+    gl.mdp.solve(*lake(30), 1)
+    quantecon_total(*grid(30), 1, gl.mdp.solve(*grid(30), 1, tol=TOL / 10).values)
     against_peers()
+    undiscounted()
     scaling()
     small_models()
