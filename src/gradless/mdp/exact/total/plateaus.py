@@ -20,7 +20,7 @@ from gradless.mdp.exact.total.search import Search, made_to_end, totals, unmerge
 from gradless.mdp.model import Model
 from gradless.mdp.rows import EPSILON
 
-# The toll on each step as a share of the target, and how many tolls apart two values count as level.
+# The toll on each step as a share of the target, and how many tolls apart two values are level.
 TOLL = 1e-5
 LEVELS = (1e2, 1e3, 1e4)
 
