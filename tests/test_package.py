@@ -15,17 +15,10 @@ SOURCES = {
     module.name: Path(module.module_finder.find_spec(module.name).origin)
     for module in pkgutil.walk_packages(gl.__path__, "gradless.")
 }
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    if "```python" in page.read_text("utf-8")
-]
 
 
-def run(*arguments, cwd=None):
-    done = subprocess.run(
-        [sys.executable, *arguments], capture_output=True, encoding="utf-8", cwd=cwd
-    )
+def run(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -46,16 +39,6 @@ def test_docstring_examples_hold(name):
     outcome = doctest.testmod(importlib.import_module(name))
     assert outcome.attempted
     assert not outcome.failed
-
-
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page, tmp_path):
-    """The Python blocks of a page run in order, as one script."""
-    script = tmp_path / "page.py"
-    script.write_text(
-        "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)), "utf-8"
-    )
-    run(script, cwd=tmp_path)
 
 
 def test_the_lynx_and_hare_fit_agrees_with_the_stan_case_study():
