@@ -77,27 +77,21 @@ def erlang_needs():
 
 
 def repaired(needs):
-    """Cover these needs, with one more agent for each hour that the simulation finds in doubt."""
-    plan = cover(needs)
-    short = simulate(plan, replications=DAYS // 4, seed=0).service_level.low < LEVEL
-    return repaired(needs + short) if short.any() else plan
+    """Return these needs, with more agents for the hours that the simulation finds in doubt."""
+    short = simulate(cover(needs), replications=DAYS // 4, seed=0).service_level.low < LEVEL
+    return repaired(needs + short) if short.any() else needs
 
 
-def cheaper_neighbours(plan):
-    """Return the plans that save money by taking an agent out of one hour, or out of two."""
-    staff, one = on_duty @ plan, np.eye(len(hours) + 1, len(hours), dtype=int)
-    plans = [cover(staff - a - b) for a, b in itertools.combinations(one, 2)]
-    return [each for each in np.unique(plans, axis=0) if prices @ each < prices @ plan]
-
-
-def improved(plan):
-    """Step to the cheapest neighbour that surely meets the level, for as long as there is one."""
-    plans = [plan, *cheaper_neighbours(plan)]
+def improved(needs):
+    """Take agents out of one or two hours at a time, while that is cheaper and surely enough."""
+    one = np.eye(len(hours) + 1, len(hours), dtype=int)
+    fewer = [needs - a - b for a, b in itertools.combinations(one, 2)]
+    plan, needs_of = cover(needs), {tuple(cover(each)): each for each in fewer}
+    plans = [plan, *(np.array(each) for each in needs_of if prices @ each < prices @ plan)]
     limits = {"spare calls": (0, None)}
     choice = gl.select(one_day, plans, objective="cost", constraints=limits, budget=DAYS, seed=1)
-    safe = itertools.compress(plans, choice.p_feasible > 0.99)
-    best = min([plan, *safe], key=prices.dot)
-    return plan if best is plan else improved(best)
+    best = min([plan, *itertools.compress(plans, choice.p_feasible > 0.95)], key=prices.dot)
+    return needs if best is plan else improved(needs_of[tuple(best)])
 
 
 def check(name, plan):
@@ -110,8 +104,8 @@ def check(name, plan):
 
 if __name__ == "__main__":
     check("Erlang A, hour by hour,", cover(erlang_needs()))
-    check("The same, repaired,", safe_plan := repaired(erlang_needs()))
-    levels = check("The plan found", plan := improved(safe_plan))
+    check("The same, repaired,", cover(needs := repaired(erlang_needs())))
+    levels = check("The plan found", plan := cover(improved(needs)))
     for (start, length), agents in sorted(zip(shifts, plan, strict=True)):
         if agents:
             print(f"{agents:4} from {hours[start]} for {length} hours")
