@@ -25,8 +25,7 @@ def test_the_cheapest_design_that_meets_the_limit_is_chosen():
     assert result.pcs >= 0.999
     assert result.outputs == {"cost": 750, "wait": pytest.approx(2, abs=0.2)}
     assert result.p_feasible[2] < 0.01 < 0.99 < result.p_feasible[3]
-    # The replications go to the two designs on either side of the limit.
-    assert set(result.counts.argsort()[-2:]) == {2, 3}
+    assert result.counts.argmax() == 3
     assert list(result.table()) == ["design", "mean", "stderr", "count", "p_feasible", "wait"]
 
 
@@ -110,6 +109,17 @@ def test_pcs_is_no_higher_than_the_rate_of_right_choices_and_beats_equal_allocat
     rate, pcs = right(budget=600)
     assert rate - 0.45 < pcs < rate
     assert rate > right(budget=600, method="equal")[0]
+
+
+def test_common_random_numbers_sharpen_the_means_of_limited_outputs():
+    def simulate(staff, rng):
+        return {"cost": staff, "wait": 2.2 + (9.5 - staff) / 20 + rng.normal()}
+
+    result = gl.select(simulate, range(20), **LATE, budget=3000, seed=0)
+    truth = 2.2 + (9.5 - np.arange(20)) / 20
+    errors = result.output_means["wait"] - truth
+    assert np.ptp(errors) < 0.1 < 1 / np.sqrt(result.counts.min())
+    assert (abs(errors) < 4 * result.output_stderr["wait"]).all()
 
 
 def test_a_quantile_chooses_against_the_mean():

@@ -179,6 +179,12 @@ class Outputs:
             return -values if self.maximize else values
         return (values.take(self._sources, axis=1) - self._ends) * self._signs
 
+    def moves(self, levels: FloatArray) -> FloatArray:
+        """Return the changes of values that change the levels by these rows. Others are NaN."""
+        values = np.full((len(levels), self.width), np.nan)
+        values[:, self._sources[1:]] = levels * self._signs[1:]
+        return values
+
     def violations(self, costs: FloatArray) -> FloatArray:
         """Return by how much each row of costs breaks its limits, in all."""
         return excess(costs, self.tolerance)

@@ -6,8 +6,9 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.jit import in_place, square
-from gradless.selection.comparison import Comparison, evidence
+from gradless.selection.comparison import Comparison
 from gradless.selection.doubts import Doubts, odds_of
+from gradless.selection.estimates import evidence
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _WEIGHTS /= _WEIGHTS.sum()
@@ -69,7 +70,7 @@ def chance_correct(comparison: Comparison, top: int) -> float:
 
 def chance_of_scores(doubts: Doubts) -> float:
     """The same for `doubts`, under a flat prior."""
-    _, _, found, own = doubts
+    found, own = doubts.scores, doubts.own
     posterior = _chance(np.sqrt(np.maximum(found, 0)), own, 1 - own, _NODES, _WEIGHTS.copy())
     return min(posterior, 1 / (1 + float(odds_of(found).max())))
 

@@ -17,13 +17,14 @@ class Doubts(NamedTuple):
     """A score for each design, which is infinite where nothing is in doubt.
 
     A part `own` of each doubt is for the design's replications to remove, and the rest for those
-    of the `leader`, the last of the `chosen`.
+    of the `leader`, the last of the `chosen`. A doubt `of_limits` shares with the anchor instead.
     """
 
     leader: int
     chosen: BoolArray
     scores: FloatArray
     own: FloatArray
+    of_limits: BoolArray
 
 
 def odds_of(scores: FloatArray) -> FloatArray:

@@ -7,79 +7,94 @@ import numpy as np
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.core.outputs import Outputs
 from gradless.jit import compiled, inlined
-from gradless.selection.comparison import (
+from gradless.selection.doubts import binomial_score, odds_of, scores_of
+from gradless.selection.estimates import (
     RAREST_BORROWED,
+    Estimates,
+    estimate,
     evidence,
-    shrunk_variance,
+    joint_freedom,
     surprise,
-    typical_variance,
     variance_of_surprise,
 )
-from gradless.selection.doubts import binomial_score, odds_of, scores_of
-from gradless.selection.record import LARGEST_VALUE
+from gradless.selection.record import LARGEST_VALUE, Record
 from gradless.selection.tally import Tally
 
 MOST_LEVELS = 10**7
 
 
 class Feasibility(NamedTuple):
-    """Which designs look `feasible`, the score of that verdict, and each one's `chances`."""
+    """Which designs look `feasible`, the score of that verdict, and each one's `chances`.
+
+    A part `own` of each doubt is the design's, and the rest that of the most replicated design.
+    `luck` is what each sample mean owes to its streams. It and `stderr` have a column a level.
+    """
 
     feasible: BoolArray
     scores: FloatArray
+    own: FloatArray
     chances: FloatArray
+    luck: FloatArray
+    stderr: FloatArray
 
 
 class Levels:
-    """A tally of each design's levels: the amounts by which it breaks each limit."""
+    """Each replication's levels, which are the amounts by which it breaks each limit."""
 
-    def __init__(self, size: int) -> None:
-        self._size, self._width, self._tally = size, 0, Tally(0)
+    def __init__(self, record: Record) -> None:
+        self._record, self._size = record, len(record.counts)
+        self._tally, self._values = Tally(0), np.empty((0, 0))
 
     def extend(self, designs: IntArray, levels: FloatArray) -> None:
-        """Take a row of levels for each replication that worked."""
-        if not len(designs):
-            return
-        if not self._width:  # The first that works lays down how many there are.
-            self._width = levels.shape[1]
-            if self._size * self._width > MOST_LEVELS:
-                raise ValueError(
-                    f"{self._size:,} designs with {self._width:,} limits each are over the limit "
-                    f"of {MOST_LEVELS:,} in all. Take a sample of the designs."
-                )
-            self._tally = Tally(self._size * self._width)
-        places = designs[:, None] + self._size * np.arange(self._width)
-        self._tally.add(places.ravel(), levels.clip(-LARGEST_VALUE, LARGEST_VALUE).ravel())
+        """Take a row for each replication that the record is about to. A failure is all NaN."""
+        if not len(self._values):  # The first that works lays down how many levels there are.
+            if np.isnan(levels).all():
+                return
+            self._lay_out(levels.shape[1])
+        start, levels = self._record.spent, levels.T.clip(-LARGEST_VALUE, LARGEST_VALUE)
+        if (end := start + len(designs)) > self._values.shape[1]:
+            self._values = np.hstack([self._values, np.full((len(levels), end), np.nan)])
+        self._values[:, start:end] = levels
+        places = designs + self._size * np.arange(len(levels))[:, None]
+        self._tally.add(places.ravel(), levels.ravel())
+
+    def _lay_out(self, width: int) -> None:
+        if self._size * width > MOST_LEVELS:
+            raise ValueError(
+                f"{self._size:,} designs with {width:,} limits each are over the limit of "
+                f"{MOST_LEVELS:,} in all. Take a sample of the designs."
+            )
+        self._tally, self._values = Tally(self._size * width), np.empty((width, 0))
 
     @property
     def constant(self) -> bool:
         return not self._tally.squares.any()
 
-    def judge(self, outputs: Outputs, among: BoolArray, risk: float) -> Feasibility:
-        """Judge the designs `among` all. The others are infeasible."""
-        if not self._width:
-            return Feasibility(among, np.zeros(self._size), np.zeros(self._size))
-        tally, shape = self._tally, (self._width, self._size)
-        means, extremes = tally.means.reshape(shape), tally.extremes.reshape(*shape, 2)
-        odds = odds_of(
-            _score_levels(
-                tally.counts[: self._size] * among,
-                means,
-                tally.squares.reshape(shape),
-                tally.skews.reshape(shape),
-                extremes,
-                _coin_faces(outputs, extremes[:, among]),
-                risk,
-            )
-        )
-        broken = means > 0
+    def judge(self, outputs: Outputs, risk: float) -> Feasibility:
+        """Judge every design. One that has no value is infeasible."""
+        record, tally, among = self._record, self._tally, self._record.has_value
+        if not among.any():
+            nothing, unknown = np.zeros(self._size), np.full((self._size, 1), np.nan)
+            return Feasibility(among, nothing, nothing + 1, nothing, unknown, unknown)
+        shape = len(self._values), self._size
+        plain, extremes = tally.means.reshape(shape), tally.extremes.reshape(*shape, 2)
+        means, stderr, scores, own = _score_levels(
+            record.rows[0], self._values, record.counts,
+            plain, tally.squares.reshape(shape), tally.skews.reshape(shape), extremes,
+            among, record.paired, risk, _coin_faces(outputs, extremes[:, among]),
+        )  # fmt: skip
+        broken, odds = means > 0, odds_of(scores)
         feasible = among & ~broken.any(axis=0)
+        # The level that decides is the least safe of a feasible design, or the most surely broken.
+        order = np.where(feasible, scores, np.where(broken, -scores, 0))
+        deciding = order.argmin(axis=0), range(self._size)
         # One broken limit is enough, but each that is near had its chance to look broken.
         near = np.where(broken, 1.0, odds).sum(axis=0)
         if_broken = np.minimum(np.where(broken, odds, 1.0).min(axis=0) * near, 1.0)
-        scores = scores_of(np.where(feasible, odds.sum(axis=0), if_broken))
-        chances = (np.where(broken, odds, 1.0) / (1 + odds)).prod(axis=0)
-        return Feasibility(feasible, scores, chances * among)
+        verdicts = scores_of(np.where(feasible, odds.sum(axis=0), if_broken))
+        chances = (np.where(broken, odds, 1.0) / (1 + odds)).prod(axis=0) * among
+        luck = np.where(among, plain - means, 0)
+        return Feasibility(feasible, verdicts, own[deciding], chances, luck.T, stderr.T)
 
 
 def _coin_faces(outputs: Outputs, extremes: FloatArray) -> FloatArray:
@@ -91,60 +106,80 @@ def _coin_faces(outputs: Outputs, extremes: FloatArray) -> FloatArray:
 
 @compiled
 def _score_levels(
+    keys: IntArray,
+    values: FloatArray,
     counts: IntArray,
     means: FloatArray,
     squares: FloatArray,
     skews: FloatArray,
     extremes: FloatArray,
-    faces: FloatArray,
+    among: BoolArray,
+    paired: bool,
     risk: float,
+    faces: FloatArray,
 ) -> FloatArray:
-    """Score each mean against zero. The arrays have a row for each level."""
-    scores, surprises = np.zeros(means.shape), np.zeros(len(counts))
-    freedom: FloatArray = np.add(counts, -1.0)
+    """Return each level's means, their errors, their scores against zero, and the own parts."""
+    table, anchor_count = np.ones((4, len(means), len(counts))), (counts * among).max()
     for j in range(len(means)):
-        prior, prior_freedom = typical_variance(squares[j], freedom)
-        gain, loss = _find_surprises(
-            counts, means[j], squares[j], skews[j], extremes[j], risk, surprises
-        )
+        width = faces[j, 1] - faces[j, 0]
+        found = estimate(
+            keys, values[j, : len(keys)], counts, means[j], squares[j], skews[j], extremes[j],
+            among, paired and not width > 0, risk,
+        )  # fmt: skip
+        events = _crossing_events(counts * among, means[j], squares[j], skews[j], extremes[j])
         for i, count in enumerate(counts):
-            mean, width = means[j, i], faces[j, 1] - faces[j, 0]
-            if not count:
-                continue
-            if width > 0:
+            mean, score, own = found.means[i], 0.0, 1.0
+            if not among[i]:
+                pass
+            elif width > 0:
                 # A run without events has no variance, and yet it proves little.
                 hits = round(count * (mean - faces[j, 0]) / width)
-                scores[j, i] = binomial_score(hits, count, -faces[j, 0] / width)
-            elif mean == 0:
-                scores[j, i] = 0.0 if squares[j, i] else np.inf
+                score = binomial_score(hits, count, -faces[j, 0] / width)
+            elif not squares[j, i] and means[j, i] == 0:
+                mean, score = 0.0, np.inf
             else:
-                size = gain if mean > 0 else loss
+                borrowed = events[0] if mean > 0 else events[1]
                 if squares[j, i]:  # Its own values say how far its tail reaches.
-                    size = min(size, abs(mean) / RAREST_BORROWED)
-                size = max(size, -surprises[i] if mean > 0 else surprises[i])
-                variance = shrunk_variance(squares[j, i], freedom[i], prior, prior_freedom) / count
-                variance += variance_of_surprise(variance, abs(mean) * size / count)
-                scores[j, i] = evidence(mean, variance, freedom[i] + prior_freedom)
-    return scores
+                    borrowed = min(borrowed, abs(mean) / RAREST_BORROWED)
+                score, own = _score_mean(found, i, borrowed, count, anchor_count)
+            table[0, j, i], table[1, j, i] = mean, found.stderr[i]
+            table[2, j, i], table[3, j, i] = score, own
+    return table
 
 
 @inlined
-def _find_surprises(
+def _score_mean(
+    found: Estimates, i: int, borrowed: float, count: int, anchor_count: int
+) -> tuple[float, float]:
+    """Return the score of a mean against zero, and the part of the doubt that is the design's."""
+    mean, slope = found.means[i], found.slopes[i]
+    towards_zero = -1.0 if mean > 0 else 1.0
+    own, shared = found.own[i], slope * slope * found.anchor_error
+    if own + shared > 0:
+        freedom = joint_freedom(own / (own + shared), found.freedom[i], max(anchor_count - 1, 1))
+    else:
+        freedom = found.freedom[i]
+    its = max(borrowed, towards_zero * found.surprises[i]) / count
+    common = towards_zero * slope * found.common_surprise / anchor_count
+    added = variance_of_surprise(own + shared, abs(mean) * max(its, common))
+    variance = own + shared + added
+    part = (own + added * (its > common)) / variance if variance and count < anchor_count else 1.0
+    return evidence(mean, variance, freedom), part
+
+
+@inlined
+def _crossing_events(
     counts: IntArray,
     means: FloatArray,
     squares: FloatArray,
     skews: FloatArray,
     extremes: FloatArray,
-    risk: float,
-    surprises: FloatArray,
 ) -> tuple[float, float]:
-    """Fill in each design's surprise. Return the greatest gain and loss that crossed the limit."""
+    """Return the greatest rare gain, and loss, that has taken any design across the limit."""
     gain = loss = 0.0
     for i in range(len(counts)):
-        if counts[i]:
+        if counts[i] and extremes[i, 0] <= 0 < extremes[i, 1]:
             low, high = extremes[i, 0] - means[i], extremes[i, 1] - means[i]
-            surprises[i] = surprise(skews[i], low, high, squares[i], counts[i], risk)
-            if extremes[i, 0] <= 0 < extremes[i, 1]:
-                gain = max(gain, -low * (surprises[i] < 0))
-                loss = max(loss, high * (surprises[i] > 0))
+            side = surprise(skews[i], low, high, squares[i], counts[i], 1.0)
+            gain, loss = max(gain, -low * (side < 0)), max(loss, high * (side > 0))
     return gain, loss

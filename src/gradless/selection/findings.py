@@ -63,6 +63,14 @@ def _output_means(search: Selector, archive: Archive) -> tuple[dict[str, FloatAr
         means[name], errors[name] = (
             each.reshape(size, *values.shape[1:]) for each in (tally.means, tally.stderr)
         )
+    if (judged := search.standing.feasibility) is not None and len(rows):
+        outputs = archive.outputs
+        lucks, stderr = (
+            outputs.named(outputs.moves(each)) for each in (judged.luck, judged.stderr)
+        )
+        for name in outputs.limits:
+            means[name] = means[name] - np.nan_to_num(lucks[name])
+            errors[name] = np.where(np.isnan(stderr[name]), errors[name], abs(stderr[name]))
     if (name := archive.outputs.name) in means and name not in archive.outputs.limits:
         means[name], errors[name] = search.means, search.stderr
     return means, errors

@@ -88,7 +88,7 @@ class Samples:
             leader, first_out if np.inf > places[first_out] > places[leader] else -1,
             self._level, tolerance,
         )  # fmt: skip
-        return Doubts(leader, chosen, scores, own)
+        return Doubts(leader, chosen, scores, own, np.zeros_like(chosen))
 
 
 @compiled

@@ -8,7 +8,7 @@ import numpy as np
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.jit import compiled
 from gradless.selection.allocation import apportion, ocba_shares
-from gradless.selection.comparison import evidence
+from gradless.selection.estimates import evidence
 from gradless.selection.record import EXCESS_FAILURES, Record
 from gradless.selection.standing import Standing
 
@@ -142,7 +142,7 @@ def _ocba(
 
 @compiled
 def _top_two(
-    leader: int,
+    partners: IntArray,
     chosen: BoolArray,
     doubted: BoolArray,
     paired: BoolArray,
@@ -160,7 +160,7 @@ def _top_two(
     def variances(i: int) -> tuple[float, float]:
         return (
             own[i] * counts[i] / (counts[i] + more[i]),
-            shared[i] * counts[leader] / (counts[leader] + more[leader]),
+            shared[i] * counts[partners[i]] / (counts[partners[i]] + more[partners[i]]),
         )
 
     def searched(i: int) -> float:
@@ -176,18 +176,21 @@ def _top_two(
 
     queue = [safety(i) for i in range(len(counts)) if doubted[i]]
     heapq.heapify(queue)
-    owed = 0.0
+    owed = np.zeros(len(counts))
     for _ in range(n):
         _, i, unseen = queue[0]
+        leader = partners[i]
         if not unseen:
             # The two split the replications as they split the variance of their gap.
             its_own, its_shared = variances(i)
-            owed += its_shared / (its_own + its_shared) if its_own + its_shared > 0 else 0.5
+            owed[leader] += its_shared / (its_own + its_shared) if its_own + its_shared > 0 else 0.5
         # The leader keeps up to give a difference its other half, or to show a rare loss.
         keeps_up = paired[i] or (not doubted[leader] and searched(leader) < searched(i))
-        if owed > 0.5 or (keeps_up and counts[i] + more[i] >= counts[leader] + more[leader]):
+        if owed[leader] > 0.5 or (
+            keeps_up and counts[i] + more[i] >= counts[leader] + more[leader]
+        ):
             more[leader] += 1
-            owed = max(owed - 1, -0.5)
+            owed[leader] = max(owed[leader] - 1, -0.5)
         else:
             more[i] += 1
         heapq.heapreplace(queue, safety(i))

@@ -96,7 +96,8 @@ class Selector:
         self.method = one_of("method", method, METHODS)
         self.outputs = read_outputs(objective, constraints)
         self.quantile = None if quantile is None else probability("quantile", quantile)
-        self._levels = Levels(size) if self.outputs.limits else None
+        self._record = Record(size, bool(common_random_numbers))
+        self._levels = Levels(self._record) if self.outputs.limits else None
         self._is_plain = self.quantile is None and self._levels is None
         # A quantile is found by counting values, so no rare one can move it far.
         self.seeks_rare_events = self.quantile is None or self._levels is not None
@@ -109,7 +110,6 @@ class Selector:
             confidence = DEFAULT_CONFIDENCE
         self.confidence = None if confidence is None else probability("confidence", confidence)
         self.maximize = maximize
-        self._record = Record(size, bool(common_random_numbers))
         self._aim, self._rule = self._make_aim(), self._make_rule(budget)
         if first_stage is not None:
             self._rule.first_stage = whole_number("first_stage", first_stage, 2)
@@ -200,9 +200,9 @@ class Selector:
         Under constraints, each has a row: the objective, and then how far it breaks each limit.
         """
         if self._levels is not None:
-            worked = np.isfinite(costs).all(axis=1)
-            self._levels.extend(designs[worked], costs[worked, 1:])
-            costs = np.where(worked, costs[:, 0], np.nan)
+            costs = np.where(np.isfinite(costs).all(axis=1, keepdims=True), costs, np.nan)
+            self._levels.extend(designs, costs[:, 1:])
+            costs = costs[:, 0]
         self._record.extend(designs, -costs if self.maximize else costs)
         self._asked = 0
         for stale in ("standing", "_fewest", "pcs"):
@@ -269,7 +269,7 @@ class Selector:
             return Standing(record, aim)
         if self._levels is None:
             return ScoredStanding(record, aim, None)
-        feasibility = self._levels.judge(self.outputs, record.has_value, aim.risk)
+        feasibility = self._levels.judge(self.outputs, aim.risk)
         return ScoredStanding(record, aim, feasibility)
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradless.arrays import BoolArray, FloatArray
+from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.selection.comparison import Comparison, compare
 from gradless.selection.confidence import chance_correct, chance_of_scores, scores, tie_odds
 from gradless.selection.doubts import Doubts, odds_of, scores_of
@@ -30,9 +30,12 @@ class Aim(NamedTuple):
 
 
 class Contest(NamedTuple):
-    """The gaps of the `doubted` designs. Those that are `paired` need the leader's streams."""
+    """The gaps of the `doubted` designs. Each shares a part of its variance with its partner.
 
-    leader: int
+    Those that are `paired` need their partner's value on each stream.
+    """
+
+    partners: IntArray
     chosen: BoolArray
     doubted: BoolArray
     paired: BoolArray
@@ -70,7 +73,8 @@ class Standing:
         leader, chosen, _, _, gaps, own, shared, freedom, _ = self.comparison
         doubted, paired = gaps < np.inf, np.full(len(gaps), self.record.paired)
         doubted[leader] = False
-        return Contest(leader, chosen, doubted, paired, gaps, own, shared, freedom)
+        partners = np.full(len(gaps), leader)
+        return Contest(partners, chosen, doubted, paired, gaps, own, shared, freedom)
 
     def sides(self) -> tuple[int, BoolArray]:
         """Return the last of the chosen designs, and which they are."""
@@ -125,7 +129,7 @@ class ScoredStanding(Standing):
         if top:
             ranked = self._by_objective(top)
         else:
-            ranked = Doubts(0, self.eligible, np.zeros(size), np.ones(size))
+            ranked = Doubts(0, self.eligible, np.zeros(size), np.ones(size), self.eligible)
         if self.feasibility is not None:
             ranked = self._within_limits(ranked, self.feasibility, top < self.aim.top)
         ranked.scores[~self.record.has_value] = np.inf
@@ -140,11 +144,11 @@ class ScoredStanding(Standing):
         # Of two equal costs without noise, either is right.
         found[(gaps == 0) & (variances == 0)] = found[leader] = np.inf
         parts = np.divide(own, variances, out=np.ones(len(own)), where=variances > 0)
-        return Doubts(leader, chosen, found, parts)
+        return Doubts(leader, chosen, found, parts, np.zeros_like(chosen))
 
     def _within_limits(self, ranked: Doubts, feasibility: Feasibility, has_room: bool) -> Doubts:
         """A chosen design must be both good and feasible. Any other need fail only at one."""
-        leader, chosen, by_rank, own = ranked
+        leader, chosen, by_rank, own, _ = ranked
         if has_room:  # However poor, any design that proved feasible would be chosen.
             by_rank = np.where(chosen, np.inf, 0.0)
         by_limits = np.where(feasibility.feasible == chosen, feasibility.scores, 0.0)
@@ -154,18 +158,20 @@ class ScoredStanding(Standing):
         costs = self.record.means
         tries = 1 + np.count_nonzero(~chosen & ~is_limits & (costs <= costs[leader]))
         found[chosen] = scores_of(tries * odds_of(by_limits[chosen]) + odds_of(by_rank[chosen]))
-        return Doubts(leader, chosen, found, np.where(is_limits, 1.0, own))
+        return Doubts(leader, chosen, found, np.where(is_limits, feasibility.own, own), is_limits)
 
     def contest(self) -> Contest:
-        leader, chosen, found, own = self.doubts
+        leader, chosen, found, own, of_limits = self.doubts
         doubted = self.record.has_value
         doubted[leader] &= self.feasibility is not None
         if self.feasibility is not None and chosen.any():
             spare = self._as_fallbacks(self.feasibility)
-            found, own = np.minimum(found, spare), np.where(spare < found, 1.0, own)
+            own, of_limits = np.where(spare < found, 1.0, own), of_limits | (spare < found)
+            found = np.minimum(found, spare)
         gaps, freedom = np.sqrt(np.maximum(found, 0)), np.full(len(own), _ENDLESS_FREEDOM)
-        paired = (own < 1) & self.record.paired
-        return Contest(leader, chosen, doubted, paired, gaps, own, 1 - own, freedom)
+        paired = ~of_limits & (own < 1) & self.record.paired
+        partners = np.where(of_limits, (self.record.counts * self.record.usable).argmax(), leader)
+        return Contest(partners, chosen, doubted, paired, gaps, own, 1 - own, freedom)
 
     def _as_fallbacks(self, feasibility: Feasibility) -> FloatArray:
         """Score the chance that a design is needed, as all before it fail, and is misjudged.
@@ -173,7 +179,7 @@ class ScoredStanding(Standing):
         So a leader that lies on its limit does not take every replication, and the run ends with
         a design that surely meets the limits.
         """
-        leader, chosen, found, _ = self.doubts
+        leader, chosen, found, _, _ = self.doubts
         feasible, own = feasibility.feasible, np.maximum(feasibility.scores, 0)
         line = np.flatnonzero(~chosen & (feasible | (found > own)) & self.record.has_value)
         line = line[np.argsort(self._order[line], kind="stable")]
