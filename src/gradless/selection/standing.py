@@ -158,7 +158,9 @@ class ScoredStanding(Standing):
         costs = self.record.means
         tries = 1 + np.count_nonzero(~chosen & ~is_limits & (costs <= costs[leader]))
         found[chosen] = scores_of(tries * odds_of(by_limits[chosen]) + odds_of(by_rank[chosen]))
-        return Doubts(leader, chosen, found, np.where(is_limits, feasibility.own, own), is_limits)
+        # A choice needs values of its own in any case, so it had better become the anchor.
+        own = np.where(is_limits, np.where(chosen, 1.0, feasibility.own), own)
+        return Doubts(leader, chosen, found, own, is_limits)
 
     def contest(self) -> Contest:
         leader, chosen, found, own, of_limits = self.doubts
