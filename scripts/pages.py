@@ -34,6 +34,7 @@ BLOCK = re.compile(
 )
 NUMBER = re.compile(r"([-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)")
 TIMING = re.compile(r"[\d.,]+ ?(?:s|ms|µs|seconds?)\b")
+FIRST_USE_NOTICE = re.compile(r"gradless: compiling.*\n")
 END_OF_BLOCK = "\x1e"
 # Another processor rounds differently, which sends a search along a slightly different path.
 TOLERANCE = 0.1
@@ -82,7 +83,8 @@ def run_page(text: str, folder: Path) -> list[Step]:
     )
     if done.returncode:
         raise RuntimeError(f"The page failed.\n{done.stdout[-2000:]}\n{done.stderr}")
-    printed = done.stdout.replace(f"{folder.resolve()}{os.sep}", "").split(END_OF_BLOCK)[:-1]
+    anywhere = FIRST_USE_NOTICE.sub("", done.stdout).replace(f"{folder.resolve()}{os.sep}", "")
+    printed = anywhere.split(END_OF_BLOCK)[:-1]
     return [Step(block, _trimmed(each)) for block, each in zip(blocks, printed, strict=True)]
 
 

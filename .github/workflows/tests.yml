@@ -39,5 +39,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: python -m pip install -e ".[dev]"
+      - run: python -m pip install -e ".[dev,docs]"
       - run: ruff check . && ruff format --check . && mypy && lint-imports
+      - run: sphinx-build -W docs site
