@@ -42,6 +42,7 @@ def gradient(
     f : callable
         As for `minimize`. If it takes `rng`, every point gets the same random numbers.
     x : array_like
+        The point, with d entries.
     method : {"central", "forward", "smoothing"}
         Central differences take 2d evaluations, and forward ones d. "smoothing" averages
         `(f(x + σz) - f(x)) z / σ` over Gaussian directions `z`, for any number of samples.
@@ -62,6 +63,7 @@ def gradient(
     Returns
     -------
     array
+        The slope in each variable.
 
     Examples
     --------

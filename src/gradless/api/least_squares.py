@@ -87,6 +87,7 @@ def least_squares(
     Returns
     -------
     Fit
+        The parameters `.x`, their standard errors `.x_stderr`, and any that are `.undetermined`.
 
     Examples
     --------

@@ -86,7 +86,9 @@ def minimize(
         at convergence, or after 10,000 evaluations a variable (up to 1,000 under noise). With
         bounds and up to a few hundred, a model of the values so far chooses each point.
     method : str or class
-        A name, or an ask/tell class such as `functools.partial(CMAES, population=50)`.
+        "auto" chooses for you. The others are "bayes", "cmaes", "sep_cmaes", "cem", "mppi",
+        "random_search", "one_plus_one", "openai_es", "sqrt_search", "bfgs", "gradient_descent",
+        "nested_partitions", or a class such as `functools.partial(CMAES, population=50)`.
     sigma : float, array_like or dict, optional
         How far to look at first, in the variables' units (decades for a log variable). By default
         a quarter of each range or, without bounds, half the size of the start.
@@ -134,6 +136,7 @@ def minimize(
     Returns
     -------
     Result
+        The best point `.x`, its value `.fun`, and `.message`, which says why the run ended.
 
     Examples
     --------

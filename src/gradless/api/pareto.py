@@ -79,6 +79,7 @@ def pareto(
     Returns
     -------
     Front
+        Those designs `.x`, their objectives `.fun`, and a `.compromise` among them.
 
     Examples
     --------

@@ -46,6 +46,8 @@ def select(
 ) -> Selection:
     """Find the design with the least mean or quantile, in as few replications as possible.
 
+    A replication is one run of a random simulation, for one design.
+
     Parameters
     ----------
     simulate : callable
@@ -91,6 +93,7 @@ def select(
     Returns
     -------
     Selection
+        The `.best` design, and `.pcs`, the estimated chance that the choice is right.
 
     Examples
     --------

@@ -67,7 +67,7 @@ class Study:
     x0, bounds, space, objective, constraints, known, budget, method, sigma, noisy, gradient
         As for `minimize`.
     target, seed, accept_edits, maximize
-        Likewise.
+        As for `minimize`.
 
     Examples
     --------

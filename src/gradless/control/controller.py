@@ -57,6 +57,9 @@ class Rollouts:
 class Controller:
     """Model-predictive control by sampling, for a model written in plain NumPy.
 
+    At each step it draws many plans, each a sequence of controls, and simulates them with the
+    model. Each such simulation is a rollout. `act` returns the first control of the best plan.
+
     Parameters
     ----------
     dynamics
@@ -102,9 +105,11 @@ class Controller:
     max_change
         The most that each control may change from one step to the next.
     iterations
-        The number of times to sample and improve the plan in each step. The default is 1.
+        The number of times to sample and improve the plan in each step. The default is 1, but
+        the first step takes more.
     correlation
-        That of the noise from one step to the next, from 0 to below 1. By default it varies.
+        How alike the random changes to a plan are from one step to the next, from 0 to below 1.
+        By default it varies.
     knots
         Draw the noise as a cubic spline with this many knots, in place of `correlation`.
     smoothing

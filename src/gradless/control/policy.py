@@ -84,7 +84,9 @@ class Bounded:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """Call it with an observation or a state to get the action. It can be pickled.
+    """A rule that a policy search found. Call it with an observation or a state to get the action.
+
+    It can be pickled.
 
     Attributes
     ----------

@@ -86,8 +86,13 @@ def search_policy(
     sigma : float
         The first step size of the weights.
     seed : int, optional
+        Makes the search repeatable.
     **options
         More arguments of `minimize`, such as `workers` and `max_time`.
+
+    Returns
+    -------
+    PolicyResult
 
     Examples
     --------
@@ -140,6 +145,10 @@ def search_model_policy(
         One pair for each control. None means no bound.
     hidden, features, method, budget, episodes, sigma, seed, **options
         As for `search_policy`. `features` is traced with the model.
+
+    Returns
+    -------
+    PolicyResult
 
     Examples
     --------

@@ -23,6 +23,9 @@ _LANES = 64
 class Spread:
     """A temperature that is a multiple of the costs' standard deviation.
 
+    Give it as the `temperature` of `MPPI` or a `Controller`, which weigh each sample by
+    `exp(-cost / temperature)`. The weights then do not depend on the units of the cost.
+
     Examples
     --------
     >>> softmax_weights([0.0, 2e6], Spread(2.0)).round(3)

@@ -106,6 +106,7 @@ class Front:
         Parameters
         ----------
         objective : str, optional
+            The name of the one to be best in.
         within : dict, optional
             The `(low, high)` of any outputs or numeric variables, in which None is open. All the
             designs that were tried count, as one that is off the front may be the best of those.

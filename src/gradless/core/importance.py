@@ -21,6 +21,7 @@ class Importance(Mapping[str, float]):
     explained : float
         The share of the variation that the model accounts for, at points that it has not seen.
     reliable : bool
+        Whether the model is good enough to give shares.
     message : str
         How far to trust the shares, or why there are none.
     """

@@ -134,11 +134,15 @@ class Result:
     nfev, failures : int
         The evaluations made, and how many of those failed.
     success : bool
+        Whether the run ended well, with an answer that meets the constraints.
     status : str
-        One word for why the run ended.
+        Why the run ended. It did as asked: "converged", "budget", "target", "max_time",
+        "callback" or "exhausted". It met trouble: "stalled", "flat", "unproven", "infeasible",
+        "diverged" or "failed". It is not over: "running" or "interrupted".
     message : str
         The reason in full, and what to do about it.
     history : History
+        Every evaluation. See `History` below.
     seed : int
         Pass it as `seed` to repeat the run.
     """

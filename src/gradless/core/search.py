@@ -30,13 +30,17 @@ class Stop(StrEnum):
 
 @runtime_checkable
 class Search(Protocol):
-    """Proposes points a generation at a time, and learns from their costs."""
+    """What a method must offer: it proposes points, and learns from their costs.
+
+    The points of one `ask` are a generation. Evaluate them all, `tell` the costs, and repeat until
+    `stop_reason` is set. Or pass the class as the `method` of `minimize`, which runs that loop.
+    """
 
     def ask(self) -> Any:
         """Return the points to evaluate next, one a row."""
 
     def tell(self, costs: ArrayLike) -> None:
-        """Take their costs, in the same order. NaN marks a failure, which ranks last."""
+        """Take the costs of the last `ask`, in order. NaN marks a failure, which ranks last."""
 
     @property
     def population(self) -> int:
@@ -205,14 +209,17 @@ class Procedure(Method):
 
     @property
     def population(self) -> int:
+        """How many points the next `ask` returns."""
         return len(self._waiting())
 
     @property
     def recommendation(self) -> FloatArray:
+        """The best point so far."""
         return self.best.point.copy()
 
     @property
     def step_size(self) -> float:
+        """The size of its steps, as a multiple of the first."""
         return self._current.step_size if self._current else math.nan
 
     def ask(self) -> FloatArray:
@@ -222,7 +229,7 @@ class Procedure(Method):
         return points.copy() if self._faces_user else points
 
     def tell(self, costs: ArrayLike) -> None:
-        """Take their costs, in order. NaN and +inf rank last."""
+        """Take the costs of the last `ask`, in order. NaN and +inf rank last."""
         values: Any = (
             read_costs(costs, self._asked, constrained=True) if self._faces_user else costs
         )

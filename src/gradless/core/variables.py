@@ -91,7 +91,7 @@ class Integer:
 
 @dataclass(frozen=True)
 class Choice:
-    """One of some objects, which have no order.
+    """A variable that is one of some `options`, which may be any objects and have no order.
 
     Examples
     --------

@@ -31,6 +31,7 @@ class GaussianSearch(Method):
         The first standard deviation, in the variables' units. By default a quarter of each
         range or, without bounds, half the size of the start.
     bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
+        The range of each variable. None means no bound.
     integer : array_like of bool, optional
         Which variables are whole numbers.
     population : int, optional
@@ -38,6 +39,7 @@ class GaussianSearch(Method):
     orthogonal : bool
         Whether to draw a generation's directions at right angles, which covers them better.
     seed : int, optional
+        Makes the search repeatable.
     """
 
     is_local = True
@@ -75,6 +77,7 @@ class GaussianSearch(Method):
 
     @property
     def recommendation(self) -> FloatArray:
+        """The best guess so far, which is the centre of the Gaussian."""
         return self.gaussian.centre
 
     @property

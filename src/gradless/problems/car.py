@@ -17,12 +17,14 @@ OFF_TRACK_COST = 100.0
 
 
 def dynamics(x: FloatArray, u: FloatArray) -> FloatArray:
+    """Return the state one step after `x`, under the control `u`."""
     _, _, heading, speed = x
     turning = speed * np.tan(u[1]) / WHEELBASE
     return x + DT * np.array([speed * np.cos(heading), speed * np.sin(heading), turning, u[0]])
 
 
 def cost(x: FloatArray, u: FloatArray, p: dict[str, Any]) -> Any:
+    """Return the map's cost at the car, plus costs for missing `p["speed"]` and for effort."""
     cells = (x[:2] - p["origin"]) / p["cell"]
     i, j = np.clip(cells, 0, np.array(p["map"].shape) - 1).astype(int)
     return p["map"][i, j] + (x[3] - p["speed"]) ** 2 + 0.01 * u[0] ** 2 + u[1] ** 2

@@ -19,6 +19,7 @@ HALF_LENGTH = 0.5
 
 
 def dynamics(x: FloatArray, u: FloatArray) -> FloatArray:
+    """Return the state one step after `x`, under the control `u`."""
     position, speed, angle, rate = x
     sin, cos = np.sin(angle), np.cos(angle)
     push = (u[0] + POLE_MASS * HALF_LENGTH * rate**2 * sin) / TOTAL_MASS
@@ -29,6 +30,7 @@ def dynamics(x: FloatArray, u: FloatArray) -> FloatArray:
 
 
 def cost(x: FloatArray, u: FloatArray) -> Any:
+    """Return a cost for the pole's lean, the cart's distance from the middle, and motion."""
     position, speed, angle, rate = x
     effort = 0.1 * speed**2 + 0.05 * rate**2 + 0.001 * u[0] ** 2
     return 10 * (1 - np.cos(angle)) + position**2 + effort

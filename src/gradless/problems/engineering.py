@@ -19,6 +19,8 @@ Function = Callable[[FloatArray], float]
 
 @dataclass(frozen=True)
 class DesignProblem:
+    """The arguments for `minimize` of `SPRING`, `PRESSURE_VESSEL` or `WELDED_BEAM`."""
+
     name: str
     cost: Function
     constraints: list[Function]

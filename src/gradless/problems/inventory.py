@@ -25,6 +25,7 @@ class Inventory:
     holding_cost, backlog_cost : float
         The cost of each unit in stock, and of each owed, at the end of a period.
     periods : int
+        The length of a run.
 
     Examples
     --------

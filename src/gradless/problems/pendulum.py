@@ -14,12 +14,14 @@ DT = 0.05
 
 
 def dynamics(x: FloatArray, u: FloatArray) -> FloatArray:
+    """Return the state one step after `x`, under the control `u`."""
     angle, rate = x
     rate = np.clip(rate + DT * (15 * np.sin(angle) + 3 * u[0]), -8, 8)
     return np.array([angle + DT * rate, rate])
 
 
 def cost(x: FloatArray, u: FloatArray) -> Any:
+    """Return the squared angle from upright, plus a little for the rate and the torque."""
     angle, rate = x
     from_upright = (angle + np.pi) % (2 * np.pi) - np.pi
     return from_upright**2 + 0.1 * rate**2 + 0.001 * u[0] ** 2

@@ -16,11 +16,13 @@ COLLISION_COST = 160.0
 
 
 def dynamics(x: FloatArray, u: FloatArray) -> FloatArray:
+    """Return the state one step after `x`, under the control `u`."""
     velocity = x[2:] + DT * u
     return np.concatenate([x[:2] + DT * velocity, velocity])
 
 
 def cost(x: FloatArray, u: FloatArray, p: dict[str, Any]) -> Any:
+    """Return the squared distance to `p["goal"]`, plus costs for speed and for a collision."""
     position, velocity, obstacles = x[:2], x[2:], p["obstacles"]
     squared = np.sum((position - obstacles[:, :2]) ** 2, axis=1)
     inside = np.any(squared < (obstacles[:, 2] + MARGIN) ** 2)

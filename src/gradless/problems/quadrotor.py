@@ -21,6 +21,7 @@ HOVER = MASS * GRAVITY / 4
 
 
 def dynamics(x: FloatArray, u: FloatArray) -> FloatArray:
+    """Return the state one step after `x`, under the control `u`."""
     position, velocity, attitude, rates = x[:3], x[3:6], x[6:10], x[10:]
     w, i, j, k = attitude
     up = np.array([2 * (i * k + w * j), 2 * (j * k - w * i), 1 - 2 * (i * i + j * j)])
@@ -33,6 +34,7 @@ def dynamics(x: FloatArray, u: FloatArray) -> FloatArray:
 
 
 def cost(x: FloatArray, u: FloatArray, p: dict[str, Any]) -> Any:
+    """Return a cost for the distance to `p["goal"]`, tilt, motion and thrust beyond hover."""
     miss, velocity, tilt, rates, effort = x[:3] - p["goal"], x[3:6], x[7:10], x[10:], u - HOVER
     motion = velocity @ velocity + 10 * (tilt @ tilt) + 0.1 * (rates @ rates)
     return 10 * (miss @ miss) + motion + 0.1 * (effort @ effort)

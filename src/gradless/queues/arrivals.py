@@ -134,6 +134,7 @@ def poisson_process(
     rate : float, Schedule or function
         A function takes an array of times and returns the rate at each.
     horizon : float
+        When the process ends.
     max_rate : float
         For a function, a bound on its values. The process is thinned from that rate.
     seed : int or Generator, optional

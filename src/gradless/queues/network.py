@@ -58,6 +58,7 @@ class Station:
     Parameters
     ----------
     service : Distribution
+        How long a service takes.
     servers : int, math.inf or Schedule
         A `Schedule` gives the number on duty in each shift.
     capacity : int or math.inf
@@ -161,6 +162,7 @@ class Network:
     Parameters
     ----------
     stations : dict of Station
+        By name.
     arrivals : dict
         By station: a Poisson rate, a distribution of the gaps, a `Schedule`, a `Population`, or
         "saturated" for a station that never runs out of work.

@@ -65,27 +65,7 @@ class Descent(Sensing):
     """Steps to the minimum of a quadratic model. A subclass says how the model's curvature changes.
 
     `tell` also takes rows of a cost and constraint values, each to be kept at or below zero. The
-    step is then that of sequential quadratic programming.
-
-    Parameters
-    ----------
-    x0 : array_like
-    sigma : float or array_like, optional
-        The scale of each variable. By default it follows the bounds or the size of the start.
-    bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
-    gradient : callable, optional
-        The cost's true gradient. Without it, finite differences are asked for.
-    noisy : bool
-        If true, the differences are central and wide, and narrow only slowly.
-    error : float or array_like
-        The deviation of slight errors in the cost, or in each value of a row, if it is known.
-        Otherwise it is measured when a step fails.
-    width : int
-        How many points can be evaluated at once for the price of one.
-    seed : int, optional
-        Used only to move away from a start that fails.
-    region, integer, unordered
-        For `minimize`: its linear constraints, and the discrete variables, which are refused.
+    step is then that of sequential quadratic programming. See `BFGS` for the parameters.
     """
 
     # Whether the model's shape follows the cost's.

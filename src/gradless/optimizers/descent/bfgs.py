@@ -12,7 +12,27 @@ _TAMED = 5
 class BFGS(Descent):
     """Learns the inverse Hessian from how the gradient changes. It is fastest on smooth costs.
 
-    See `Descent` for the parameters.
+    Parameters
+    ----------
+    x0 : array_like
+        Where to start.
+    sigma : float or array_like, optional
+        The scale of each variable. By default it follows the bounds or the size of the start.
+    bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
+        The range of each variable. None means no bound.
+    gradient : callable, optional
+        The cost's true gradient. Without it, finite differences are asked for.
+    noisy : bool
+        If true, the differences are central and wide, and narrow only slowly.
+    error : float or array_like
+        The deviation of slight errors in the cost, or in each value of a row, if it is known.
+        Otherwise it is measured when a step fails.
+    width : int
+        How many points can be evaluated at once for the price of one.
+    seed : int, optional
+        Used only to move away from a start that fails.
+    region, integer, unordered
+        For `minimize`: its linear constraints, and the discrete variables, which are refused.
 
     Examples
     --------

@@ -9,7 +9,7 @@ from gradless.optimizers.descent.base import Descent
 class GradientDescent(Descent):
     """Steps against the gradient, with each variable in units of its sigma.
 
-    It is a baseline: on a narrow valley `BFGS` is far quicker. See `Descent` for the parameters.
+    It is a baseline: on a narrow valley `BFGS` is far quicker. The parameters are the same.
 
     Examples
     --------

@@ -13,7 +13,7 @@ from gradless.optimizers.gaussian_search import GaussianSearch
 
 
 class CEM(GaussianSearch):
-    """Fits the Gaussian to the best samples of each generation.
+    """The cross-entropy method: fits a Gaussian to the best samples of each generation.
 
     The covariance is measured around the old mean, so it grows along a slope instead of
     collapsing, and is blended with the old one.

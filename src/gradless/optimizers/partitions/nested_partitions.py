@@ -38,7 +38,7 @@ class NestedPartitions(Procedure, Replicating):
     unordered : array_like of bool, optional
         Which integers are the indices of choices.
     partition : Partition, optional
-        Your own regions and sampler, or `Permutations` or `FixedSums`.
+        `Permutations`, `FixedSums`, or regions of your own, as `Partition` below describes.
     samples : int
         The new samples in a round, shared among the regions. Each part gets at least one.
     noisy : bool
@@ -94,6 +94,7 @@ class NestedPartitions(Procedure, Replicating):
 
     @property
     def recommendation(self) -> FloatArray:
+        """The best guess so far."""
         return self._leader.copy()
 
     @property

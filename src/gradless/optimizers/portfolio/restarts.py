@@ -60,6 +60,7 @@ class RestartLoop(Procedure):
 
     @property
     def recommendation(self) -> FloatArray:
+        """The best point of any run or, under noise, the present run's own guess."""
         # Under noise the best value is only the luckiest.
         if self._problem.noisy:
             return (self._current or self._first).recommendation

@@ -36,6 +36,10 @@ def solve(model: str | Network, **parameters: Unpack[kendall.Parameters]) -> Sol
     interarrival, service, patience : Distribution
         Each takes the place of a rate and its cv.
 
+    Returns
+    -------
+    Solution
+
     Raises
     ------
     ValueError

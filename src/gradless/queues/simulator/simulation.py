@@ -71,6 +71,10 @@ def simulate(
         Under one seed, each customer has the same arrival, service times, patience and route in
         every design. Pass on the `rng` that `select` and `minimize` give to your function.
 
+    Returns
+    -------
+    Simulation
+
     Raises
     ------
     DeadlockError
