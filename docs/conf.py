@@ -28,10 +28,9 @@ autodoc_member_order = "groupwise"
 autosummary_generate = False
 numpydoc_show_class_members = False
 numpydoc_attributes_as_param_list = True
-maximum_signature_line_length = 1000
 
 html_theme = "furo"
 html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_show_copyright = False
-html_copy_source = False
+html_copy_source = html_use_index = html_domain_indices = False

@@ -41,7 +41,7 @@ TOLERANCE = 0.1
 COUNT_TOLERANCE = 0.35
 NEARLY_ZERO = 1e-4
 DOTS_PER_INCH = 100
-COLOURS = 128  # A palette makes a plot's PNG a third of the size.
+COLOURS = 256  # A palette makes a plot's PNG a third of the size.
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,14 @@
+import pkgutil
+import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
+import gradless as gl
+from gradless import problems
 
 ROOT = Path(__file__).parents[1]
 pages = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts" / "pages.py")))
@@ -45,3 +51,28 @@ def test_rewriting_fills_in_the_outputs_of_code_and_commands(tmp_path):
     page.write_text(template.format("", "old\n"), "utf-8")
     pages.rewrite(page)
     assert page.read_text("utf-8") == template.format("42\n", "7\n")
+
+
+def test_the_front_page_lists_every_page():
+    listed = re.findall(r"^- \[.*?\]\((.*?)\)", (ROOT / "docs/index.md").read_text("utf-8"), re.M)
+    found = {page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/**/*.md")}
+    assert sorted(listed) == sorted(found - {"index.md"})
+
+
+def undocumented(module, names):
+    things = {name: getattr(module, name) for name in names}
+    # A dataclass without a docstring is given its signature as one.
+    return [n for n, thing in things.items() if (thing.__doc__ or f"{n}(").startswith(f"{n}(")]
+
+
+@pytest.mark.parametrize("name", ["", "queues", "mdp", "ordinal"])
+def test_every_public_name_has_a_docstring_for_the_reference(name):
+    module = getattr(gl, name) if name else gl
+    assert not undocumented(module, module.__all__)
+
+
+@pytest.mark.parametrize("name", [each.name for each in pkgutil.iter_modules(problems.__path__)])
+def test_every_ready_model_has_docstrings_for_the_reference(name):
+    module = import_module(f"gradless.problems.{name}")
+    own = [n for n, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__]
+    assert not undocumented(module, [n for n in own if callable(vars(module)[n]) and n[0] != "_"])

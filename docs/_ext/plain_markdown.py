@@ -17,7 +17,7 @@ LANGUAGES = {".py": "python", ".toml": "toml", ".awk": "awk", ".md": "markdown",
 
 
 def outside_target(docs: Path, page: Path, link: str) -> Path | None:
-    """Return what a link leads to, relative to the repository, if it exists and is outside docs/."""
+    """Return a link's path in the repository, if that exists and is outside docs/."""
     target = (page.parent / link).resolve()
     if target.is_relative_to(docs) or not target.exists():
         return None

@@ -39,6 +39,29 @@ TOPICS = {
 }
 
 
+OPENINGS = {
+    "Control": "`gl.MujocoDynamics` is also `gradless.control.mujoco.MujocoDynamics`.",
+    "Methods": "`gl.minimize` chooses a method for you. Use these to set a method's options, to run"
+    " its loop yourself, or to write your own. See :doc:`/methods`.",
+}
+# Classes that users meet but never name. Each is shown on the page of the name that leads to it.
+COMPANIONS = {
+    "gradless.Result": "gradless.core.history.History",
+    "gradless.Controller": "gradless.control.controller.Rollouts",
+    "gradless.NestedPartitions": "gradless.optimizers.partitions.regions.Partition",
+}
+# Members by which the parts of gradless talk to each other.
+SEARCH_INTERNALS = "compete_with keep_busy try_first inject start_from alternatives error silent"
+INTERNALS = {
+    "gradless.Choice": "index",
+    "gradless.Fit": "rows",
+    "gradless.Front": "facts",
+    "gradless.Selection": "describe measure readings",
+    "gradless.Selector": "foresee reach take least_counts next_stream",
+    "gradless.queues.Schedule": "edges",
+}
+
+
 def submodules() -> dict[str, ModuleType]:
     found = {f"gradless.{name}": getattr(gradless, name) for name in gradless.__all__}
     return {name: each for name, each in found.items() if inspect.ismodule(each)}
@@ -57,7 +80,9 @@ def public_names() -> dict[str, object]:
 
 def names_in(module: str) -> list[str]:
     """Return a module's public names, functions first."""
-    names = [full.rpartition(".")[2] for full in public_names() if full.rpartition(".")[0] == module]
+    names = [
+        full.rpartition(".")[2] for full in public_names() if full.rpartition(".")[0] == module
+    ]
     return sorted(names, key=lambda name: (name[0].isupper(), name))
 
 
@@ -68,11 +93,28 @@ def entry_page(full_name: str, thing: object) -> str:
         return text + f".. autofunction:: {name}\n"
     if issubclass(thing, BaseException):
         return text + f".. autoexception:: {name}\n   :show-inheritance:\n"
-    return text + f".. autoclass:: {name}\n   :members:\n   :inherited-members: Mapping, tuple\n"
+    is_search = issubclass(thing, gradless.Method) and thing is not gradless.Method
+    hidden = SEARCH_INTERNALS if is_search else INTERNALS.get(full_name, "")
+    text += f".. autoclass:: {name}\n   :members:\n   :inherited-members: Mapping, tuple\n"
+    text += f"   :exclude-members: {', '.join(hidden.split())}\n\n"
+    if companion := COMPANIONS.get(full_name):
+        text += heading(companion.rpartition(".")[2], "-")
+        text += f".. autoclass:: {companion}\n   :members:\n"
+    return text
 
 
-def topic_page(title: str, module: str, names: list[str], opening: str = "") -> str:
-    text = heading(title) + f"{opening}\n\n.. currentmodule:: {module}\n\n"
+def hide_constructor(app: Sphinx, what: str, name: str, thing: object, *_: object) -> object:
+    """Show no arguments for a class that only gradless builds, such as a result."""
+    if what != "class":
+        return None
+    text = inspect.getdoc(thing) or ""
+    is_result = "\nAttributes\n" in text and "\nParameters\n" not in text
+    is_private = any(each.startswith("_") for each in inspect.signature(thing).parameters)
+    return ("", None) if is_result or is_private or name in COMPANIONS.values() else None
+
+
+def topic_page(title: str, module: str, names: list[str], opening: str | None) -> str:
+    text = heading(title) + f"{opening or ''}\n\n.. currentmodule:: {module}\n\n"
     text += ".. autosummary::\n   :signatures: none\n\n" + "".join(f"   {n}\n" for n in names)
     return text + "\n.. toctree::\n   :hidden:\n\n" + "".join(f"   {module}.{n}\n" for n in names)
 
@@ -107,7 +149,7 @@ def topic_pages() -> dict[str, str]:
     placed = {name for names in topics.values() for name in names}
     topics["Other names"] = [name for name in names_in("gradless") if name not in placed]
     pages = {
-        title.lower().replace(" ", "-"): topic_page(title, "gradless", names)
+        title.lower().replace(" ", "-"): topic_page(title, "gradless", names, OPENINGS.get(title))
         for title, names in topics.items()
         if names
     }
@@ -152,6 +194,7 @@ def link_names(app: Sphinx, tree: nodes.document) -> None:
 
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("builder-inited", write_reference)
+    app.connect("autodoc-process-signature", hide_constructor, priority=400)
     app.connect("source-read", add_topics)
     app.connect("doctree-read", link_names)
     return {"parallel_read_safe": True}
