@@ -415,6 +415,7 @@ def catching(weights, x):
     [
         (branching, "if weights[0] > 0:", "np.where"),
         (using_math, "return math.atan2(weights[0], 1)", "return np.arctan2(weights[0], 1)"),
+        (lambda w, x: 1 + (2 if w[0] > 1 else 3), "if w[0]", "1 + np.where(w[0] > 1, 2, 3)"),
         (lambda w, x: max(0, w[0]), "max(0, w[0])", "np.maximum(0, w[0])"),
         (lambda w, x: int(w[0]), "int(w[0])", "astype(int)"),
         (lambda w, x: LARGE_MAP[w[0].astype(int), 0], "LARGE_MAP[w[0]", "params"),

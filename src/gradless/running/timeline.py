@@ -43,6 +43,6 @@ class Timeline:
         idle = 1 - self._busy / (workers * self._length)
         return (idle >= _NOTABLE) * (
             f" The {workers:,} workers were idle {idle:.0%} of the time, as a repeatable run waits "
-            "for the slowest of each round. With asynchronous=True it does not wait, and does not "
-            "repeat."
+            "for the slowest of each round. With asynchronous=True (in a study file, true) it "
+            "does not wait, and does not repeat."
         )

@@ -1,5 +1,6 @@
 """Errors for code that cannot be traced. Each shows the user's line and how to rewrite it."""
 
+import ast
 import contextlib
 import linecache
 import os
@@ -164,8 +165,23 @@ def _rewrite(line: str, advice: str) -> str:
         line = re.sub(r"\bmath\.(\w+)", lambda m: "np." + _MATH_NAMES.get(m[1], m[1]), line)
         return re.sub(r"(?<![\w.])float\(", "(", line)
     if advice == BRANCH:
-        line = re.sub(r"(?<![\w.])(min|max)\((?=[^\[]\S*,|\S+ .*,)", r"np.\1imum(", line)
-        return re.sub(
-            r"^(return |\w+ \S?= )(.+) if (.+) else (.+)$", r"\1np.where(\3, \2, \4)", line
-        )
+        # A line that is no statement by itself, as `if x:` is not, gets no rewrite.
+        with contextlib.suppress(SyntaxError):
+            rewritten = ast.unparse(_WithoutBranches().visit(ast.parse(line)))
+            return line if rewritten == ast.unparse(ast.parse(line)) else rewritten
     return line
+
+
+class _WithoutBranches(ast.NodeTransformer):
+    """Writes conditional expressions, and `min` or `max` of two values, as NumPy's functions."""
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        self.generic_visit(node)
+        return ast.Call(ast.Name("np.where"), [node.test, node.body, node.orelse], [])
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        name = ast.unparse(node.func)
+        if name in ("min", "max") and len(node.args) == 2 and not node.keywords:
+            node.func = ast.Name(f"np.{name}imum")
+        return node

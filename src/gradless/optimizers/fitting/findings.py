@@ -73,6 +73,8 @@ def ending(
             message += f" It is the best from {restarts + 1:,} starts." * bool(restarts)
     elif verdict["status"] == Stop.STALLED:
         message = _STALLED
+    elif verdict["status"] == Stop.CONVERGED and (found or {}).get("undetermined"):
+        message = "The fit converged."  # A look elsewhere is not what it needs.
     if estimate and estimate.count > 1:
         message += f" The residuals are noisy, and are the mean of {estimate.count:,} evaluations."
     if fields["residuals"] is None:

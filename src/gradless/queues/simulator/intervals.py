@@ -168,13 +168,14 @@ class Intervals(Figures[Estimates]):
     def _summary(self, most: int) -> list[tuple[str, ...]]:
         """Return a header, and the chief figures of the first intervals."""
         losses = {"p_abandon": self.abandoned, "p_block": self.lost}
-        names = ["service_level", "Wq", *(name for name, some in losses.items() if some.any())]
+        lost = [name for name, some in losses.items() if some.any()]
+        chief, *others = self._known(["service_level", "Wq", *lost, "utilization"])
         columns = [
             ["start", *(f"{start:.6g}" for start in self.starts[:most])],
             ["servers", *(f"{servers:.6g}" for servers in self.servers[:most])],
             ["arrival_rate", *(f"{rate:.4g}" for rate in self.arrival_rate.mean[:most])],
-            *([name, *map(_brief, [*getattr(self, name)][:most])] for name in self._known(names)),
-            ["utilization", *(_number(share) for share in self.utilization.mean[:most])],
+            [chief, *map(_brief, [*getattr(self, chief)][:most])],
+            *([name, *map(_number, getattr(self, name).mean[:most])] for name in others),
         ]
         return list(zip(*columns, strict=True))
 
