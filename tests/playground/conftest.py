@@ -1,8 +1,8 @@
-import contextlib
 import re
 import shutil
 import subprocess
 import sys
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -11,6 +11,50 @@ QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networ
 # Generous, as a cold cache compiles and the machine may be busy.
 PATIENCE_MS = 240_000
 MODEL = "name => Bokeh.documents[0].get_model_by_name(name)"
+WIDTH = 1024
+# The names of the plots that stick out of the window, or whose legend sticks out of them.
+CUT_OFF = """() => [...Bokeh.index.all_views()].filter(view => {
+    if (view.model.type != "Figure" || !view.model.visible) return false
+    const box = view.el.getBoundingClientRect()
+    const legends = [...view.shadow_el.querySelectorAll("*")].filter(e => e.matches(".bk-Legend"))
+    const sticksOut = ({left, right}) => left < box.left || right > box.right
+    return box.right > innerWidth || legends.some(e => sticksOut(e.getBoundingClientRect()))
+}).map(view => view.model.name)"""
+
+
+class Player:
+    """A scene without a browser. `sources` has what was last shown, by the name of its model."""
+
+    def __init__(self, scene):
+        self.scene, self.sources = scene, {}
+
+    def play(self, most=None):
+        """Return the last of the frames, or None if there are none."""
+        frame = None
+        for frame in islice(iter(self.scene.advance, None), most):
+            self.sources |= {model.name: values for model, values in frame.changes.items()}
+        return frame
+
+    def set(self, title, label):
+        """Move the menu or slider of this title to where it reads `label`."""
+        widget = next(w for w in self.scene.controls if getattr(w, "title", "").startswith(title))
+        is_menu = hasattr(widget, "options")
+        widget.value = label if is_menu else widget.format.args["labels"].index(label)
+
+    def press(self, label):
+        from bokeh.events import ButtonClick
+
+        [button] = [b for each in self.scene.controls for b in each.select({"label": label})]
+        button._trigger_event(ButtonClick(button))
+
+    def point(self, kind, figure, x, y):
+        [plot] = [p for each in self.scene.figures for p in each.select({"name": figure})]
+        plot._trigger_event(kind(plot, x=x, y=y))
+
+
+@pytest.fixture
+def player():
+    return Player
 
 
 class Tab:
@@ -54,6 +98,17 @@ class Tab:
             [figure, list(map(float, point))],
         )
 
+    def tick_labels(self, figure):
+        """Return the labels of the x axis and of the y axis."""
+        return self.page.evaluate(
+            f"""name => [({MODEL})(name).below[0], ({MODEL})(name).left[0]].map(axis => {{
+                const view = Bokeh.index.get_one(axis)
+                const ticks = view.tick_coords.major[view.dimension]
+                return view.compute_labels(ticks).items.map(item => item.text)
+            }})""",
+            figure,
+        )
+
     def drag(self, figure, start, end, rest_ms=0):
         self.page.mouse.move(*self.pixel(figure, start))
         self.page.mouse.down()
@@ -71,57 +126,57 @@ class Tab:
         self.page.get_by_role("button", name=label).click()
 
 
-@contextlib.contextmanager
-def serving(*arguments):
-    command = [sys.executable, "-m", "gradless.cli", "play", "--port", "0", "--no-browser"]
-    with subprocess.Popen([*command, *arguments], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield re.search(r"http://\S+", server.stdout.readline())[0]
-        finally:
-            server.terminate()
-
-
 @pytest.fixture(scope="module")
 def browser():
     if (chromium := shutil.which("chromium")) is None:
         pytest.skip("These tests drive Chromium, and there is no chromium on PATH.")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
-        yield launched
+        context = launched.new_context(viewport={"width": WIDTH, "height": 768})
+        context.set_default_timeout(PATIENCE_MS)
+        yield context
         launched.close()
 
 
 @pytest.fixture(scope="module")
-def playground(browser):
-    with serving() as url:
-        yield url
+def model_file(tmp_path_factory):
+    """The file whose `model` is on the server's first page. Each new tab reads it again."""
+    path = tmp_path_factory.mktemp("served") / "model.py"
+    path.write_text("model = sum")
+    return path
+
+
+@pytest.fixture(scope="module")
+def playground(browser, model_file):
+    command = [sys.executable, "-m", "gradless.cli", "play", f"{model_file}:model"]
+    command += ["--port", "0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://\S+", server.stdout.readline())[0]
+        finally:
+            server.terminate()
 
 
 @pytest.fixture
-def serve(browser):
-    with contextlib.ExitStack() as stack:
-        yield lambda model: stack.enter_context(serving(model))
-
-
-@pytest.fixture
-def open_tab(browser):
-    """Opens tabs at laptop size. None may log an error, or ask for anything beyond loopback."""
-    context = browser.new_context(viewport={"width": 1280, "height": 720})
-    context.set_default_timeout(PATIENCE_MS)
+def open_tab(browser, playground):
+    """Opens tabs. None may be cut off, log an error, or ask for anything beyond loopback."""
     errors, urls = [], []
 
-    def open_at(url):
-        page = context.new_page()
+    def open_at(path):
+        page = browser.new_page()
         page.on("console", lambda line: line.type == "error" and errors.append(line.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
         for event in ("request", "websocket"):
             page.on(event, lambda request: urls.append(request.url))
-        page.goto(url)
+        page.goto(playground + path)
         return Tab(page)
 
     yield open_at
-    widths = [page.evaluate("document.documentElement.scrollWidth") for page in context.pages]
-    context.close()
+    widths = [page.evaluate("document.documentElement.scrollWidth") for page in browser.pages]
+    cut_off = [name for page in browser.pages for name in page.evaluate(CUT_OFF)]
+    for page in browser.pages:
+        page.close()
     assert not errors
     assert not [url for url in urls if not re.match(r"(http|ws)://127\.0\.0\.1:|data:", url)]
-    assert max(widths) <= 1280
+    assert max(widths) <= WIDTH
+    assert not cut_off

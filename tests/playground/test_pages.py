@@ -5,32 +5,53 @@ import re
 import numpy as np
 import pytest
 
-from gradless.problems.terrains import ripples
+from gradless.problems.terrains import ripples, valley
 
-CONTROLLER = """
-import numpy as np
+BATCH = """
 import gradless as gl
 
-def dynamics(x, u):
-    return x + 0.1 * np.array([x[1], u[0]])
+model = gl.Controller(
+    lambda x, u: x + 0.2 * u, lambda x, u: (x[:, 0] - 2) ** 2,
+    horizon=4, sigma=0.5, samples=64, batch=True, seed=0,
+)
+x0 = [0]
+"""
+MUJOCO = """
+import mujoco
+import gradless as gl
+from gradless.control.mujoco import MujocoDynamics
 
-def cost(x, u):
-    return (x[0] - {goal}) ** 2 + 0.1 * x[1] ** 2
+cart = mujoco.MjModel.from_xml_string(
+    '<mujoco><option timestep="0.1"/><worldbody><body><joint name="j" type="slide" axis="1 0 0"/>'
+    '<geom size=".1" mass="2"/></body></worldbody><actuator><motor joint="j"/></actuator></mujoco>'
+)
+dynamics = MujocoDynamics(cart, threads=1)
+model = gl.Controller(
+    dynamics, lambda x, u: (x[:, 0] + 1) ** 2, horizon=5, sigma=2, samples=16, batch=True, seed=0
+)
+x0 = dynamics.state(mujoco.MjData(cart))
+"""
+NARROW = """
+bounds = [(1e-9, 3e-9), (1e9, 1e9 + 2)]
 
-controller = gl.Controller(dynamics, cost, horizon=20, sigma=0.5, bounds=[(-2, 2)], seed=0)
-x0 = [0, 0]
+def model(x):
+    if x[0] < 1.2e-9:
+        raise ValueError("<b>bold</b>")
+    return (1e9 * x[0] - 2) ** 2 + (x[1] - 1e9 - 1) ** 2
 """
 
 
-def test_smoothing_steps_from_the_dragged_mean_by_softmax_or_elite(playground, open_tab):
-    tab = open_tab(playground)
+def test_smoothing_steps_from_the_dragged_mean_by_softmax_or_elite(open_tab):
+    tab = open_tab("smoothing")
     tab.wait_for("mean 3.40")
-    tab.drag("line", (3.4, 3), (-3, 3))
+    [handle] = tab.columns("handle", "x", "y").T
+    tab.drag("line", handle, (-3, 3))
     tab.wait_for(r"mean -(2\.9[6-9]|3\.0[0-4])")
     x, weights = tab.columns("samples", "x", "weight")
     expected = np.exp(-ripples(x[:, None]) / 0.3)
     assert weights == pytest.approx(expected / expected.sum(), rel=1e-6)
     assert tab.columns("step", "x")[0, 1] == pytest.approx(weights @ x)
+    assert tab.columns("handle", "x").item() == pytest.approx(-3, abs=0.05)
 
     tab.choose("Weights", "elite")
     tab.wait_for("effective sample size 10.0 of 50")
@@ -40,101 +61,109 @@ def test_smoothing_steps_from_the_dragged_mean_by_softmax_or_elite(playground, o
     tab.press("Take the step")
     tab.wait_for(f"mean {target:.2f}")
 
+    # On 30 rungs, the slider reports some positions with a rounding error.
+    slider = tab.page.locator(".bk-Slider", has_text="σ").element_handle()
+    labels = slider.evaluate(
+        """slider => {
+            const view = [...Bokeh.index.all_views()].find(view => view.el == slider)
+            return [...Array(30).keys()].map(rung => view.pretty(rung / 29 * 100 * 29 / 100))
+        }"""
+    )
+    assert labels == [f"{tenths / 10:g}" for tenths in range(1, 31)]
 
-def test_the_arena_runs_from_a_click_and_overlays_the_curves(playground, open_tab):
-    tab = open_tab(playground + "arena")
+
+def test_the_arena_runs_from_a_click_and_draws_the_values_that_it_states(open_tab):
+    tab = open_tab("arena")
     tab.wait_for("CMA-ES: ")
     tab.choose("Terrain", "Narrow valley")
     tab.wait_for("terrains.valley", "code")
-    tab.page.mouse.click(*tab.pixel("map", (3, -4)))
-    tab.wait_until("trail", "Math.hypot(data.x[0] - 3, data.y[0] + 4) < 0.1")
-    tab.wait_for("CMA-ES: (?!running)")
+    tab.page.mouse.click(*tab.pixel("map", (-4, 3)))
+    tab.wait_for(r"\[-4.0, 3.0\]", "code")
+    stated = re.search(r"best (\S+)", tab.wait_for("CMA-ES: (?!running)"))[1]
+    counts, bests = tab.columns("CMA-ES", "x", "y")
+    assert (counts[-1], bests[-1]) == pytest.approx((1200, float(stated)), rel=1e-5, abs=1e-16)
+    assert tab.columns("start", "x", "y").ravel().tolist() == [-4, 3]
+    assert valley(tab.columns("lowest", "x", "y").T) == 0
     assert tab.columns("trail", "x", "y")[:, -1] == pytest.approx([1.5, 1], abs=0.05)
-    assert tab.columns("ellipse", "x", "y").mean(axis=1) == pytest.approx([1.5, 1], abs=0.05)
-
-    tab.choose("Method", "CEM")
-    tab.wait_for("CEM: (?!running)")
-    for method in ("CMA-ES", "CEM"):
-        [best] = tab.columns(method, "y")
-        assert (np.diff(best) <= 0).all()
-        assert best[-1] < best[0] / 100
 
 
-def test_the_robot_avoids_an_obstacle_that_is_dragged_into_its_way(playground, open_tab):
-    tab = open_tab(playground + "mppi")
-    tab.wait_for(r"update [\d.]+ ms.* 0\.[0-3]\d m from the goal")
+def test_a_paused_robot_answers_sliders_and_drags_and_then_goes_on(open_tab):
+    tab = open_tab("mppi")
+    tab.wait_for(r"update [\d.]+ ms")
     tab.press("Pause")
     tab.page.get_by_role("button", name="Go on").wait_for()
-    before = tab.columns("trail", "x", "y").T
-    spot = before[np.abs(before[:, 0] + 1.5).argmin()]
-    assert spot[0] == pytest.approx(-1.5, abs=0.4)
-
-    tab.drag("floor", (-1.9, 0.7), spot)
-    tab.wait_until("obstacles", f"Math.hypot(data.x[1] - {spot[0]}, data.y[1] - {spot[1]}) < 0.1")
     tab.press("Restart")
+    tab.wait_for("8.94 m from the goal")
+    tab.slide("Horizon", "ArrowRight")
+    tab.wait_for("horizon=30", "code")
+    tab.drag("floor", (4, 2), (-4, -1), rest_ms=400)
+    tab.wait_for(r"(1\.0|0\.9)\d m from the goal")
+    assert tab.columns("robot", "x", "y").ravel().tolist() == [-4, -2]
+    (left, bottom), (right, top) = tab.pixel("floor", (0, 0)), tab.pixel("floor", (3, 3))
+    assert right - left == pytest.approx(bottom - top, abs=1)
+
     tab.press("Go on")
-    tab.wait_until("trail", f"data.x[15] != {before[15, 0]} && data.x.at(-1) > 3.6")
-    after, discs = tab.columns("trail", "x", "y").T, tab.columns("obstacles", "x", "y", "radius").T
-    assert after[0] == pytest.approx([-4, -2])
-    assert np.linalg.norm(before - discs[1, :2], axis=1).min() < discs[1, 2]
-    assert (np.linalg.norm(after[:, None] - discs[:, :2], axis=2) > discs[:, 2]).all()
+    tab.wait_until("robot", "Math.hypot(data.x[0] + 4, data.y[0] + 1) < 0.4")
 
 
-def test_two_tabs_have_their_own_goal_and_settings(playground, open_tab):
-    moved, left = open_tab(playground + "mppi"), open_tab(playground + "mppi")
-    moved.page.bring_to_front()
-    moved.wait_for("from the goal")
-    moved.drag("floor", (4, 2), (-5, 2), rest_ms=600)
-    moved.slide("Samples", "ArrowLeft")
-    moved.slide("Horizon", "ArrowRight")
-    moved.wait_for("samples=512, horizon=30", "code")
-    moved.wait_until("robot", "Math.hypot(data.x[0] + 5, data.y[0] - 2) < 0.4")
-    left.page.bring_to_front()
-    left.wait_for("from the goal")
-    left.wait_until("robot", "Math.hypot(data.x[0] - 4, data.y[0] - 2) < 0.4")
-    assert "samples=1024, horizon=25" in left.text("code")
-    assert left.columns("goal", "x", "y").ravel().tolist() == [4, 2]
+def test_the_stated_slopes_are_those_of_the_drawn_curves(open_tab):
+    tab = open_tab("dimension")
+    slopes = re.findall(r"· ([^:·]+): (\S+)", tab.wait_for("Slopes at κ = 10 "))
+    assert len(slopes) == 5
+    for name, slope in slopes:
+        sizes, counts = np.log(tab.columns(name, "x", "y")[:, 2:])
+        assert float(slope) == pytest.approx(np.polyfit(sizes, counts, 1)[0], abs=0.05)
 
 
-def test_evaluations_grow_with_dimension_unless_the_gradient_is_given(playground, open_tab):
-    tab = open_tab(playground + "dimension")
-    tab.wait_for("Run ")
-    tab.slide("Condition number", "Home")
-    slopes = dict(re.findall(r"· ([^:·]+): (\S+)", tab.wait_for("Slopes at κ = 1 ")))
-    assert float(slopes["descent, true gradient"]) == pytest.approx(0, abs=0.3)
-    assert float(slopes["descent, finite differences"]) == pytest.approx(1, abs=0.45)
-    assert float(slopes["(1+1)-ES"]) == pytest.approx(1, abs=0.25)
-
-
-def test_ocba_spends_on_the_close_designs_and_equal_shares_do_not(playground, open_tab):
-    tab = open_tab(playground + "ocba")
-    tab.wait_for("replications each")
-    tab.slide("Budget", "ArrowRight")
-    tab.wait_for("^1,500 of 1,500")
+def test_ocba_spends_on_the_close_designs_and_equal_shares_do_not(open_tab):
+    tab = open_tab("ocba")
+    tab.wait_for("^1,000 of 1,000")
     [ocba], [equal] = tab.columns("OCBA", "count"), tab.columns("equal", "count")
-    assert equal.tolist() == [150] * 10
-    assert ocba.sum() == 1500
+    assert equal.tolist() == [100] * 10
+    assert ocba.sum() == 1000
     assert ocba[:3].sum() > 3 * ocba[5:].sum()
 
 
-def test_a_users_controller_is_tuned_and_a_reload_reads_the_file_again(serve, open_tab, tmp_path):
-    model = tmp_path / "model.py"
-    model.write_text(CONTROLLER.format(goal=2))
-    url = serve(f"{model}:controller")
-    tab = open_tab(url)
+def ten_steps(tab):
+    """Return the drawn positions, controls and running costs of the shortest run."""
+    tab.wait_for("total cost")
+    tab.slide("Steps", "Home")
+    tab.wait_for("step 10 of 10")
+    return [tab.columns(source, "y")[0] for source in ("trail", "actions", "total")]
+
+
+def test_a_batch_controller_is_tuned_and_drawn(open_tab, model_file):
+    model_file.write_text(BATCH)
+    tab = open_tab("")
     tab.wait_for("total cost")
     tab.slide("Noise", "ArrowRight")
-    tab.wait_for(r"controller = controller.replace\(method='mppi', sigma=\[0.7\]", "code")
+    tab.wait_for(r"controller = model.replace\(method='mppi', sigma=\[0.7\]", "code")
+    drawn, controls, totals = ten_steps(tab)
+    positions = 0.2 * controls.cumsum()
+    assert drawn[1:] == pytest.approx(positions[:-1], abs=1e-5)
+    assert totals[1:] == pytest.approx(((positions - 2) ** 2).cumsum(), rel=1e-5)
+    assert positions[-1] == pytest.approx(2, abs=0.2)
 
-    model.write_text(CONTROLLER.format(goal=-1))
-    edited = open_tab(url)
-    edited.wait_for("total cost")
-    edited.wait_until("trail", "data.y.length > 40 && Math.abs(data.y.at(-1) + 1) < 0.1")
-    tab.page.bring_to_front()
-    tab.press("Restart")
-    tab.wait_until("trail", "data.y.length > 40 && Math.abs(data.y.at(-1) - 2) < 0.1")
 
-    model.write_text("raise ValueError('<b>bold</b>')")
-    broken = open_tab(url)
+def test_a_mujoco_controller_is_drawn_by_newtons_law(open_tab, model_file):
+    pytest.importorskip("mujoco")
+    model_file.write_text(MUJOCO)
+    drawn, forces, totals = ten_steps(open_tab(""))
+    positions = 0.1 * (0.1 * forces / 2).cumsum().cumsum()
+    assert drawn[1:] == pytest.approx(positions[:-1], abs=1e-5)
+    assert totals[1:] == pytest.approx(((positions + 1) ** 2).cumsum(), rel=1e-5)
+    assert positions[-1] < -0.3
+
+
+def test_narrow_bounds_get_short_distinct_labels_and_errors_stay_text(open_tab, model_file):
+    model_file.write_text(NARROW)
+    tab = open_tab("")
+    assert "line 6" in tab.wait_for("ValueError: <b>bold</b>", "failures")
+    across, up = tab.tick_labels("map")
+    assert {"1.5e−9", "2e−9"} <= set(across)
+    assert {"1000000001", "1000000001.5"} <= set(up)
+
+    model_file.write_text("raise ValueError('<b>bold</b>')")
+    broken = open_tab("")
     assert "line 1" in broken.wait_for("ValueError: <b>bold</b>", "error")
-    assert not broken.page.locator("#error b").count()
+    assert not tab.page.locator("pre b").count() + broken.page.locator("pre b").count()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from bokeh.layouts import column, row
+from bokeh.layouts import row
 
 from gradless.playground import widgets
 from gradless.playground.scene import Frame, Scene
@@ -16,6 +16,8 @@ RULES = {"OCBA": "ocba", "equal": "equal"}
 _FIRST_STAGE = 10
 _ROUNDS = 60
 _BAR_WIDTH = 0.36
+# Of the first hundred seeds, this gives the run that is nearest to the median one.
+_TYPICAL_SEED = 72
 
 
 class Budget(Scene):
@@ -25,13 +27,14 @@ class Budget(Scene):
         "best gets σ√(ΣNᵢ²/σᵢ²). Here design i has true mean i, and the least wins."
     )
     tips = (
-        "OCBA leaves the plainly bad designs vague, and spends on the close ones.",
-        "Add designs: equal shares fall far behind.",
-        "Raise the noise, and more designs stay in the race.",
+        "Optimal computing budget allocation (OCBA) favours the designs that look close to the "
+        "best. Equal shares spend as much on those that are plainly bad.",
+        "At the opening settings OCBA ends the surer in most runs. Run again to see the luck.",
+        "With 30 designs, equal shares give the best three only a tenth. Compare OCBA's bars.",
     )
 
     def __init__(self) -> None:
-        self._seed = 0
+        self._seed = _TYPICAL_SEED
         self._designs = Ladder("Designs", whole_numbers(3, 30), 10)
         self._noise = Ladder("Noise σ", round_numbers(1, 30, 6.0), 6)
         self._budget = Ladder("Budget", whole_numbers(500, 20_000), 1000)
@@ -45,10 +48,10 @@ class Budget(Scene):
         self.figures = self._charts()
 
     def _charts(self) -> list[Any]:
-        counts = widgets.chart("counts", "design", "replications", (480, 170))
-        means = widgets.chart("means", "design", "mean, with 95% interval", (480, 170))
+        counts = widgets.chart("counts", "design", "replications", 160)
+        means = widgets.chart("means", "design", "mean, with 95% interval", 160)
         label = "estimated chance that the choice is right"
-        chances = widgets.chart("chances", "replications", label, (330, 420), y_range=(0, 1.02))
+        chances = widgets.chart("chances", "replications", label, 420, y_range=(0, 1.02))
         means.scatter(source=self._truth, marker="dash", size=22, color=BLACK, legend_label="truth")
         for index, (name, tally) in enumerate(self._tallies.items()):
             look = {"source": tally, "color": SERIES[index]}
@@ -65,10 +68,12 @@ class Budget(Scene):
             plot.xaxis.ticker.update(min_interval=1, num_minor_ticks=0, desired_num_ticks=10)
         for plot in (counts, means, chances):
             widgets.move_legend(plot)
-        return [column(counts, means), chances]
+        chances.styles["flex"] = "0.7"
+        return [widgets.stack(counts, means), chances]
 
     def _run_again(self) -> None:
         self._seed += 1
+        self.set_paused(False)
         self.restart()
 
     def frames(self) -> Iterator[Frame]:
@@ -83,7 +88,9 @@ class Budget(Scene):
             changes: dict[Any, dict[str, Any]] = {self._truth: {"x": designs, "y": designs}}
             parts = [f"{max(each.spent for each in going):,} of {budget:,} replications each"]
             for side, (name, search) in zip((-0.5, 0.5), searches.items(), strict=True):
-                chances[name].append((search.spent, search.pcs))
+                # `pcs` also allows for rare events, which this normal noise is known not to have.
+                chance = search.standing.chance()
+                chances[name].append((search.spent, chance))
                 means, reach = search.means, 1.96 * search.stderr
                 changes[self._chances[name]] = xy(chances[name])
                 changes[self._tallies[name]] = {
@@ -93,5 +100,5 @@ class Budget(Scene):
                     "low": means - reach,
                     "high": means + reach,
                 }
-                parts.append(f"{name} picks {search.recommendation}, {search.pcs:.1%} sure")
+                parts.append(f"{name} picks {search.recommendation}, {chance:.1%} sure")
             yield Frame(changes, " · ".join(parts))

@@ -1,15 +1,17 @@
 """The user's own controller, run against its own model."""
 
+import contextlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from bokeh.layouts import column, row
+from bokeh.layouts import row
 from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
 from gradless.control.controller import Controller
+from gradless.control.scenarios import variants
 from gradless.core.box import read_vector
 from gradless.kernels.tracing.signature import ModelFunction
 from gradless.playground import widgets
@@ -28,7 +30,7 @@ class ClosedLoop(Scene):
     tips = (
         "Each change runs again from the start. Compare the total cost with earlier runs.",
         "Set the noise first: the rollouts should fan out over the moves that you want.",
-        "If the control jitters, raise the temperature or the samples.",
+        "If the control jitters, try more samples or less noise.",
     )
 
     def __init__(self, controller: Controller, start: ArrayLike, name: str, call: str) -> None:
@@ -55,10 +57,11 @@ class ClosedLoop(Scene):
         buttons = [self.pause_button(), widgets.button("Restart", self.restart)]
         self.controls = [*self._tuner.widgets, self._steps.widget]
         self.controls += [row(each, sizing_mode="stretch_width") for each in (views, buttons)]
-        self.figures = [self._state_chart(), column(self._control_chart(), self._cost_chart())]
+        beside = widgets.stack(self._control_chart(), self._cost_chart())
+        self.figures = [self._state_chart(), beside]
 
     def _state_chart(self) -> Any:
-        plot = self._states = widgets.chart("states", _STEP, "x[0]", (460, 420))
+        plot = self._states = widgets.chart("states", _STEP, "x[0]", 420)
         self._rollouts = source("xs", "ys", "alpha")
         self._path, self._trail = source(), source(name="trail")
         widgets.legend_line(plot, "rollouts, shaded by weight", color=BLUE)
@@ -67,15 +70,14 @@ class ClosedLoop(Scene):
         return plot
 
     def _control_chart(self) -> Any:
-        plot = self._controls = widgets.chart("controls", _STEP, "u[0]", (340, 170))
-        self._actions, self._plan = source(), source()
+        plot = self._controls = widgets.chart("controls", _STEP, "u[0]", 165)
+        self._actions, self._plan = source(name="actions"), source()
         _past_and_plan(plot, self._actions, self._plan)
         return plot
 
     def _cost_chart(self) -> Any:
-        plot = widgets.chart("cost", _STEP, "total cost", (340, 170))
-        plot.yaxis.formatter.precision = 1
-        self._total, self._earlier = source(), source("xs", "ys", name="earlier")
+        plot = widgets.chart("cost", _STEP, "total cost", 165)
+        self._total, self._earlier = source(name="total"), source("xs", "ys", name="earlier")
         plot.line(source=self._total, color=ORANGE, line_width=2.5, legend_label="this run")
         widgets.legend_line(plot, "earlier runs", color=GREY)
         plot.multi_line(source=self._earlier, color=GREY)
@@ -86,6 +88,8 @@ class ClosedLoop(Scene):
         tuner, steps, rng = self._tuner, self._steps.value, np.random.default_rng(0)
         tuner.controller.reset()
         states, actions, totals = [self._start], [], [0.0]
+        # With a delay, the control that moves the state is an earlier one.
+        pending = deque([tuner.controller.plan[0]] * tuner.controller.delay)
         control = self._control.options.index(self._control.value)
         earlier = list(self._totals)
         before = f", after {earlier[-1][-1]:.6g} last time" if earlier else ""
@@ -99,7 +103,8 @@ class ClosedLoop(Scene):
             action = tuner.act(states[-1])
             rollouts, path, plan = tuner.rollouts(), tuner.controller.path, tuner.controller.plan
             actions.append(action[control])
-            totals.append(totals[-1] + self._step_cost(path[1], action, rng))
+            pending.append(action)
+            totals.append(totals[-1] + self._step_cost(path[1], pending.popleft(), rng))
             changes |= {
                 self._rollouts: widgets.strands(
                     self._view(rollouts.paths, step), opacities(rollouts.weights)
@@ -119,13 +124,28 @@ class ClosedLoop(Scene):
 
     def _step_cost(self, x: FloatArray, u: FloatArray, rng: np.random.Generator) -> float:
         arguments = [np.array(each, ndmin=1 + self._batch) for each in (x, u)]
-        cost = self._cost(*arguments, p=self._tuner.controller.params, t=0, rng=rng)
+        controller = self._tuner.controller
+        params = variants(controller.scenarios, controller.params)[0]
+        cost = self._cost(*arguments, p=params if self._batch else _as_traced(params), t=0, rng=rng)
         return float(np.asarray(cost).item())
 
     def _view(self, paths: FloatArray, first_step: int) -> FloatArray:
         """Return the two chosen coordinates of states that begin at `first_step`."""
         chosen = [self._across.options.index(menu.value) for menu in (self._across, self._up)]
         return np.insert(paths, 0, np.arange(paths.shape[-2]) + first_step, axis=-1)[..., chosen]
+
+
+def _as_traced(value: Any) -> Any:
+    """Return params as a traced model gets them, with each list of numbers as an array."""
+    if isinstance(value, Mapping):
+        return {key: _as_traced(each) for key, each in value.items()}
+    if not isinstance(value, list | tuple):
+        return value
+    if not hasattr(value, "_fields"):
+        with contextlib.suppress(ValueError):  # A ragged list.
+            if (array := np.asarray(value)).dtype.kind in "biuf":
+                return array
+    return getattr(value, "_make", type(value))(map(_as_traced, value))
 
 
 def _past_and_plan(plot: Any, past: Any, plan: Any) -> None:

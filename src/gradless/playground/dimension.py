@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
+from bokeh.models.annotations import BoxAnnotation
 
 from gradless.arrays import FloatArray
 from gradless.optimizers.descent.bfgs import BFGS
@@ -15,7 +16,7 @@ from gradless.optimizers.gaussian.one_plus_one import OnePlusOne
 from gradless.playground import widgets
 from gradless.playground.scene import Frame, Scene
 from gradless.playground.widgets import Ladder, source
-from gradless.plots.palette import SERIES
+from gradless.plots.palette import GREY, SERIES
 from gradless.problems.terrains import ellipsoid
 
 DIMENSIONS = (2, 4, 8, 16, 32, 64)
@@ -28,6 +29,9 @@ METHODS: dict[str, Any] = {
     "(1+1)-ES": OnePlusOne,
     "CMA-ES": CMAES,
 }
+# With fewer variables a line search can land on the answer at once, which says nothing of growth.
+LEAST_FITTED = 8
+_LEAST_POINTS = 3
 _RUNS = 3
 _GRADIENT_PRICE = 3
 _MARKERS = ("circle", "square", "triangle", "diamond", "inverted_triangle")
@@ -43,8 +47,10 @@ class Dimension(Scene):
         "evaluations, and finite differences take d."
     )
     tips = (
-        "Without a gradient the slope is near 1: twice the variables, twice the evaluations.",
-        "Raise κ. Methods that learn the shape (BFGS, CMA-ES) pull ahead.",
+        f"Slopes are fitted from d = {LEAST_FITTED}. At 1, twice the variables take twice the "
+        "evaluations. The true gradient has the least slope.",
+        "Raise κ to 1,000. BFGS and CMA-ES learn the shape, and outside the grey band they beat "
+        "the other two methods that have no gradient.",
         f"A curve ends where a run needs over {MOST_EVALUATIONS:,} evaluations.",
     )
 
@@ -54,7 +60,8 @@ class Dimension(Scene):
         self.controls = [self._condition.widget]
         axes = {"x_axis_type": "log", "x_range": (1.8, 72), "y_axis_type": "log"}
         axes["y_range"] = (3, 1.3 * MOST_EVALUATIONS)
-        plot = widgets.chart("growth", "variables, d", "evaluations", (860, 420), **axes)
+        plot = widgets.chart("growth", "variables, d", "evaluations", 400, **axes)
+        plot.add_layout(BoxAnnotation(right=0.9 * LEAST_FITTED, fill_color=GREY, fill_alpha=0.12))
         plot.xaxis.ticker = list(DIMENSIONS)
         plot.xaxis.major_label_overrides = {size: str(size) for size in DIMENSIONS}
         self._curves = {name: source(name=name) for name in METHODS}
@@ -63,7 +70,7 @@ class Dimension(Scene):
             plot.scatter(
                 source=curve, legend_label=name, marker=_MARKERS[i], size=9, color=SERIES[i]
             )
-        widgets.move_legend(plot)
+        widgets.move_legend(plot, columns=3)
         self.figures = [plot]
 
     def frames(self) -> Iterator[Frame]:
@@ -79,11 +86,7 @@ class Dimension(Scene):
                         given_up[name] = size
                     status = f"Run {seed + 1} of {_RUNS}, d = {size}."
                     yield Frame({self._curves[name]: widgets.xy(_medians(counts[name]))}, status)
-        slopes = [
-            f"{name}: {_slope(points):.1f}"
-            for name in METHODS
-            if len(points := _medians(counts[name])) > 2
-        ]
+        slopes = [f"{name}: {_slope(_medians(counts[name]))}" for name in METHODS]
         yield Frame(status=f"Slopes at κ = {self._condition.value:,} · " + " · ".join(slopes))
 
 
@@ -92,9 +95,11 @@ def _medians(counts: dict[int, list[float]]) -> list[tuple[int, float]]:
     return [(size, median) for size, median in medians.items() if median < math.inf]
 
 
-def _slope(points: list[tuple[int, float]]) -> float:
-    sizes, counts = np.log(points).T
-    return np.polyfit(sizes, counts, 1)[0]
+def _slope(points: list[tuple[int, float]]) -> str:
+    fitted = [point for point in points if point[0] >= LEAST_FITTED]
+    if len(fitted) < _LEAST_POINTS:
+        return "too few points"
+    return f"{np.polyfit(*np.log(fitted).T, 1)[0]:z.1f}"
 
 
 def _race(name: str, size: int, condition: float, seed: int) -> Generator[Frame, None, float]:

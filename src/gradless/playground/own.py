@@ -12,7 +12,7 @@ from gradless.core.box import read_vector
 from gradless.core.space import Space
 from gradless.playground.arena import Arena
 from gradless.playground.closed_loop import ClosedLoop
-from gradless.playground.loading import ModelError, explain, load
+from gradless.playground.loading import ModelError, explain, load, watching_imports
 from gradless.playground.scene import Scene
 from gradless.playground.terrain import Terrain
 from gradless.problems.control_task import ControlTask
@@ -23,13 +23,14 @@ _REACH = 5.0
 
 def own_scene(reference: str) -> Scene:
     """Load `file.py:name` afresh, so that a tab shares nothing with another and sees edits."""
-    module, name = load(reference)
-    try:
-        return _scene(module, name)
-    except ModelError:
-        raise
-    except Exception as error:
-        raise ModelError(f"{reference} does not work.\n{explain(error)}") from None
+    with watching_imports():
+        module, name = load(reference)
+        try:
+            return _scene(module, name)
+        except ModelError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{reference} does not work.\n{explain(error)}") from None
 
 
 def _scene(module: ModuleType, name: str) -> Scene:
@@ -71,8 +72,7 @@ def _terrain(function: Callable[..., Any], name: str, x0: Any, bounds: Any) -> T
     for point in (space.start, *rng.uniform(space.low, space.high, (_PROBES, 2))):
         if np.isfinite(terrain.evaluate(point[None])[0]):
             return terrain
-    cause = explain(terrain.error) if terrain.error else "It returned NaN or infinity."
     raise ModelError(
         f"{name} failed at all {_PROBES + 1} points tried within bounds = {bounds!r}. It must take "
-        f"one array of two numbers, and return a number.\n{cause}"
+        f"one array of two numbers, and return a number.\n{terrain.failures}"
     )

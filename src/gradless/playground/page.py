@@ -54,7 +54,7 @@ class Readout(DataModel):
 
 class _Unbuilt(Scene):
     title = "The model did not load"
-    rule = "Mend the file, and reload this page."
+    rule = "Mend the fault below, and reload this page."
     tips = ()
 
     def __init__(self, error: BaseException) -> None:
@@ -78,7 +78,8 @@ def show(build: Callable[[], Scene], pages: dict[str, str], here: str, document:
     document.title = f"{pages[here]} · gradless"
     document.template = files(__package__).joinpath("page.html").read_text("utf-8")  # type: ignore[assignment]
     document.template_variables.update(scene=scene, pages=pages, here=here)
-    document.add_root(row(column(scene.controls, width=_CONTROLS_WIDTH), *scene.figures, spacing=8))
+    controls = column(scene.controls, width=_CONTROLS_WIDTH, styles={"flex": "none"})
+    document.add_root(row(controls, *scene.figures, spacing=8, sizing_mode="stretch_width"))
     document.add_root(readout)
 
     sent = 0
@@ -86,21 +87,21 @@ def show(build: Callable[[], Scene], pages: dict[str, str], here: str, document:
     async def send_frame() -> None:
         nonlocal sent
         # A hidden or closed tab draws nothing, so it costs nothing.
-        if scene.paused or sent - readout.drawn >= _MOST_UNDRAWN_FRAMES:
+        if scene.is_waiting or sent - readout.drawn >= _MOST_UNDRAWN_FRAMES:
             return
         try:
             # Other tabs go on meanwhile. This tab's events wait for the document's lock.
-            frame, error = await asyncio.to_thread(scene.advance), ""
+            frame = await asyncio.to_thread(scene.advance)
         except Exception as raised:
-            frame, error = Frame(status=""), explain(raised)
+            frame = Frame(status="", error=explain(raised))
         if frame is not None:
             sent += 1
-            readout.frame = _apply(frame, sent, error)
+            readout.frame = _apply(frame, sent)
 
     document.add_periodic_callback(send_frame, FRAME_MILLISECONDS)  # type: ignore[arg-type]
 
 
-def _apply(frame: Frame, number: int, error: str) -> str:
+def _apply(frame: Frame, number: int) -> str:
     """Set the properties that `frame` changes, and return the rest of it as JSON."""
     sources = {}
     for model, values in frame.changes.items():
@@ -108,7 +109,7 @@ def _apply(frame: Frame, number: int, error: str) -> str:
             sources[model.id] = {name: _plain(column) for name, column in values.items()}
         else:
             model.update(**{"data": values} if isinstance(model, ColumnDataSource) else values)
-    texts = {"status": frame.status, "code": frame.code, "error": error}
+    texts = {name: getattr(frame, name) for name in ("status", "code", "failures", "error")}
     return json.dumps({"number": number, "texts": texts, "sources": sources})
 
 

@@ -16,19 +16,22 @@ from gradless.plots.palette import BLACK, BLUE, GREEN, GREY, RED, opacities
 from gradless.problems import point_mass
 
 _GOAL_REACH = 0.5
+# A centre stays this far inside the map, where it can be seen and taken hold of again.
+_EDGE = 0.3
 _TRAIL_STEPS = 600
 
 
 class Robot(Scene):
     title = "MPPI"
     rule = (
-        "Roll out noisy copies Uᵢ of the plan, then U ← Σ wᵢUᵢ with wᵢ ∝ exp(−costᵢ/λ). Apply the "
-        "first control, shift the plan, and repeat."
+        "Roll out noisy copies Uᵢ of the plan, and average them: Σ wᵢUᵢ with wᵢ ∝ exp(−costᵢ/λ). "
+        "The new plan is that, or a nearby one that tries out better. Apply its first control, "
+        "shift it, and repeat. The other methods weigh only the best copies."
     )
     tips = (
         "Drag the goal, or drag an obstacle into the robot's way.",
-        "With 8 samples the robot jitters. With a horizon of 5 it sees obstacles late.",
-        "A high temperature averages bad rollouts in, and a low one follows one sample.",
+        "Shorten the horizon: the robot sees only as far as its rollouts reach.",
+        "Pause, and set a temperature λ. The lower it is, the fewer rollouts share the weight.",
     )
 
     def __init__(self) -> None:
@@ -40,12 +43,16 @@ class Robot(Scene):
         self._held: tuple[FloatArray, FloatArray] | None = None
         buttons = [self.pause_button(), widgets.button("Restart", self.restart)]
         self.controls = [*self._tuner.widgets, row(buttons, sizing_mode="stretch_width")]
-        self.figures = [self._chart()]
+        for widget in self._tuner.widgets:
+            widget.on_change("value", lambda attr, old, new: self.refresh())
+        self._floor = self._chart()
+        self.figures = [self._floor]
         self._show_world()
 
     def _chart(self) -> Any:
         ranges = {"x_range": (-7, 7), "y_range": (-3.5, 3.5)}
-        plot = widgets.chart("floor", "x (m)", "y (m)", (840, 420), **ranges)
+        plot = widgets.chart("floor", "x (m)", "y (m)", 420, **ranges)
+        widgets.keep_shape(plot, 0.5)
         plot.grid.visible = False
         self._discs = source("x", "y", "radius", "reach", name="obstacles")
         self._flag = source(name="goal")
@@ -74,8 +81,9 @@ class Robot(Scene):
     def _move(self, pointer: FloatArray) -> None:
         if self._held is not None:
             centre, offset = self._held
-            centre[:] = pointer + offset
+            centre[:] = widgets.within(self._floor, pointer + offset, _EDGE)
             self._show_world()
+            self.refresh()
 
     def _show_world(self) -> None:
         radii = self._obstacles[:, 2].copy()
@@ -88,9 +96,8 @@ class Robot(Scene):
     def frames(self) -> Iterator[Frame]:
         tuner, state = self._tuner, self._task.start
         tuner.controller.reset()
-        trail: deque[FloatArray] = deque(maxlen=_TRAIL_STEPS)
+        trail = deque([state], maxlen=_TRAIL_STEPS)
         while True:
-            trail.append(state)
             action, rollouts = tuner.act(state), tuner.rollouts()
             paths, alphas = rollouts.paths, opacities(rollouts.weights)
             gaps = np.array([point_mass.clearance(path[1:], self._obstacles) for path in paths])
@@ -105,6 +112,10 @@ class Robot(Scene):
                     self._body: xy(state),
                 },
                 f"{tuner.status(rollouts)} · {distance:.2f} m from the goal",
-                tuner.code(),
+                f"from gradless.problems import point_mass\n{tuner.code()}",
             )
-            state = point_mass.dynamics(state, action)
+            if self.paused:
+                # The robot stands still and plans again, so its plan must not shift by a step.
+                tuner.controller.plan = tuner.controller.plan
+            else:
+                trail.append(state := point_mass.dynamics(state, action))

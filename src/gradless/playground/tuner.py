@@ -47,6 +47,7 @@ class Tuner:
         self._noise = self._noise_sliders()
         *sizes, heat = self._sliders.values()
         self.widgets = [self._method, *(s.widget for s in (*sizes, *self._noise.values(), heat))]
+        widgets.enable_for(heat.widget, self._method, "mppi")
         self._applied = self._settings()
         self._seconds: deque[float] = deque(maxlen=15)
 

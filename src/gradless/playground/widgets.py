@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from bokeh.events import MouseMove, Pan, PanEnd, PanStart, Press, PressUp
-from bokeh.models import ColumnDataSource, CustomJSTickFormatter
+from bokeh.layouts import column
+from bokeh.models import ColumnDataSource, CustomJS, CustomJSTickFormatter, NoOverlap
 from bokeh.models.widgets import Button, Select, Slider
 from bokeh.plotting import figure
 
@@ -13,6 +14,20 @@ from gradless.arrays import FloatArray
 from gradless.plots.palette import DASHES, SERIES
 
 _ROUND_NUMBERS = (1, 1.5, 2, 3, 5, 7)
+# The slider reports positions such as 6.999999999999999.
+_RUNG_LABEL = "return labels[Math.round(tick)]"
+# Bokeh's own labels are long for small numbers, and can be all alike on a narrow range.
+_TICK_LABEL = """
+const step = ticks.length > 1 ? Math.abs(ticks[1] - ticks[0]) : Math.abs(tick)
+const largest = Math.max(...ticks.map(Math.abs))
+if (Math.abs(tick) <= step / 1e3) return "0"
+const digits = Math.min(17, 2 + Math.ceil(Math.log10(largest / step)))
+const rounded = Number(tick.toPrecision(digits))
+const [plain, short] = [String(rounded), rounded.toExponential().replace("+", "")]
+const isPlain = largest >= 1e-3 && (largest < 1e6 || digits > 6)
+return (isPlain ? plain : short).replaceAll("-", "−")
+"""
+_LEAST_LABEL_GAP = 10
 
 
 class Ladder:
@@ -20,19 +35,26 @@ class Ladder:
 
     def __init__(self, title: str, values: Sequence[Any], value: Any) -> None:
         self._values = list(values)
-        labels = [f"{each:,.6g}" if isinstance(each, float) else str(each) for each in values]
+        labels = list(map(_label, values))
         self.widget = Slider(
             title=title,
             start=0,
             end=len(values) - 1,
             value=self._values.index(value),
-            format=CustomJSTickFormatter(args={"labels": labels}, code="return labels[tick]"),
+            format=CustomJSTickFormatter(args={"labels": labels}, code=_RUNG_LABEL),
+            tooltips=False,  # The title has the value, and a tooltip would cover it.
             sizing_mode="stretch_width",
         )
 
     @property
     def value(self) -> Any:
         return self._values[round(self.widget.value)]
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:,.6g}"
+    return value if isinstance(value, str) else type(value).__name__
 
 
 def round_numbers(low: float, high: float, *also: float) -> list[float]:
@@ -53,20 +75,28 @@ def menu(title: str, options: Iterable[str], value: str | None = None) -> Any:
     )
 
 
+def enable_for(widget: Any, choice: Any, option: str) -> None:
+    """Grey out `widget` except while the menu `choice` is at `option`."""
+    widget.disabled = choice.value != option
+    choice.on_change("value", lambda attr, old, new: widget.update(disabled=new != option))
+
+
 def button(label: str, action: Callable[[], None]) -> Button:
     made = Button(label=label, sizing_mode="stretch_width")
     made.on_click(action)
     return made
 
 
-def chart(name: str, x: str, y: str, size: tuple[int, int], **options: Any) -> Any:
-    """Return a figure without tools, whose frame is `size` pixels."""
+def chart(name: str, x: str, y: str, height: int, **options: Any) -> Any:
+    """Return a figure without tools, as wide as there is room, whose frame is `height` pixels."""
     made = figure(
         name=name,
         x_axis_label=x,
         y_axis_label=y,
-        frame_width=size[0],
-        frame_height=size[1],
+        frame_height=height,
+        sizing_mode="stretch_width",
+        # At a fractional width, Bokeh leaves old paint in the first column of pixels.
+        styles={"clip-path": "inset(0 0 0 2px)"},
         frame_align=False,
         min_border_left=65,
         min_border_right=20,
@@ -76,21 +106,36 @@ def chart(name: str, x: str, y: str, size: tuple[int, int], **options: Any) -> A
     )
     made.axis.axis_label_text_font_style = "normal"
     made.axis.minor_tick_line_color = None
+    made.axis.major_label_policy = NoOverlap(min_distance=_LEAST_LABEL_GAP)
+    for axis, kind in ((made.xaxis, "x_axis_type"), (made.yaxis, "y_axis_type")):
+        if options.get(kind) != "log":
+            axis.formatter = CustomJSTickFormatter(code=_TICK_LABEL)
     made.grid.grid_line_alpha = 0.5
     return made
 
 
-def move_legend(plot: Any, side: str = "above") -> None:
-    """Move the legend out of the frame, so that it hides nothing."""
+def keep_shape(plot: Any, ratio: float) -> None:
+    """Keep the frame's height at `ratio` times its width, so that circles stay round."""
+    code = "plot.setv({frame_height: Math.round(ratio * plot.inner_width)}, {sync: false})"
+    plot.js_on_change("inner_width", CustomJS(args={"plot": plot, "ratio": ratio}, code=code))
+
+
+def stack(*plots: Any) -> Any:
+    return column(*plots, sizing_mode="stretch_width")
+
+
+def move_legend(plot: Any, columns: int | None = None) -> None:
+    """Move the legend above the frame, so that it hides nothing. By default it has one row."""
     legend = plot.legend[0]
     plot.center.remove(legend)
     # Bokeh rebuilds a legend whenever its data change, which would take a third of each frame.
     for item in legend.items:
         item.renderers = [_stand_in(plot, renderer) for renderer in item.renderers]
-    legend.orientation = "horizontal" if side == "above" else "vertical"
-    legend.update(location="top_left", border_line_alpha=0)
-    legend.update(padding=2, margin=2, spacing=6, label_text_font_size="12px")
-    plot.add_layout(legend, side)
+    legend.update(orientation="horizontal", ncols=columns or "auto", label_height=16)
+    # One that is wider than the frame then spreads over the axis, and is not cut at the right.
+    legend.update(location="top_right", border_line_alpha=0, background_fill_alpha=0)
+    legend.update(padding=2, margin=3, spacing=6, label_text_font_size="12px")
+    plot.add_layout(legend, "above")
 
 
 def _stand_in(plot: Any, renderer: Any) -> Any:
@@ -106,7 +151,7 @@ def legend_line(plot: Any, label: str, **look: Any) -> None:
 
 def source(*columns: str, name: str | None = None) -> ColumnDataSource:
     """Return an empty source with these columns, or by default x and y."""
-    return ColumnDataSource({column: [] for column in columns or "xy"}, name=name)
+    return ColumnDataSource({each: [] for each in columns or "xy"}, name=name)
 
 
 def xy(points: Any) -> dict[str, FloatArray]:
@@ -142,8 +187,13 @@ def on_drag(
 
 def place(plot: Any, event: Any) -> FloatArray:
     """Return where the pointer is, or the nearest point within the frame."""
+    return within(plot, [event.x, event.y])
+
+
+def within(plot: Any, point: Any, margin: float = 0.0) -> FloatArray:
+    """Return the nearest point that is at least `margin` inside the frame."""
     spans = plot.x_range, plot.y_range
-    return np.clip([event.x, event.y], [s.start for s in spans], [s.end for s in spans])
+    return np.clip(point, [s.start + margin for s in spans], [s.end - margin for s in spans])
 
 
 def strands(paths: FloatArray, alphas: FloatArray) -> dict[str, Any]:
