@@ -44,7 +44,7 @@ bounds = [(-2, 2), (-1, 3)]
 
 def f(x):
     if x[0] < -1:
-        raise ValueError(f"no good at {x}")
+        raise ValueError(f"no good at {x[0]}")
     if x[1] < 0:
         return float("nan")
     return (x[0] - 1) ** 2 + (x[1] - 2) ** 2 - 3

@@ -115,13 +115,16 @@ def test_the_stated_slopes_are_those_of_the_drawn_curves(open_tab):
         assert float(slope) == pytest.approx(np.polyfit(sizes, counts, 1)[0], abs=0.05)
 
 
-def test_ocba_spends_on_the_close_designs_and_equal_shares_do_not(open_tab):
+def test_ocba_draws_the_counts_and_the_choices_that_it_states(open_tab):
     tab = open_tab("ocba")
-    tab.wait_for("^1,000 of 1,000")
-    [ocba], [equal] = tab.columns("OCBA", "count"), tab.columns("equal", "count")
-    assert equal.tolist() == [100] * 10
-    assert ocba.sum() == 1000
-    assert ocba[:3].sum() > 3 * ocba[5:].sum()
+    tab.wait_for("replications each")
+    tab.press("Pause")
+    tab.slide("Budget", "ArrowRight")
+    status = tab.wait_for("of 1,500")
+    for rule in ("OCBA", "equal"):
+        counts, means = tab.columns(rule, "count", "mean")
+        assert status.startswith(f"{counts.sum():.0f} of")
+        assert f"{rule} picks {means.argmin()}," in status
 
 
 def ten_steps(tab):

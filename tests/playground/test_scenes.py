@@ -244,3 +244,14 @@ def test_ocba_mostly_ends_the_surer_and_the_opening_run_is_typical(player):
     assert opening[0] < 99
     assert (np.min(others, axis=0) < opening).all()
     assert (np.max(others, axis=0) > opening).all()
+
+
+def test_ocba_spends_on_the_close_designs_and_equal_shares_do_not(player):
+    scene = player(Budget())
+    scene.set("Designs", "30")
+    scene.set("Budget", "3,000")
+    scene.play()
+    ocba, equal = (scene.sources[rule]["count"] for rule in ("OCBA", "equal"))
+    assert equal.tolist() == [100] * 30
+    assert ocba.sum() == 3000
+    assert ocba[:3].sum() > 1500

@@ -105,7 +105,7 @@ class Arena(Scene):
             row(buttons, sizing_mode="stretch_width"),
             self.pause_button(),
         ]
-        self._scoreboard = Scoreboard(METHODS, BUDGET, prefers_log=own is None)
+        self._scoreboard = Scoreboard(METHODS, BUDGET)
         self.figures = [self._map_chart("optimum" if own is None else "lowest cell")]
         self.figures += self._scoreboard.figures
 
@@ -161,7 +161,7 @@ class Arena(Scene):
         cleared |= self._scoreboard.changes() | {self._start_mark: xy(self._start)}
         for image in terrain.maps():
             ground = {self._ground: image, self._lowest_mark: xy(terrain.lowest or [])}
-            yield Frame(cleared | ground, "Drawing the map.", interim=True)
+            yield Frame(cleared | ground, "Drawing the map.", None, terrain.failures, interim=True)
         for name in self._queue:
             yield from self._race(name, terrain)
 

@@ -84,8 +84,8 @@ class Dimension(Scene):
                     counts[name].setdefault(size, []).append(needed)
                     if needed == math.inf and not seed:
                         given_up[name] = size
-                    status = f"Run {seed + 1} of {_RUNS}, d = {size}."
-                    yield Frame({self._curves[name]: widgets.xy(_medians(counts[name]))}, status)
+                curves = {self._curves[n]: widgets.xy(_medians(counts[n])) for n in METHODS}
+                yield Frame(curves, f"Run {seed + 1} of {_RUNS}, d = {size}.")
         slopes = [f"{name}: {_slope(_medians(counts[name]))}" for name in METHODS]
         yield Frame(status=f"Slopes at κ = {self._condition.value:,} · " + " · ".join(slopes))
 
@@ -99,7 +99,8 @@ def _slope(points: list[tuple[int, float]]) -> str:
     fitted = [point for point in points if point[0] >= LEAST_FITTED]
     if len(fitted) < _LEAST_POINTS:
         return "too few points"
-    return f"{np.polyfit(*np.log(fitted).T, 1)[0]:z.1f}"
+    sizes, counts = np.log(fitted).T
+    return f"{np.polyfit(sizes, counts, 1)[0]:z.1f}"
 
 
 def _race(name: str, size: int, condition: float, seed: int) -> Generator[Frame, None, float]:

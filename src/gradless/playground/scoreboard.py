@@ -26,16 +26,16 @@ class _Run:
 
 
 class Scoreboard:
-    """With `prefers_log`, the axis is logarithmic before the values have spread out too."""
+    """Has a log chart and a linear one, and shows the one that suits the values."""
 
-    def __init__(self, methods: Iterable[str], budget: int, prefers_log: bool) -> None:
-        self._budget, self._prefers_log = budget, prefers_log
+    def __init__(self, methods: Iterable[str], budget: int) -> None:
+        self._budget = budget
         self._runs: dict[str, _Run] = {}
         self._curves = {name: widgets.source(name=name) for name in methods}
         self.figures = [self._chart("log"), self._chart("linear")]
 
     def _chart(self, scale: str) -> Any:
-        options = {"x_range": (0, self._budget), "y_axis_type": scale, "visible": scale == "log"}
+        options = {"x_range": (0, self._budget), "y_axis_type": scale, "visible": scale == "linear"}
         plot = widgets.chart(scale, "evaluations", "best value so far", 340, **options)
         for index, (name, curve) in enumerate(self._curves.items()):
             plot.line(source=curve, legend_label=name, **widgets.series_style(index))
@@ -56,13 +56,13 @@ class Scoreboard:
         corners = (bests != np.roll(bests, 1)) | (bests != np.roll(bests, -1))
         corners[[0, -1]] = True
         rows = np.flatnonzero(corners & ~np.isnan(bests))
-        self._runs[name] = _Run(call, rows + 1.0, bests[rows], is_over)
+        self._runs[name] = _Run(call, (rows + 1).astype(float), bests[rows], is_over)
 
     def changes(self) -> dict[Any, dict[str, Any]]:
         values = np.concatenate([[], *(run.bests for run in self._runs.values())])
         low, high = (values.min(), values.max()) if len(values) else (1.0, 1.0)
-        is_log = bool(low >= 0 and (self._prefers_log or high > _LEAST_LOG_RATIO * low))
-        floor = _LOG_AXIS_DEPTH * (high or 1.0) if is_log else -np.inf
+        is_log = bool(low >= 0 and high > _LEAST_LOG_RATIO * low)
+        floor = _LOG_AXIS_DEPTH * high if is_log else -np.inf
         changes: dict[Any, dict[str, Any]] = {c: widgets.xy([]) for c in self._curves.values()}
         for name, run in self._runs.items():
             changes[self._curves[name]] = {"x": run.counts, "y": np.maximum(run.bests, floor)}

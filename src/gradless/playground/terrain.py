@@ -59,9 +59,9 @@ class Terrain:
                 chunk = self._objective.evaluate(points[done:], streams)
             rows = slice(done, done := done + chunk.size)
             values[rows] = chunk.returned
-            for row in np.flatnonzero(~np.isfinite(values[rows])):
-                failure = chunk.failures.get(row)
-                self._note(points[rows][row], values[rows][row], failure and failure.exception)
+            for row in np.flatnonzero(~np.isfinite(values[rows])).tolist():
+                error = chunk.failures[row].exception if row in chunk.failures else None
+                self._note(points[rows][row], values[rows][row], error)
         return np.where(np.isfinite(values), values, np.nan)
 
     def _note(self, point: FloatArray, value: float, error: BaseException | None) -> None:

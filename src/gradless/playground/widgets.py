@@ -28,6 +28,8 @@ const isPlain = largest >= 1e-3 && (largest < 1e6 || digits > 6)
 return (isPlain ? plain : short).replaceAll("-", "−")
 """
 _LEAST_LABEL_GAP = 10
+# Without Helvetica, Bokeh's default, Firefox would use a serif font.
+_FONT = "sans-serif"
 
 
 class Ladder:
@@ -105,6 +107,7 @@ def chart(name: str, x: str, y: str, height: int, **options: Any) -> Any:
         **options,
     )
     made.axis.axis_label_text_font_style = "normal"
+    made.axis.axis_label_text_font = made.axis.major_label_text_font = _FONT
     made.axis.minor_tick_line_color = None
     made.axis.major_label_policy = NoOverlap(min_distance=_LEAST_LABEL_GAP)
     for axis, kind in ((made.xaxis, "x_axis_type"), (made.yaxis, "y_axis_type")):
@@ -135,6 +138,7 @@ def move_legend(plot: Any, columns: int | None = None) -> None:
     # One that is wider than the frame then spreads over the axis, and is not cut at the right.
     legend.update(location="top_right", border_line_alpha=0, background_fill_alpha=0)
     legend.update(padding=2, margin=3, spacing=6, label_text_font_size="12px")
+    legend.label_text_font = _FONT
     plot.add_layout(legend, "above")
 
 
