@@ -14,12 +14,10 @@ MODEL = "name => Bokeh.documents[0].get_model_by_name(name)"
 WIDTH = 1024
 # The names of the plots that stick out of the window, or whose legend sticks out of them.
 CUT_OFF = """() => [...Bokeh.index.all_views()].filter(view => {
-    if (view.model.type != "Figure" || !view.model.visible) return false
-    const box = view.el.getBoundingClientRect()
-    const legends = [...view.shadow_el.querySelectorAll("*")].filter(e => e.matches(".bk-Legend"))
-    const sticksOut = ({left, right}) => left < box.left || right > box.right
-    return box.right > innerWidth || legends.some(e => sticksOut(e.getBoundingClientRect()))
-}).map(view => view.model.name)"""
+    if (view.model.type != "Legend" || !view.plot_view.model.visible) return false
+    const [plot, legend] = [view.plot_view, view].map(each => each.el.getBoundingClientRect())
+    return plot.right > innerWidth || legend.left < plot.left || legend.right > plot.right
+}).map(view => view.plot_view.model.name)"""
 
 
 class Player:
