@@ -78,8 +78,9 @@ def show(build: Callable[[], Scene], pages: dict[str, str], here: str, document:
     document.title = f"{pages[here]} · gradless"
     document.template = files(__package__).joinpath("page.html").read_text("utf-8")  # type: ignore[assignment]
     document.template_variables.update(scene=scene, pages=pages, here=here)
-    controls = column(scene.controls, width=_CONTROLS_WIDTH, styles={"flex": "none"})
-    document.add_root(row(controls, *scene.figures, spacing=8, sizing_mode="stretch_width"))
+    if scene.figures:
+        controls = column(scene.controls, width=_CONTROLS_WIDTH, styles={"flex": "none"})
+        document.add_root(row(controls, *scene.figures, spacing=8, sizing_mode="stretch_width"))
     document.add_root(readout)
 
     sent = 0
