@@ -1,10 +1,8 @@
 """Results as text, JSON and CSV."""
 
-import csv
 import dataclasses
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TextIO
@@ -13,10 +11,12 @@ import numpy as np
 
 from gradless.api.load import LoggedSelection
 from gradless.api.study import Trial
+from gradless.cli.csv_text import csv_text
 from gradless.core.fit import Fit
 from gradless.core.front import Design, Front
 from gradless.core.history import beside
 from gradless.core.notebook import as_text as shortened
+from gradless.core.notebook import printable
 from gradless.core.result import Result, plus_minus
 
 Outcome = Result | Front | LoggedSelection
@@ -25,10 +25,6 @@ _SHOWN_CAUSES = 5
 _SHOWN_DESIGNS = 10
 _SHOWN_OF_FRONT, _CELL_CHARACTERS = 15, 24
 _OUTPUT_CHARACTERS = 200
-_CSV_ROWS_AT_ONCE = 20_000
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# A spreadsheet runs a cell that starts so. Where ";" parts the cells, it starts one too.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@])|^(?=[\t\r])")
 
 
 def as_text(result: Outcome) -> str:
@@ -44,11 +40,6 @@ def as_text(result: Outcome) -> str:
     lines += [f"  {count:,} x {cause:.200}" for cause, count in causes.most_common(_SHOWN_CAUSES)]
     lines.append(f"Status: {result.status}. {result.message}")
     return printable("\n".join(lines))
-
-
-def printable(text: str) -> str:
-    """Keep a program's text from steering the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _point_lines(result: Result) -> list[str]:
@@ -158,11 +149,7 @@ def write_csv(result: Outcome, file: TextIO, rows: Front | None = None) -> None:
         table = {"design": designs[table["index"]]} | table
     elif isinstance(result, Fit):
         beside(table, list(_error_columns(result).items()))
-    writer = csv.writer(file)
-    writer.writerow(map(_cell, table))
-    for first in range(0, len(source), _CSV_ROWS_AT_ONCE):
-        columns = [_cells(column[first : first + _CSV_ROWS_AT_ONCE]) for column in table.values()]
-        writer.writerows(zip(*columns, strict=True))
+    file.writelines(csv_text(table))
 
 
 def _error_columns(fit: Fit) -> dict[str, Any]:
@@ -187,45 +174,24 @@ def write_trials(trials: list[Trial], file: TextIO) -> None:
         each.x if isinstance(each.x, dict) else {f"x{i}": v for i, v in enumerate(each.x.tolist())}
         for each in trials
     ]
-    cells = [[each.id, *row.values()] for each, row in zip(trials, rows, strict=True)]
-    lines = [map(_cell, line) for line in (["id", *rows[0]], *cells)]
-    csv.writer(file, lineterminator="\n").writerows(lines)
+    ids = np.array([each.id for each in trials])
+    values = [(name, np.fromiter((row[name] for row in rows), object)) for name in rows[0]]
+    file.writelines(csv_text(beside({"id": ids}, values), "\n"))
 
 
 def _flat(table: dict[str, Any], variables: list[str]) -> Iterator[tuple[str, Any]]:
     """Give each entry of an array output a column, as `stress[0]`, which `known` reads back."""
     for name, column in table.items():
-        cells = (
-            [cell for cell in column if cell is not None]
-            if column.dtype.hasobject and name not in variables
-            else []
-        )
-        if not (
-            cells
-            and all(
-                isinstance(cell, np.ndarray)
-                and cell.dtype.kind in "iuf"
-                and cell.shape == cells[0].shape
-                for cell in cells
-            )
+        is_output = column.dtype.hasobject and name not in variables
+        first = next((cell for cell in column if cell is not None), None) if is_output else None
+        if not isinstance(first, np.ndarray) or not all(
+            isinstance(cell, np.ndarray) and cell.dtype.kind in "iuf" and cell.shape == first.shape
+            for cell in column
+            if cell is not None
         ):
             yield name, column
             continue
-        gap = np.full(cells[0].shape, np.nan)
+        gap = np.full(first.shape, np.nan)
         block = np.array([gap if cell is None else cell for cell in column], float)
         for index in np.ndindex(gap.shape):
             yield f"{name}{list(index)}", block[:, *index]
-
-
-def _cells(column: Any) -> list[Any]:
-    if column.dtype.hasobject:
-        return [_cell(value) for value in column.tolist()]
-    cells = column.astype(object)
-    cells[np.isnan(column)] = None
-    return cells.tolist()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, int | float):
-        return value
-    return _FORMULA.sub(r"\1'", printable(str(value)))

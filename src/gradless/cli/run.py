@@ -42,6 +42,7 @@ def run(
     from gradless.cli.checking import check_study
     from gradless.cli.study_file import StudyError
     from gradless.cli.studying import run_study
+    from gradless.core.notebook import printable
     from gradless.core.outputs import UnreadableError
     from gradless.running.log.file import LogError
     from gradless.running.programs.folders import Folders
@@ -58,7 +59,7 @@ def run(
     try:
         if check:
             with _signals_interrupt(signals), _warnings_into(notes):
-                works = check_study(study, folders, lambda t: typer.echo(printing.printable(t)))
+                works = check_study(study, folders, lambda t: typer.echo(printable(t)))
             raise SystemExit(0 if works else FAILED)
         with _signals_interrupt(signals), _only_results_on_stdout(), _warnings_into(notes):
             result = run_study(study, log, folders, accept_edits, recheck)
@@ -73,7 +74,7 @@ def run(
         fail(message.replace("another log", "another --log"))
     except (OutputError, ProgramError, UnreadableError) as error:
         where = f"\nThe files of the first are in {folders.home / 'failed-1'}" * folders.keeps_any
-        fail(f"Every evaluation failed. {printing.printable(str(error))}{where}", FAILED)
+        fail(f"Every evaluation failed. {printable(str(error))}{where}", FAILED)
     except Exception as error:
         # A fault in the study's own function needs its traceback.
         whole = "".join(traceback.format_exception(error))
@@ -82,7 +83,7 @@ def run(
         print(printing.as_json(result) if as_json else printing.as_text(result))
         notes.insert(0, f"Log: {log}" + f"\nKept folders: {folders.home}" * folders.keeps_any)
     sys.stdout.flush()
-    typer.echo(printing.printable("\n".join(notes)), err=True)
+    typer.echo(printable("\n".join(notes)), err=True)
     raise typer.Exit(code)
 
 

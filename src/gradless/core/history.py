@@ -84,7 +84,7 @@ class History:
         if self.known.any():
             results.append(("known", self.known))
         if self.durations is not None:
-            status, error = np.full(len(self), "ok", object), np.full(len(self), "", object)
+            status, error = np.array([["ok"], [""]], object).repeat(len(self), axis=1)
             for index, failed in self.failed.items():
                 status[index], error[index] = failed
             results += [("status", status), ("error", error), ("duration", self.durations)]

@@ -35,8 +35,13 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[Any]], total: int)
 def as_text(value: Any, most: int = _MOST_CHARACTERS) -> str:
     """Return `value` in at most `most` characters, with the unprintable ones spelled out."""
     text = f"{value:.8g}" if isinstance(value, float | np.floating) else str(value)
-    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text[: most + 1])
+    text = printable(text[: most + 1])
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that could steer a terminal, or that a file cannot hold."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _cell(tag: str, value: Any) -> str:
