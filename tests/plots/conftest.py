@@ -5,17 +5,19 @@ import pytest
 
 
 class Page(HTMLParser):
-    """The tags, the addresses and the table rows of some HTML."""
+    """The tags, the addresses, the banner and the table rows of some HTML."""
 
     def __init__(self, html):
         super().__init__()
         self.tags, self.addresses, self.rows, self.text = set(), [], [], ""
-        self._in_cell = False
+        self._in_cell, self.banner = False, None
         self.feed(html)
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
         self.addresses += [value for name, value in attrs if name in ("src", "href")]
+        if ("id", "verdict") in attrs:
+            self.banner = dict(attrs)["class"]
         if tag == "tr":
             self.rows.append([])
         self._in_cell = tag in ("td", "th")

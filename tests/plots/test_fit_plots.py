@@ -72,9 +72,13 @@ def test_a_report_has_the_errors_and_the_plots_with_names_as_text(tmp_path, read
     fit = line_fit(log=tmp_path / "fit.db", budget=budget)
     CliRunner().invoke(app, ["report", str(tmp_path / "fit.db")], catch_exceptions=False)
     page = read_html((tmp_path / "fit.html").read_text("utf-8"))
-    assert all(list(row) in page.rows for row in fit.rows())
+    assert set(fit.rows()) <= {tuple(row[:4]) for row in page.rows}
+    assert page.banner == "warning"
+    assert (
+        "cannot determine idle:" if budget is None else "The fit had not converged."
+    ) in page.text
     assert "script" not in page.tags
     drawings = [base64.b64decode(address.partition(",")[2]) for address in page.addresses]
-    first, second, *_ = (set(ElementTree.fromstring(each).itertext()) for each in drawings if each)
+    first, *rest = (set(ElementTree.fromstring(each).itertext()) for each in drawings if each)
     assert {"residual", HOSTILE} <= first
-    assert ({"correlation", HOSTILE} <= second) == (budget is None)
+    assert any({"correlation", HOSTILE} <= each for each in rest) == (budget is None)

@@ -186,7 +186,7 @@ def test_notebook_tables_keep_users_text_as_text(read_html):
     result = gl.minimize(lambda p: 1.0, space={hostile: gl.Choice([hostile, hostile])}, seed=0)
     chosen = gl.select(lambda d, rng: len(d) + rng.normal(), [hostile, "b"], budget=50, seed=0)
     pages = [read_html(each._repr_html_()) for each in (result, chosen)]
-    assert [hostile, hostile] in pages[0].rows
+    assert [hostile, hostile, ""] in pages[0].rows
     assert [row[0] for row in pages[1].rows[-3:]] == ["design", "b", hostile]
     assert not any("img" in page.tags for page in pages)
 

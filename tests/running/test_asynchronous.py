@@ -12,7 +12,8 @@ import pytest
 from scipy.optimize import curve_fit
 
 import gradless as gl
-from gradless.plots.report import render
+from gradless.api.load import load_run
+from gradless.plots.report.page import render
 from gradless.running.backends.base import Backend
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:overflow")
@@ -262,7 +263,7 @@ def test_the_report_shows_each_workers_time(cluster, tmp_path):
     JOBS["fit"](budget=60, workers=4, log=tmp_path / "run.db")
     loaded = gl.load(tmp_path / "run.db")
     assert loaded.history.spans[:, 2].sum() == pytest.approx(cluster.worked, rel=1e-4)
-    assert "When each worker was busy" in render(loaded, "run")
+    assert "When each worker was busy" in render(load_run(tmp_path / "run.db"), "run")
 
 
 @pytest.mark.parametrize("job", [gl.minimize, gl.least_squares])

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from gradless.core.archive import Archive
 from gradless.core.designs import Scatter
 from gradless.core.fit import Fit, fit_fields
 from gradless.core.front import Front, front_fields
+from gradless.core.generations import Plan
 from gradless.core.history import History
+from gradless.core.outputs import Outputs
 from gradless.core.result import Estimate, Limit, Result, answer
 from gradless.running.log.contents import Contents, read_log
 from gradless.running.log.description import decode, read_problem
@@ -29,6 +32,31 @@ class LoggedSelection(Selection):
     """A `Selection` with its `history`, in which the one variable is the design's `index`."""
 
     history: History
+
+
+@dataclass(frozen=True)
+class LoggedRun:
+    """A log's result, with what was asked for.
+
+    Attributes
+    ----------
+    outputs : Outputs
+        The objective's name, the limits and their tolerances.
+    options : dict
+        Those of a selection, or the method and the other settings of a search.
+    by_hand, of_program : bool
+        Whether the caller asks and tells, and whether each evaluation runs a study's command.
+    pending : int
+        The trials that were handed out, and have no result.
+    """
+
+    result: Result | Front | LoggedSelection
+    outputs: Outputs
+    plan: Plan
+    options: dict[str, Any]
+    by_hand: bool
+    of_program: bool
+    pending: int
 
 
 def load(path: PathLike) -> Result | Front | LoggedSelection:
@@ -53,6 +81,11 @@ def load(path: PathLike) -> Result | Front | LoggedSelection:
     >>> result.nfev, list(result.history.table())
     (50, ['x0', 'x1', 'fun', 'status', 'error', 'duration'])
     """
+    return load_run(path).result
+
+
+def load_run(path: PathLike) -> LoggedRun:
+    """Like `load`, with all else that a report tells."""
     file = Path(path).expanduser().resolve()
     if not file.exists():
         raise FileNotFoundError(f"There is no log at {file}.")
@@ -70,12 +103,23 @@ def load(path: PathLike) -> Result | Front | LoggedSelection:
             cause = stored.first_failure.message
             fields |= {"status": "failed", "message": f"Every evaluation failed. {cause}"}
     fields["seed"] = facts["seed"]
-    return (_selection if facts["problem"]["kind"] == "select" else _result)(stored, fields)
+    problem = facts["problem"]
+    if problem["kind"] == "select":
+        options = decode(problem["options"]) | {"maximize": problem["goal"] == "maximize"}
+        outputs = read_outputs(options.get("objective"), options.get("constraints"))
+        archive = stored.archive(DESIGN_SPACE, outputs)
+        result: Any = _selection(stored, archive, options, fields)
+    else:
+        options, archive = decode(problem), stored.archive(*read_problem(problem))
+        result = _result(stored, archive, fields)
+    pending = archive.asked - archive.nfev
+    return LoggedRun(
+        result, archive.outputs, stored.plan(), options, "call" in facts, "id" in facts, pending
+    )
 
 
-def _result(stored: Contents, fields: dict[str, Any]) -> Result | Front:
+def _result(stored: Contents, archive: Archive, fields: dict[str, Any]) -> Result | Front:
     facts = stored.facts
-    archive = stored.archive(*read_problem(facts["problem"]))
     estimate = Estimate.from_fields(decode(facts.get("estimate")), archive.outputs.sign)
     history = archive.history(facts.get("step_sizes") or [], stored.durations, stored.spans)
     if facts["problem"]["kind"] == "pareto":
@@ -88,16 +132,14 @@ def _result(stored: Contents, fields: dict[str, Any]) -> Result | Front:
     return Result(**fields | answer(archive, estimate), history=history)
 
 
-def _selection(stored: Contents, fields: dict[str, Any]) -> LoggedSelection:
+def _selection(
+    stored: Contents, archive: Archive, options: dict[str, Any], fields: dict[str, Any]
+) -> LoggedSelection:
     from gradless.selection.findings import findings
     from gradless.selection.search import selector_of
     from gradless.selection.selector import MOST_BUDGET
 
-    problem = stored.facts["problem"]
-    designs, maximize = decode(problem["designs"]), problem["goal"] == "maximize"
-    options = decode(problem["options"]) | {"maximize": maximize}
-    outputs = read_outputs(options.get("objective"), options.get("constraints"))
-    archive = stored.archive(DESIGN_SPACE, outputs)
+    designs, maximize = decode(stored.facts["problem"]["designs"]), options["maximize"]
     selector = selector_of(archive, len(designs), options, MOST_BUDGET, stored.facts.get("counted"))
     chosen = fields.pop("top_indices", selector.chosen).astype(np.int64)
     fields = findings(selector, archive, designs, chosen) | fields | {"nfev": archive.nfev}

@@ -50,7 +50,7 @@ def _form(numbers: FloatArray, line_end: str) -> str:
     text[-1] = ord(",")
     ends = np.flatnonzero(text == ord(",")).reshape(numbers.shape)
     # Each edit keeps the length, or leaves a mark to replace, as one character is quick to find.
-    text[ends[np.isnan(numbers), None] - [3, 2, 1]] = list(b"%-s")
+    text[ends[np.isnan(numbers), None] + np.arange(-3, 0)] = list(b"%-s")
     text[ends[_sized(numbers, *_SHORT_EXPONENT)] - 2] = ord("~")
     text[ends[:, -1]] = ord("|")
     return text.tobytes().replace(b"~", b"-0").replace(b"|", line_end.encode()).decode()

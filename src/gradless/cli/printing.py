@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TextIO
 
@@ -12,19 +11,22 @@ import numpy as np
 from gradless.api.load import LoggedSelection
 from gradless.api.study import Trial
 from gradless.cli.csv_text import csv_text
+from gradless.core.digits import with_error
 from gradless.core.fit import Fit
 from gradless.core.front import Design, Front
 from gradless.core.history import beside
 from gradless.core.notebook import as_text as shortened
 from gradless.core.notebook import printable
-from gradless.core.result import Result, plus_minus
+from gradless.core.resolution import variable_rows
+from gradless.core.result import Result, output_text
+from gradless.plots.failures import causes_in
 
 Outcome = Result | Front | LoggedSelection
 
 _SHOWN_CAUSES = 5
 _SHOWN_DESIGNS = 10
-_SHOWN_OF_FRONT, _CELL_CHARACTERS = 15, 24
-_OUTPUT_CHARACTERS = 200
+_SHOWN_OF_FRONT, _CELL_CHARACTERS = 15, 28
+_CAUSE_CHARACTERS = 200
 
 
 def as_text(result: Outcome) -> str:
@@ -35,9 +37,9 @@ def as_text(result: Outcome) -> str:
         lines = _point_lines(result) if isinstance(result, Result) else _design_lines(result)
     failed = f", of which {result.failures:,} failed" if result.failures else ""
     lines += ["", f"{result.nfev:,} evaluations{failed}. Seed {result.seed}."]
-    failures = (why for row, why in result.history.failed.items() if not result.history.known[row])
-    causes = Counter(each.error.partition("\n")[0] for each in failures)
-    lines += [f"  {count:,} x {cause:.200}" for cause, count in causes.most_common(_SHOWN_CAUSES)]
+    for cause in causes_in(result.history)[:_SHOWN_CAUSES]:
+        first, *rest = (line[:_CAUSE_CHARACTERS] for line in cause.summary.split("\n"))
+        lines += [f"  {cause.count:,} x {first}", *(f"      {line}" for line in rest)]
     lines.append(f"Status: {result.status}. {result.message}")
     return printable("\n".join(lines))
 
@@ -46,8 +48,7 @@ def _point_lines(result: Result) -> list[str]:
     if math.isnan(result.fun):
         return ["No evaluation has given a value."]
     outputs = [
-        f"  {name} = {shortened(value, _OUTPUT_CHARACTERS)}"
-        + plus_minus(result.outputs_stderr.get(name, 0), "+/-")
+        f"  {name} = {output_text(value, result.outputs_stderr.get(name, 0), '+/-')}"
         for name, value in result.outputs.items()
     ]
     lines = _parameter_lines(result) if isinstance(result, Fit) else _variable_lines(result)
@@ -55,13 +56,13 @@ def _point_lines(result: Result) -> list[str]:
 
 
 def _variable_lines(result: Result) -> list[str]:
-    x = result.x
-    if not isinstance(x, dict):
-        x = dict(zip(result.history.space.names, x.tolist(), strict=True))
-    width, error = max(map(len, x)), plus_minus(result.stderr, "+/-")
-    return [f"Best value: {result.fun:.10g}{error}"] + [
-        f"  {name:<{width}} = {value:{'.10g' if isinstance(value, float) else ''}}"
-        for name, value in x.items()
+    rows = variable_rows(result.history, result.x)
+    names = max(len(name) for name, _, _ in rows)
+    values = max((len(value) for _, value, whole in rows if whole), default=0)
+    best = with_error(result.fun, result.stderr, "+/-") if result.stderr else f"{result.fun:.10g}"
+    return [f"Best value: {best}"] + [
+        f"  {name:<{names}} = " + (f"{value:<{values}}  (in full {whole})" if whole else value)
+        for name, value, whole in rows
     ]
 
 
@@ -81,14 +82,11 @@ def _parameter_lines(fit: Fit) -> list[str]:
 
 
 def _front_lines(front: Front) -> list[str]:
-    if (compromise := front.compromise) is None:
+    if not len(front):
         return ["No feasible design has been found."]
-    chosen = int((front.fun == compromise.fun).all(axis=1).argmax())
-    table, rows = front.table(), np.union1d(front.spread(_SHOWN_OF_FRONT - 1), chosen)
-    columns = [
-        [shortened(name, _CELL_CHARACTERS), *(_brief(column[row]) for row in rows)]
-        for name, column in table.items()
-    ]
+    chosen = front.compromise_index
+    rows = np.union1d(front.spread(_SHOWN_OF_FRONT - 1), chosen)
+    columns = [list(map(_brief, each)) for each in zip(*front.rows(rows, "+/-"), strict=True)]
     columns = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
     marks = [" ", *("*" if row == chosen else " " for row in rows)]
     goals = ", ".join(f"{goal} {name}" for name, goal in front.objectives.items())
@@ -98,9 +96,8 @@ def _front_lines(front: Front) -> list[str]:
     return lines + ["For all of them, give gradless show --front."] * (len(rows) < len(front))
 
 
-def _brief(value: Any) -> str:
-    text = f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
-    return shortened(text, _CELL_CHARACTERS)
+def _brief(text: str) -> str:
+    return shortened(" ".join(text.split()), _CELL_CHARACTERS)
 
 
 def _design_lines(result: LoggedSelection) -> list[str]:

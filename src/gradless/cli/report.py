@@ -21,15 +21,15 @@ def report(
         Option("--output", "-o", help="The file to write. By default the log's name with .html."),
     ] = None,
 ) -> None:
-    """Write the answer, the plots and the failures of a logged run as one offline page."""
-    from gradless.api.load import load
+    """Write one offline page: what was asked, the answer, how far to trust it, and what failed."""
+    from gradless.api.load import load_run
     from gradless.core.checks import import_extra
     from gradless.running.log.file import is_database
 
     try:
         for module in ("matplotlib", "jinja2"):
             import_extra(module, "plot")
-        result = load(log := log_of(log))
+        run = load_run(log := log_of(log))
         is_named, output = output is not None, (output or log.with_suffix(".html")).expanduser()
         if not (is_named or _is_free_for_a_report(output)):
             fail(f"{output} exists, and is not an earlier report. Name the file to write with -o.")
@@ -37,10 +37,10 @@ def report(
             fail(f"{output} is a database, which the report would destroy. Give -o another name.")
     except (ImportError, OSError, ValueError) as error:
         fail(str(error))
-    from gradless.plots.report import render
+    from gradless.plots.report.page import render
 
     try:
-        output.write_text(render(result, log.name), "utf-8")
+        output.write_text(render(run, log.name), "utf-8")
     except OSError as error:
         fail(f"{output} cannot be written ({error.strerror}). Give -o another name.")
     print(f"Wrote {output}")

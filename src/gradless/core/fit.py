@@ -10,15 +10,13 @@ import numpy as np
 from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
 from gradless.core.checks import probability
+from gradless.core.digits import to_error
 from gradless.core.notebook import as_text, html_table, html_tables
 from gradless.core.residuals import ResidualOutputs
 from gradless.core.result import Estimate, Result, answer
 from gradless.core.variables import Choice
 
 _MOST_SHOWN = 100
-# A value is shown down to this many digits of its error, and to at most this many in all.
-_ERROR_DIGITS, _MOST_DIGITS = 2, 10
-_PLAIN_BELOW = 1e7
 # A parameter lies on a bound that is within this share of its value.
 _ON_BOUND = 1e-12
 
@@ -113,7 +111,7 @@ class Fit(Result):
         for name, value, error in zip(self.history.space.names, values, errors, strict=True):
             remarks = ["undetermined"] * (name in self.undetermined)
             remarks += ["on a bound"] * (name in self.at_bound)
-            shown = "" if math.isnan(error) else _with_digits(error, _ERROR_DIGITS)
+            shown = "" if math.isnan(error) else to_error(error, error)
             rows.append((name, _to_its_error(value, error), shown, ", ".join(remarks)))
         return rows
 
@@ -141,17 +139,8 @@ class Fit(Result):
 def _to_its_error(value: Any, error: float) -> str:
     if not isinstance(value, float):
         return as_text(value if isinstance(value, int) else repr(value))
-    if not (value and 0 < error < math.inf):
-        return f"{value:.6g}"
-    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + _ERROR_DIGITS
-    return _with_digits(value, min(max(digits, _ERROR_DIGITS), _MOST_DIGITS))
-
-
-def _with_digits(value: float, digits: int) -> str:
-    """Keep trailing zeros, and write 1200 rather than 1.2e+03."""
-    if 10**digits <= abs(rounded := float(f"{value:.{digits}g}")) < _PLAIN_BELOW:
-        return f"{rounded:.0f}"
-    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
+    # An error that dwarfs its value would leave no digit of it.
+    return to_error(value, min(error, abs(value)) if error < math.inf else 0)
 
 
 def fit_fields(

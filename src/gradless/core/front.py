@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from gradless.core.archive import Archive
 from gradless.core.checks import one_of
 from gradless.core.constraints import read_ends
 from gradless.core.designs import Designs, Scatter, feasible_designs
+from gradless.core.digits import with_error
 from gradless.core.dominance import corners, in_ranges, leading
 from gradless.core.history import History, beside
-from gradless.core.notebook import html_table, html_tables
+from gradless.core.notebook import as_text, html_table, html_tables
 from gradless.core.objectives import Goals, Objectives
-from gradless.core.result import describe, failed_note, plus_minus
+from gradless.core.resolution import among
+from gradless.core.result import describe, failed_note, output_text
 
 _TABLE_ROWS = 30
 # Of designs that give up equally much in their worst objective, the best in the rest is suggested.
@@ -216,17 +219,36 @@ class Front:
             distances = np.minimum(distances, np.abs(shares - shares[chosen[place]]).sum(axis=1))
         return np.unique(chosen[:most])
 
+    @cached_property
+    def compromise_index(self) -> int:
+        """The place of the `compromise` among the designs."""
+        return int((self.fun == self.best().fun).all(axis=1).argmax())
+
+    def objective_text(self, index: Any, column: int, sign: str = "±") -> str:
+        """Return one objective of one design, with the digits that are known."""
+        value, error = self.fun[index, column], self.stderr[index, column]
+        return with_error(value, error, sign) if error else among(value, self.fun[:, column])
+
+    def rows(self, indices: IntArray, sign: str = "±") -> list[list[str]]:
+        """Return a header, and the variables and outputs of some designs, as text."""
+        designs, goals = self._designs.only(self._rows), list(self.objectives)
+        variables = self.history.space.columns(designs.points).items()
+        others = [(name, designs.outputs[name]) for name in self._output_names[len(goals) :]]
+        columns = [_column_texts(*each, indices) for each in variables]
+        for column, name in enumerate(goals):
+            columns.append([name, *(self.objective_text(i, column, sign) for i in indices)])
+        columns += [_column_texts(*each, indices) for each in others]
+        return list(map(list, zip(*columns, strict=True)))
+
     def facts(self) -> dict[str, Any]:
         """Return, as text, what is printed of it."""
         facts: dict[str, Any] = {"designs": f"{len(self):,}"}
         if compromise := self.compromise:
-            for (name, goal), values, value, error in zip(
-                self.objectives.items(), self.fun.T, compromise.fun, compromise.stderr, strict=True
-            ):
-                facts[f"{name} ({goal})"] = (
-                    f"{values.min():.6g} to {values.max():.6g}, and {value:.6g}{plus_minus(error)} "
-                    "at the compromise"
-                )
+            for column, (name, goal) in enumerate(self.objectives.items()):
+                values = self.fun[:, column]
+                ends = values.argmin(), values.argmax(), self.compromise_index
+                least, most, middle = (self.objective_text(row, column) for row in ends)
+                facts[f"{name} ({goal})"] = f"{least} to {most}, and {middle} at the compromise"
             facts["compromise"] = describe(compromise.x)
         ending = {"success": self.success, "status": self.status, "message": self.message}
         return facts | {"nfev": f"{self.nfev:,}{failed_note(self.failures)}"} | ending
@@ -235,11 +257,17 @@ class Front:
         return "Front(\n" + "".join(f"  {k}: {fact}\n" for k, fact in self.facts().items()) + ")"
 
     def _repr_html_(self) -> str:
-        table, shown = self.table(), self.spread(_TABLE_ROWS)
-        rows = zip(*(column[shown] for column in table.values()), strict=True)
-        return html_tables(
-            self.facts() | {"seed": self.seed}, html_table(list(table), rows, len(self))
-        )
+        header, *rows = self.rows(self.spread(_TABLE_ROWS))
+        return html_tables(self.facts() | {"seed": self.seed}, html_table(header, rows, len(self)))
+
+
+def _column_texts(name: str, column: Any, indices: IntArray) -> list[str]:
+    if column.dtype == float and column.ndim == 1:
+        return [name, *(among(value, column) for value in column[indices])]
+    texts = (
+        output_text(v, 0) if isinstance(v, np.ndarray) else as_text(v) for v in column[indices]
+    )
+    return [name, *texts]
 
 
 def front_fields(archive: Archive, history: History, scatter: Scatter | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The record of a run's evaluations, as the user sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,10 @@ class History:
         """The best feasible value so far, after each evaluation."""
         sign = self.signs
         return sign * np.fmin.accumulate(np.where(self.feasible, (sign * self.fun).T, np.nan).T)
+
+    def of_objective(self, column: int) -> "History":
+        """Return the history as if one of several objectives were the only one."""
+        return replace(self, fun=self.fun[:, column], maximize=bool(self.maximize[column]))
 
     def table(self) -> dict[str, Any]:
         """Return a column for each variable, `fun` and each output, ready for `pandas.DataFrame`.

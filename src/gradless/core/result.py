@@ -10,9 +10,11 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.archive import Archive
+from gradless.core.digits import with_error
 from gradless.core.history import History
 from gradless.core.importance import Importance
 from gradless.core.notebook import as_text, html_table, html_tables
+from gradless.core.resolution import variable_rows
 
 _TABLE_ROWS = 100
 _OUTPUT_CHARACTERS = 60
@@ -212,7 +214,7 @@ class Result:
 
     def _facts(self) -> dict[str, Any]:
         return {
-            "fun": f"{self.fun:.8g}{plus_minus(self.stderr)}",
+            "fun": with_error(self.fun, self.stderr) if self.stderr else f"{self.fun:.8g}",
             **({"outputs": describe(self.outputs, self.outputs_stderr)} if self.outputs else {}),
             "nfev": f"{self.nfev:,}{failed_note(self.failures)}",
             "success": self.success,
@@ -226,9 +228,8 @@ class Result:
         return f"Result(\n{lines})"
 
     def _repr_html_(self) -> str:
-        values = self.x.values() if isinstance(self.x, dict) else self.x
-        rows = zip(self.history.space.names[:_TABLE_ROWS], values, strict=False)
-        point = html_table(("variable", "value"), rows, len(values))
+        rows = variable_rows(self.history, self.x, _TABLE_ROWS)
+        point = html_table(("variable", "value", "in full"), rows, len(self.x))
         return html_tables(self._facts() | {"seed": self.seed}, point)
 
 
@@ -244,12 +245,16 @@ def plus_minus(error: Any, sign: str = "±") -> str:
 
 def describe(x: Any, errors: dict[str, Any] | None = None) -> str:
     if isinstance(x, dict):
-        texts = (
-            f"{value:.6g}" if isinstance(value, float) else as_text(repr(value), _OUTPUT_CHARACTERS)
-            for value in x.values()
-        )
-        return ", ".join(
-            f"{name}={text}{plus_minus((errors or {}).get(name, 0))}"
-            for name, text in zip(x, texts, strict=True)
-        )
+        known = errors or {}
+        return ", ".join(f"{name}={output_text(x[name], known.get(name, 0))}" for name in x)
     return np.array2string(x, precision=6, threshold=20, prefix="  x: ")
+
+
+def output_text(value: Any, error: Any, sign: str = "±") -> str:
+    """Return a number with its standard error, or anything else with the largest of its errors."""
+    if isinstance(value, float):
+        return with_error(value, error, sign)
+    if isinstance(value, np.ndarray):
+        text = np.array2string(value, precision=4, threshold=6, separator=", ")
+        return " ".join(text.split()) + plus_minus(error, sign)
+    return as_text(repr(value), _OUTPUT_CHARACTERS)

@@ -1,4 +1,4 @@
-"""What the plots share: Matplotlib itself, scales that suit the values, and users' text."""
+"""What the plots share: Matplotlib itself, and scales and ticks that suit the values."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.checks import import_extra
-from gradless.core.notebook import as_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,25 +20,16 @@ _WIDE = 100
 _MOST_DECADES_TO_ZERO = 16
 
 
-def axes_or_new(ax: AnyAxes | None) -> AnyAxes:
-    return new_figure().add_subplot() if ax is None else ax
+def axes_or_new(ax: AnyAxes | None, least_height: float = 0) -> AnyAxes:
+    if ax is not None:
+        return ax
+    figure = new_figure()
+    figure.set_figheight(max(figure.get_figheight(), least_height))
+    return figure.add_subplot()
 
 
 def new_figure(**options: Any) -> Any:
     return import_extra("matplotlib.pyplot", "plot").figure(layout="constrained", **options)
-
-
-def label(value: Any, most: int = 40) -> str:
-    """Return a user's name or value as one line that Matplotlib will not read as mathematics."""
-    return as_text(" ".join(_brief(value).split()), most).replace("$", r"\$")
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key}={as_text(item)}" for key, item in value.items())
-    if isinstance(value, np.ndarray):
-        return np.array2string(value, precision=3, separator=", ", threshold=10)
-    return as_text(value)
 
 
 def drawable(values: FloatArray) -> FloatArray:
@@ -51,6 +41,7 @@ def scale_values(ax: AnyAxes, values: FloatArray, maximize: bool) -> None:
     costs = (-values if maximize else values)[np.isfinite(values)]
     if not costs.any() or costs.max() <= _WIDE * abs(costs.min()):
         ax.set_yscale("linear")
+        values_along(ax.yaxis)
     elif costs.min() > 0 and not maximize:
         ax.set_yscale("log")
     else:
@@ -63,10 +54,42 @@ def scale_values(ax: AnyAxes, values: FloatArray, maximize: bool) -> None:
 
 def count_along(axis: Any) -> None:
     """Put an axis's ticks at whole numbers, written with thousands separators."""
-    from matplotlib.ticker import MaxNLocator
+    from gradless.plots.ticks import RoomyLocator
 
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    axis.set_major_locator(RoomyLocator(integer=True))
     axis.set_major_formatter("{x:,.0f}")
+
+
+def values_along(*axes: Any) -> None:
+    """Give linear axes ticks that are written in full, and that do not run into each other."""
+    from gradless.plots.ticks import RoomyLocator, WholeFormatter
+
+    for axis in axes:
+        axis.set_major_locator(RoomyLocator())
+        axis.set_major_formatter(WholeFormatter())
+
+
+def decades_along(ax: AnyAxes, name: str, values: FloatArray) -> None:
+    """Make the axis "x" or "y" logarithmic, unless the values lie within a decade."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    axis, low, high = getattr(ax, f"{name}axis"), values.min(initial=np.inf), values.max(initial=0)
+    if not high >= 10 * low > 0:
+        values_along(axis)
+        return
+    ax.set(**{f"{name}scale": "log"})
+    axis.set_minor_formatter(NullFormatter())
+    if high < _WIDE * low:  # So short an axis may hold only one power of ten.
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
+        axis.set_major_formatter("{x:g}")
+
+
+def legend_above(ax: AnyAxes) -> None:
+    """Put the legend where it hides nothing, for a plot whose marks may be anywhere."""
+    if ax.get_legend_handles_labels()[0]:
+        look: dict[str, Any] = {"fontsize": "small", "frameon": False, "columnspacing": 1}
+        look |= {"handlelength": 1.2, "handletextpad": 0.4}
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0.2, **look)
 
 
 def add_legend(ax: AnyAxes) -> None:

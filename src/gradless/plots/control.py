@@ -7,7 +7,7 @@ import numpy as np
 
 from gradless.control.controller import Controller
 from gradless.core.checks import one_of, whole_number
-from gradless.plots.axes import AnyAxes, add_legend, axes_or_new, count_along
+from gradless.plots.axes import AnyAxes, add_legend, axes_or_new, count_along, values_along
 from gradless.plots.palette import BLACK, BLUE, DASHES, SERIES, opacities
 
 
@@ -26,6 +26,7 @@ def plot(
     ax, names = axes_or_new(ax), [f"x[{index}]" for index in chosen]
     # The heaviest are drawn last, so that they lie on top.
     paths = np.concatenate([rollouts.paths[::-1], path[None]])[..., chosen]
+    values_along(ax.xaxis, ax.yaxis)
     if len(chosen) == 1:
         paths = np.insert(paths, 0, np.arange(len(path)), axis=2)
         names.insert(0, "steps ahead")
@@ -60,6 +61,7 @@ def _plan(controller: Controller, ax: AnyAxes) -> AnyAxes:
         ax.stairs(values, baseline=None, lw=2, **look)
     ax.set(xlabel="steps ahead", ylabel="planned control")
     count_along(ax.xaxis)
+    values_along(ax.yaxis)
     ax.grid(alpha=0.3)
     if plan.shape[1] <= len(SERIES):
         add_legend(ax)

@@ -9,7 +9,15 @@ from gradless.arrays import FloatArray, IntArray
 from gradless.core.checks import one_of
 from gradless.core.fit import Fit
 from gradless.plots import search
-from gradless.plots.axes import AnyAxes, axes_or_new, count_along, drawable, label, new_figure
+from gradless.plots.axes import (
+    AnyAxes,
+    axes_or_new,
+    count_along,
+    drawable,
+    new_figure,
+    values_along,
+)
+from gradless.plots.labels import distinct_labels
 from gradless.plots.palette import BLACK, GREY, MARKERS, SERIES
 
 MOST_PARAMETERS = 50
@@ -45,6 +53,7 @@ def plot_residuals(fit: Fit, ax: AnyAxes | None, style: dict[str, Any]) -> AnyAx
     ax, series = axes_or_new(ax), _series(fit.residuals)
     ax.set(xlabel="observation", ylabel="residual")
     count_along(ax.xaxis)
+    values_along(ax.yaxis)
     if not series:
         ax.set_title("No evaluation has given residuals")
         return ax
@@ -57,14 +66,14 @@ def plot_residuals(fit: Fit, ax: AnyAxes | None, style: dict[str, Any]) -> AnyAx
     many = bool(np.count_nonzero(~np.isnan(values)) > _MANY)
     cells, first = search.grid_cells(ax, places, values), len(_residual_lines(ax))
     style = normalize_kwargs(style, Line2D)
-    for index, name in enumerate(series):
+    for index, name in enumerate(distinct_labels(list(series), _NAME_CHARACTERS)):
         mine = (owners == index) & ~np.isnan(values)
         shown = search.last_in_each(cells, mine) if many else mine
         turn = first + index
         look: dict[str, Any] = {"linestyle": "none", "gid": "residuals", "rasterized": many}
         look |= {"markersize": 2.5 if many else 4.5, "markeredgewidth": 0}
         look |= {"color": SERIES[turn % len(SERIES)], "marker": MARKERS[turn % len(MARKERS)]}
-        names = [str(style.get("label", "")), label(name, _NAME_CHARACTERS)]
+        names = [str(style.get("label", "")), name]
         look |= style | {"label": ": ".join(filter(None, names))}
         ax.plot(places[shown], values[shown], **look)
     _name_series(ax, many)
@@ -117,7 +126,7 @@ def plot_correlation(
     look["aspect"] = "auto"
     image = ax.imshow(matrix, **look | style)
     ax.figure.colorbar(image, ax=ax, label="correlation", ticks=[-1, -0.5, 0, 0.5, 1])
-    names = [label(fit.history.space.names[column], _NAME_CHARACTERS) for column in columns]
+    names = distinct_labels([fit.history.space.names[i] for i in columns], _NAME_CHARACTERS)
     is_numbered = count <= _MOST_NUMBERED
     size = "medium" if is_numbered else "small"
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
@@ -146,5 +155,5 @@ def correlated_columns(fit: Fit, variables: Sequence[str] | None) -> IntArray:
 
 def correlation_size(count: int) -> tuple[float, float]:
     """Return the inches in which each cell has room for its number, or each row for its name."""
-    side = max(4.0, 1.6 + 0.36 * min(count, _MOST_NUMBERED), 1.6 + 0.15 * count)
-    return side + 1.3, side
+    side = max(4.0, 1.8 + 0.4 * min(count, _MOST_NUMBERED), 2.0 + 0.15 * count)
+    return side + 1.5, side

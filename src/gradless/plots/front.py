@@ -1,6 +1,5 @@
 """Plots of a front: a scatter for two objectives, and parallel axes for more."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +7,11 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.checks import one_of
+from gradless.core.digits import to_resolution
 from gradless.core.dominance import corners
 from gradless.core.front import Front
-from gradless.plots.axes import AnyAxes, add_legend, axes_or_new, drawable, label
+from gradless.plots.axes import AnyAxes, axes_or_new, drawable, legend_above, values_along
+from gradless.plots.labels import label
 from gradless.plots.palette import BLACK, GREY, MARKERS, SERIES
 from gradless.plots.search import grid_cells, last_in_each
 
@@ -20,6 +21,8 @@ _AHEAD, _BEHIND = 0.06, 0.2
 # Designs that are better by a hair and far worse otherwise are left out, if they would stretch an
 # axis by more than this.
 _MOST_STRETCH = 3
+# The ends of a parallel axis are written to one part in this many of its range.
+_ENDS_RESOLVED = 100
 _FRONT = "gradless-front"
 _BETTER = {"minimize": "lower is better", "maximize": "higher is better"}
 
@@ -93,14 +96,13 @@ def _scatter(front: Front, ax: AnyAxes, columns: list[int], style: dict[str, Any
     ax.plot(*star, "*", ms=14, color="white", mec=BLACK, label=None if turn else "compromise")
     for axis, column, (low, high) in zip("xy", columns, limits, strict=True):
         name, goal = goals[column]
-        ax.set(**{f"{axis}label": f"{label(name)} ({_BETTER[goal]})"})
+        ax.set(**{f"{axis}label": label(f"{name} ({_BETTER[goal]})", 36, lines=3)})
         if low < high:
             ax.set(**{f"{axis}lim": (low, high)})
-    ax.locator_params(axis="x", nbins=6)
-    ax.ticklabel_format(scilimits=(-3, 5))
+    values_along(ax.xaxis, ax.yaxis)
     ax.grid(alpha=0.3)
     _note_outside(ax, int((~inside).sum()))
-    add_legend(ax)
+    legend_above(ax)
 
 
 def _parallel(front: Front, ax: AnyAxes, columns: list[int], style: dict[str, Any]) -> None:
@@ -126,25 +128,18 @@ def _parallel(front: Front, ax: AnyAxes, columns: list[int], style: dict[str, An
     )
     for place, top, bottom in zip(across.tolist(), best, worst, strict=True):
         ax.plot([place, place], [0, 1], color=BLACK, lw=0.8)
-        digits = _digits(top, bottom)
-        ax.text(place, 1.02, f"{top:.{digits}g}", ha="center", va="bottom", fontsize="small")
-        ax.text(place, -0.02, f"{bottom:.{digits}g}", ha="center", va="top", fontsize="small")
-    ax.set_xticks(
-        across, [textwrap.fill(label(names[column]), 56 // len(columns)) for column in columns]
-    )
+        for value, height, side in ((top, 1.04, "bottom"), (bottom, -0.04, "top")):
+            text = to_resolution(value, (abs(top - bottom) or abs(value)) / _ENDS_RESOLVED)
+            ax.text(place, height, text, ha="center", va=side, fontsize="small")
+    ax.set_xticks(across, [label(names[column], 56 // len(columns), lines=4) for column in columns])
     ax.set_yticks([0, 1], ["worst", "best"])
     ax.set(xlim=(-0.3, len(columns) - 0.7), ylim=(-0.1, 1.1))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     _note_outside(ax, int((~inside).sum()))
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), fontsize="small", frameon=False)
-
-
-def _digits(one: float, other: float) -> int:
-    """Return enough digits to tell two numbers apart."""
-    return next((n + 1 for n in range(3, 16) if f"{one:.{n}g}" != f"{other:.{n}g}"), 4)
+    legend_above(ax)
 
 
 def _note_outside(ax: AnyAxes, count: int) -> None:
     if count:
-        ax.set_title(f"Far off, and not shown: {count:,}", loc="left", fontsize="small")
+        ax.set_title(f"Far off, and not shown: {count:,}", loc="left", fontsize="small", pad=24)

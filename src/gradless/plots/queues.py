@@ -6,7 +6,8 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.checks import one_of, real_number
-from gradless.plots.axes import AnyAxes, axes_or_new, label
+from gradless.plots.axes import AnyAxes, axes_or_new, values_along
+from gradless.plots.labels import label
 from gradless.plots.palette import BLUE, GREY, RED
 from gradless.queues.simulator.intervals import MEASURES, Intervals
 
@@ -47,6 +48,7 @@ def plot(intervals: Intervals, kind: str, target: float | None, ax: AnyAxes | No
     if np.nanmax(intervals.servers) < np.inf:
         drawn.append(_servers_behind(ax, intervals.servers, edges))
     ax.set(xlabel="time", ylabel=_axis_label(intervals, kind), xlim=(edges[0], edges[-1]))
+    values_along(ax.yaxis)
     _ticks_at_edges(ax, edges)
     ax.grid(alpha=0.3)
     # Above the plot, as a day's curve can be anywhere within it.

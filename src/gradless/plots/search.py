@@ -11,7 +11,8 @@ from gradless.core.checks import one_of
 from gradless.core.result import Result
 from gradless.core.variables import Choice, Integer, Real
 from gradless.plots import axes
-from gradless.plots.axes import AnyAxes, axes_or_new, count_along, drawable, evenly, label
+from gradless.plots.axes import AnyAxes, axes_or_new, count_along, drawable, evenly
+from gradless.plots.labels import distinct_labels, label
 from gradless.plots.palette import BLACK, DASHES, GREY, RED, SERIES
 
 KINDS = ("best", "variables", "step_size")
@@ -51,8 +52,7 @@ def plot_best(result: Result, ax: AnyAxes | None, style: dict[str, Any]) -> AnyA
         reach = 2 * np.nan_to_num(result.stderr)
         ax.errorbar(len(best), result.fun, reach, fmt="o", color=line.get_color(), label=note)
     ax.set_ylabel("best single value so far" if noisy else "best value so far")
-    values = np.concatenate([np.asarray(each.get_ydata(), float) for each in ax.lines])
-    axes.scale_values(ax, values, result.history.maximize)
+    axes.scale_values(ax, _heights(ax), result.history.maximize)
     return _finish_runs(ax, "No feasible value yet")
 
 
@@ -60,7 +60,8 @@ def plot_step_size(result: Result, ax: AnyAxes | None, style: dict[str, Any]) ->
     ax = axes_or_new(ax)
     counts, sizes = known_step_sizes(result).T
     _add_run(ax, counts, sizes, style)
-    ax.set(ylabel="step size, as a multiple of the first", yscale="log")
+    ax.set_ylabel("step size, as a multiple of the first")
+    axes.decades_along(ax, "y", _heights(ax))
     return _finish_runs(ax, "No step size was recorded")
 
 
@@ -76,6 +77,10 @@ def _add_run(ax: AnyAxes, x: Any, y: FloatArray, style: dict[str, Any]) -> Any:
     turn = sum(line.get_gid() == _RUN for line in ax.lines) % len(SERIES)
     look: dict[str, Any] = {"color": SERIES[turn], "linestyle": (0, DASHES[turn]), "gid": _RUN}
     return ax.plot(x, y, **look | normalize_kwargs(style, Line2D))[0]
+
+
+def _heights(ax: AnyAxes) -> FloatArray:
+    return np.concatenate([np.asarray(each.get_ydata(), float) for each in ax.lines])
 
 
 def _finish_runs(ax: AnyAxes, if_empty: str) -> AnyAxes:
@@ -117,7 +122,7 @@ def chosen_columns(result: Result, variables: Sequence[str] | None) -> list[int]
 
 def grid_size(panels: int) -> tuple[float, float]:
     rows, across = _grid(panels)
-    return max(6.4, 1 + 3.2 * across), 0.6 + 2.6 * rows
+    return max(6.4, 1 + 3.2 * across), 0.6 + 2.9 * rows
 
 
 def _grid(panels: int) -> tuple[int, int]:
@@ -131,10 +136,16 @@ def fill_figure(figure: Any, result: Result, columns: list[int], style: dict[str
     panels = [figure.add_subplot(rows, across, place + 1) for place in range(len(columns))]
     for panel, column in zip(panels, columns, strict=True):
         dots = _plot_variable(result, panel, column, style)
+    for place, panel in enumerate(panels):
+        # All have the same values, whose labels can take much of a panel's width.
+        if place % across:
+            panel.set_ylabel("")
+            panel.tick_params(labelleft=False)
     bar = figure.colorbar(dots, ax=panels[:across], label="evaluation", pad=0.02)
     count_along(bar.ax.yaxis)
     handles, names = panels[0].get_legend_handles_labels()
-    figure.legend(handles, names, loc="outside upper left", ncols=3, frameon=False)
+    if handles:
+        figure.legend(handles, names, loc="outside upper left", ncols=3, frameon=False)
     return np.array(panels)
 
 
@@ -177,28 +188,23 @@ def _answer_along(result: Result, column: int) -> float:
 
 
 def _scale_variable(ax: AnyAxes, name: str, variable: object, values: FloatArray) -> None:
-    ax.set_xlabel(label(name))
-    if isinstance(variable, Real) and variable.log and _spans_a_decade(values):
-        ax.set_xscale("log")
-        ax.tick_params("x", which="minor", labelbottom=False)
+    ax.set_xlabel(label(name, 28, lines=3))
+    if isinstance(variable, Real) and variable.log:
+        axes.decades_along(ax, "x", values)
     elif isinstance(variable, Integer):
         count_along(ax.xaxis)
     elif isinstance(variable, Choice):
         places = evenly(len(variable.options), _MOST_OPTION_LABELS)
-        names = [label(variable.options[place], 16) for place in places]
+        names = distinct_labels([variable.options[place] for place in places], 16)
         slant: dict[str, Any] = (
-            {"rotation": 35, "ha": "right"} if len("  ".join(names)) > 26 else {}
+            {"rotation": 90, "size": "small"}
+            if (max(map(len, names)) + 2) * len(names) > 28
+            else {}
         )
         ax.set_xticks(places, names, **slant)
         ax.set_xlim(-0.5, len(variable.options) - 0.5)
     else:
-        ax.locator_params(axis="x", nbins=4)
-        ax.ticklabel_format(axis="x", scilimits=(-3, 5))
-
-
-def _spans_a_decade(values: FloatArray) -> bool:
-    """Over less, the labels of a logarithmic axis run into each other."""
-    return bool(values.max(initial=0) >= 10 * values.min(initial=np.inf))
+        axes.values_along(ax.xaxis)
 
 
 def grid_cells(ax: AnyAxes, x: FloatArray, y: FloatArray) -> IntArray:

@@ -6,7 +6,16 @@ import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.checks import one_of
-from gradless.plots.axes import AnyAxes, add_legend, axes_or_new, count_along, evenly, label
+from gradless.plots.axes import (
+    AnyAxes,
+    add_legend,
+    axes_or_new,
+    count_along,
+    evenly,
+    legend_above,
+    values_along,
+)
+from gradless.plots.labels import distinct_labels, label
 from gradless.plots.palette import BLACK, BLUE, GREY, ORANGE
 from gradless.selection.curves import PerformanceCurve
 from gradless.selection.limits import tightest
@@ -15,6 +24,22 @@ from gradless.selection.screening import Screening
 
 MOST_DESIGNS = 25
 _MOST_POINTS = 2000
+_FRAME_INCHES, _LINE_INCHES = 1.4, 0.16
+_NAME_CHARACTERS = 36
+
+
+def height(result: Selection) -> float:
+    """Return the inches in which each design has room for its name."""
+    names = _names(result, result.ranking[:MOST_DESIGNS])
+    lines = 1.3 + max(name.count("\n") for name in names)
+    return _FRAME_INCHES + _LINE_INCHES * lines * len(names)
+
+
+def _names(result: Selection, shown: IntArray, lines: int = 2) -> list[str]:
+    names = distinct_labels([result.designs[i] for i in shown.tolist()], _NAME_CHARACTERS, lines)
+    if len(set(names)) == len(names):
+        return names
+    return [f"[{index}] {name}" for index, name in zip(shown, names, strict=True)]
 
 
 def plot(result: Selection, kind: str, ax: AnyAxes | None) -> AnyAxes:
@@ -23,11 +48,10 @@ def plot(result: Selection, kind: str, ax: AnyAxes | None) -> AnyAxes:
     if result.constraints:
         kinds["limits"] = _limits
     draw = kinds[one_of("kind", kind, kinds)]
-    ax, shown = axes_or_new(ax), result.ranking[:MOST_DESIGNS]
+    ax, shown = axes_or_new(ax, height(result)), result.ranking[:MOST_DESIGNS]
     draw(result, ax, shown)
-    names = [label(result.designs[index], 32) for index in shown.tolist()]
-    if len(set(names)) < len(names):
-        names = [f"[{index}] {name}" for index, name in zip(shown, names, strict=True)]
+    has_room = ax.figure.bbox.height >= int(height(result) * ax.figure.dpi)
+    names = _names(result, shown, 2 if has_room else 1)
     ax.set_yticks(range(len(shown)), names, fontsize="small")
     ax.set_ylim(len(shown) - 0.4, -0.6)
     total = len(result.counts)
@@ -36,7 +60,7 @@ def plot(result: Selection, kind: str, ax: AnyAxes | None) -> AnyAxes:
     ax.set_ylabel("design" if len(shown) == total else some)
     ax.grid(axis="x", alpha=0.3)
     ax.set_axisbelow(True)
-    add_legend(ax)
+    legend_above(ax)
     return ax
 
 
@@ -54,7 +78,7 @@ def _groups(result: Selection, shown: IntArray) -> list[tuple[IntArray, dict[str
 
 def _estimates(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
     _points(result, ax, shown, result.estimates[shown], result.intervals[shown])
-    ax.set_xlabel(f"{label(result.measure, 60)}, with 95% interval")
+    ax.set_xlabel(label(f"{result.measure}, with 95% interval", 44, lines=2))
 
 
 def _limits(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
@@ -66,13 +90,14 @@ def _limits(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
     means, errors, ends = np.transpose(rows)
     _points(result, ax, shown, means, student_intervals(means, errors, result.counts[shown]))
     ax.plot(ends, range(len(shown)), "|", color=BLACK, ms=12, label="limit")
-    ax.set_xlabel(f"mean {label(list(result.constraints)[place])}, with 95% interval")
+    ax.set_xlabel(label(f"mean {list(result.constraints)[place]}, with 95% interval", 44, lines=2))
 
 
 def _points(
     result: Selection, ax: AnyAxes, shown: IntArray, centres: FloatArray, ends: FloatArray
 ) -> None:
     reach = np.abs(ends.T - centres)
+    values_along(ax.xaxis)
     for rows, look in _groups(result, shown):
         marker = "D" if look["label"] == "chosen" else "o"
         bars = np.nan_to_num(reach[:, rows], posinf=0)
@@ -124,6 +149,7 @@ def plot_screening(result: Screening, kind: str, ax: AnyAxes | None) -> AnyAxes:
 def _finish_curve(ax: AnyAxes, value: str) -> AnyAxes:
     ax.set(xlabel="rank of the design, best first", ylabel=value)
     count_along(ax.xaxis)
+    values_along(ax.yaxis)
     ax.grid(alpha=0.3)
     add_legend(ax)
     return ax

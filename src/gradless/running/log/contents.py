@@ -111,7 +111,7 @@ class Contents:
         plans = (
             each for each in self.events[::-1] if each.kind == "budget" and each.number < before
         )
-        return Plan(**next(plans).detail)
+        return next((Plan(**each.detail) for each in plans), Plan())
 
     @property
     def spans(self) -> FloatArray:
