@@ -44,14 +44,15 @@ class ProgressBar:
         (self._draw_html if self._notebook else self._draw_text)(count, text)
 
     def _draw_html(self, count: int, text: str) -> None:
-        from IPython.display import HTML, display
+        from IPython.display import display
 
         bar = f'<progress value="{count}" max="{self._total}"></progress> ' if self._total else ""
-        page = HTML(bar + html.escape(text))
+        # A kernel may serve a console, or be exported as text, and there only the plain form shows.
+        forms = {"text/html": bar + html.escape(text), "text/plain": text}
         if self._display:
-            self._display.update(page)
+            self._display.update(forms, raw=True)
         else:
-            self._display = display(page, display_id=True)
+            self._display = display(forms, raw=True, display_id=True)
 
     def _draw_text(self, count: int, text: str) -> None:
         from rich import console, progress
