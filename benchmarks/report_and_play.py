@@ -1,4 +1,4 @@
-"""`gradless report` on small and large logs, and the frame rate of the playground's MPPI scene.
+"""`gradless report` and `show --csv` on small and large logs, and the playground's frame rate.
 
 The frame rate needs Playwright, and `chromium` on PATH.
 """
@@ -48,17 +48,16 @@ def report_row(folder, evaluations, variables):
     bounds = [(-5, 5)] * variables
     result = gl.minimize(bumpy, bounds=bounds, method="cem", budget=evaluations, seed=0, log=log)
 
-    def report():
+    def write_report():
         subprocess.run([*COMMAND, "report", log], check=True, capture_output=True)
 
-    [took] = race(lambda: seconds(report), rounds=2)
-    return (
-        evaluations,
-        variables,
-        result.failures,
-        took,
-        log.with_suffix(".html").stat().st_size / 1e3,
-    )
+    def write_csv():
+        with log.with_suffix(".csv").open("wb") as file:
+            subprocess.run([*COMMAND, "show", log, "--csv"], check=True, stdout=file)
+
+    report, csv = race(lambda: seconds(write_report), lambda: seconds(write_csv), rounds=2)
+    page, rows = (log.with_suffix(suffix).stat().st_size for suffix in (".html", ".csv"))
+    return evaluations, variables, result.failures, report, page / 1e3, csv, rows / 1e6
 
 
 def open_robot(browser, url, largest=False):
@@ -100,9 +99,10 @@ def frame_rows(url):
 setting("matplotlib", "bokeh")
 with tempfile.TemporaryDirectory() as folder:
     table(
-        "The report",
-        "The whole `gradless report` command, the least of two runs. Every error message differs.",
-        ["evaluations", "variables", "failures", "seconds", "kB"],
+        "The report and the CSV",
+        "The whole `gradless report` and `gradless show --csv` commands, each writing a file; the "
+        "least of two runs. Every error message differs.",
+        ["evaluations", "variables", "failures", "report, s", "report, kB", "CSV, s", "CSV, MB"],
         [report_row(folder, *size) for size in ((1000, 3), (10**6, 10), (10**5, 100))],
     )
 arguments = [*COMMAND, "play", "--port", "0", "--no-browser"]
