@@ -151,6 +151,13 @@ def test_an_interrupted_answer_has_a_warning_that_names_any_broken_limit(
     assert ("The answer breaks the limit on volume." in page.text) == (volume < least)
 
 
+def test_a_budget_that_was_spent_without_any_gain_has_a_warning(log, report):
+    result = gl.minimize(lambda x: x @ x, [0, 0], method="cmaes", budget=7, seed=0, log=log)
+    page = report()
+    assert (result.success, page.banner) == (True, "warning")
+    assert "It found nothing better than its start." in page.text
+
+
 def test_equalities_and_linear_constraints_are_stated(log, report):
     rules = [LinearConstraint([1, -2], 3, 3), {"type": "eq", "fun": lambda x: x[0] - 1}]
     gl.minimize(lambda x: x @ x, [1, 2], constraints=rules, seed=0, log=log)

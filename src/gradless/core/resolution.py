@@ -13,7 +13,7 @@ from gradless.core.notebook import as_text
 _SHARE_OF_RANGE = 1e-3
 # Values that differ by less than this share of their size differ only by rounding.
 _ROUNDING = 1e-13
-# However rough the answer, it is shown to this share of its variable's first step.
+# However rough the answer, it is shown to this share of its first step, or of how far it moved.
 _SHARE_OF_STEP = 0.1
 # Repeats of the answer may be most of a noisy run, so its rivals are sought among this many.
 _MOST_RIVALS = 2000
@@ -29,7 +29,7 @@ def variable_rows(history: History, x: Any, most: int | None = None) -> list[tup
     values = list(x.values()) if isinstance(x, dict) else x.tolist()
     point = np.array([each if isinstance(each, float) else np.nan for each in values])
     is_real = space.steps == 0
-    steps = space.first_steps(point)
+    steps = np.fmax(space.first_steps(point), np.abs(point - space.points(space.start[None])[0]))
     resolutions = np.fmax(
         np.fmin(_disagreement(history, np.where(is_real, point, np.nan)), _SHARE_OF_STEP * steps),
         _finest(point, steps),
@@ -42,6 +42,7 @@ def variable_rows(history: History, x: Any, most: int | None = None) -> list[tup
     return rows
 
 
+@np.errstate(over="ignore")
 def among(value: float, others: FloatArray) -> str:
     """Return an exact value with the usual digits, or with more if its `others` are so alike."""
     gaps = np.abs(others[np.isfinite(others)] - value)

@@ -17,7 +17,7 @@ from gradless.core.notebook import as_text, html_table, html_tables
 from gradless.core.resolution import variable_rows
 
 _TABLE_ROWS = 100
-_OUTPUT_CHARACTERS = 60
+_OUTPUT_CHARACTERS = 80
 LEAST_FOR_STDERR = 5
 
 
@@ -245,16 +245,18 @@ def plus_minus(error: Any, sign: str = "±") -> str:
 
 def describe(x: Any, errors: dict[str, Any] | None = None) -> str:
     if isinstance(x, dict):
-        known = errors or {}
-        return ", ".join(f"{name}={output_text(x[name], known.get(name, 0))}" for name in x)
+        texts = (output_text(value, (errors or {}).get(name, 0)) for name, value in x.items())
+        pairs = zip(x, texts, strict=True)
+        return ", ".join(f"{name}={as_text(text, _OUTPUT_CHARACTERS)}" for name, text in pairs)
     return np.array2string(x, precision=6, threshold=20, prefix="  x: ")
 
 
 def output_text(value: Any, error: Any, sign: str = "±") -> str:
     """Return a number with its standard error, or anything else with the largest of its errors."""
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float):
         return with_error(value, error, sign)
     if isinstance(value, np.ndarray):
         text = np.array2string(value, precision=4, threshold=6, separator=", ")
         return " ".join(text.split()) + plus_minus(error, sign)
-    return as_text(repr(value), _OUTPUT_CHARACTERS)
+    return as_text(repr(value))

@@ -172,6 +172,8 @@ def _plot_variable(result: Result, ax: AnyAxes, column: int, style: dict[str, An
         answer = drawable(np.array([_answer_along(result, column), result.fun]))
         ax.plot(*answer, "*", ms=13, color="white", mec=BLACK, label="answer")
     ax.set_ylabel("value")
+    if failed.all():
+        ax.set_yticks([])
     return dots
 
 

@@ -19,7 +19,9 @@ from gradless.plots.selection import MOST_DESIGNS
 _OF_FRONT = 15
 # The columns of a front that fit the page, in characters.
 _ROW_CHARACTERS, _HEADING_CHARACTERS, _GAP_CHARACTERS = 90, 28, 2
-_WHOLE_FRONT = "The table is an extract. The command “gradless show --front” prints all of it."
+_WHOLE_FRONT = (
+    "The first table is an extract. The command “gradless show --front” prints all of it."
+)
 _DIGITS_NOTE = (
     "Values are rounded to what the run resolved. To repeat the result, copy them in full."
 )
@@ -108,7 +110,7 @@ def _front(front: Front) -> Section:
     )
     compromise = Table(("Variable", "At the compromise, in full"), setting, [1], first)
     is_whole = len(order) == len(header) and len(rows) == len(front)
-    return Section([words] + [_WHOLE_FRONT] * (not is_whole), [compromise, designs])
+    return Section([words] + [_WHOLE_FRONT] * (not is_whole), [designs, compromise])
 
 
 def _width(texts: list[str]) -> int:
@@ -146,8 +148,9 @@ def _estimate(result: LoggedSelection, index: int) -> str:
     if result.quantiles is None:
         return with_error(value, result.stderr[index])
     low, high = result.intervals[index]
-    # A 95% interval is about four standard errors wide.
-    value, low, high = (to_error(each, (high - low) / 4) for each in (value, low, high))
+    # An end of a 95% interval, if it is finite, lies about two standard errors off.
+    error = max((gap for gap in (value - low, high - value) if gap < math.inf), default=0) / 2
+    value, low, high = (to_error(each, error) for each in (value, low, high))
     return f"{value} (95%: {low} to {high})"
 
 

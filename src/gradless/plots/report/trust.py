@@ -115,12 +115,21 @@ def _ending(run: LoggedRun) -> Check:
     if isinstance(result, Fit) and result.status in (Limit.BUDGET, Limit.MAX_TIME):
         text += " The fit had converged." if result.success else " The fit had not converged."
     elif result.status in (Limit.BUDGET, Limit.MAX_TIME, Limit.CALLBACK):
-        level = max(level, Level.NOTE)
-        text += " The answer is the best that it found, and a longer run may improve on it."
-        text += _late_gain(run)
+        more = _prospects(run)
+        level, text = max(level, more.level), f"{text} {more.text}"
     if run.plan.target is not None and result.status != Limit.TARGET:
         text += f" The target of {in_full(run.plan.target)} was not reached."
     return Check("Convergence", level, text)
+
+
+def _prospects(run: LoggedRun) -> Check:
+    """Say what a search that was cut short has achieved."""
+    result, history = run.result, run.result.history
+    is_exact = isinstance(result, Result) and not result.stderr
+    if is_exact and history.feasible[0] and history.fun[0] == result.fun:
+        return Check("Convergence", Level.WARNING, "It found nothing better than its start.")
+    text = "The answer is the best that it found, and a longer run may improve on it."
+    return Check("Convergence", Level.NOTE, text + _late_gain(run))
 
 
 def _late_gain(run: LoggedRun) -> str:
@@ -144,6 +153,7 @@ def _bounds(result: Result | Front) -> Iterator[Check]:
         return
     # Within a wide range, a value counts as on its bound only if it also has the bound's size.
     near = _ON_BOUND * np.fmin(space.first_steps(point), np.fmax(np.abs(point), 1))
+    near[space.steps > 0] = 0
     held = [
         f"{name} ({side} end, {in_full(ends[i])})"
         for i, name in enumerate(space.names)
@@ -164,7 +174,7 @@ def _noise(run: LoggedRun, result: Result | Front) -> Iterator[Check]:
         text = "Results vary from run to run, and this one has not been repeated. It may be lucky."
         yield Check("Noise", Level.WARNING, text)
     elif not np.any(result.stderr):
-        yield Check("Noise", Level.GOOD, "The run took the same setting to give the same result.")
+        yield Check("Noise", Level.GOOD, "The run treated each result as exact, without noise.")
     elif np.isnan(result.stderr).any():
         text = (
             "Results vary from run to run, and the answer was not repeated enough to say how much."
