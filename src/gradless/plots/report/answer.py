@@ -98,7 +98,7 @@ def _front(front: Front) -> Section:
     first, count = len(space.names), len(front.objectives)
     order = [*range(first, first + count), *range(first), *range(first + count, len(header))]
     widths = np.cumsum([_width([header[i], *(row[i] for row in rows)]) for i in order])
-    order = order[: max(count, np.count_nonzero(widths <= _ROW_CHARACTERS))]
+    order = order[: max(count, int((widths <= _ROW_CHARACTERS).sum()))]
     designs = Table(
         ["", *(header[i] for i in order)],
         [

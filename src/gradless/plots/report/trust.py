@@ -125,8 +125,8 @@ def _ending(run: LoggedRun) -> Check:
 def _prospects(run: LoggedRun) -> Check:
     """Say what a search that was cut short has achieved."""
     result, history = run.result, run.result.history
-    is_exact = isinstance(result, Result) and not result.stderr
-    if is_exact and history.feasible[0] and history.fun[0] == result.fun:
+    start = history.fun[0] if history.feasible[0] else math.nan
+    if isinstance(result, Result) and not result.stderr and result.fun == start:
         return Check("Convergence", Level.WARNING, "It found nothing better than its start.")
     text = "The answer is the best that it found, and a longer run may improve on it."
     return Check("Convergence", Level.NOTE, text + _late_gain(run))
