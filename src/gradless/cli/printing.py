@@ -26,7 +26,7 @@ Outcome = Result | Front | LoggedSelection
 _SHOWN_CAUSES = 5
 _SHOWN_DESIGNS = 10
 _SHOWN_OF_FRONT, _CELL_CHARACTERS = 15, 28
-_CAUSE_CHARACTERS = 200
+_LINE_CHARACTERS = 200
 
 
 def as_text(result: Outcome) -> str:
@@ -38,7 +38,7 @@ def as_text(result: Outcome) -> str:
     failed = f", of which {result.failures:,} failed" if result.failures else ""
     lines += ["", f"{result.nfev:,} evaluations{failed}. Seed {result.seed}."]
     for cause in causes_in(result.history)[:_SHOWN_CAUSES]:
-        first, *rest = (line[:_CAUSE_CHARACTERS] for line in cause.summary.split("\n"))
+        first, *rest = (line[:_LINE_CHARACTERS] for line in cause.summary.split("\n"))
         lines += [f"  {cause.count:,} x {first}", *(f"      {line}" for line in rest)]
     lines.append(f"Status: {result.status}. {result.message}")
     return printable("\n".join(lines))
@@ -48,11 +48,16 @@ def _point_lines(result: Result) -> list[str]:
     if math.isnan(result.fun):
         return ["No evaluation has given a value."]
     outputs = [
-        f"  {name} = {output_text(value, result.outputs_stderr.get(name, 0), '+/-')}"
+        f"  {name} = {_output(value, result.outputs_stderr.get(name))}"
         for name, value in result.outputs.items()
     ]
     lines = _parameter_lines(result) if isinstance(result, Fit) else _variable_lines(result)
     return lines + ["Outputs there:", *outputs] * bool(outputs)
+
+
+def _output(value: Any, error: Any) -> str:
+    """An exact output keeps enough digits to show on which side of a limit it lies."""
+    return shortened(value, _LINE_CHARACTERS) if error is None else output_text(value, error, "+/-")
 
 
 def _variable_lines(result: Result) -> list[str]:
