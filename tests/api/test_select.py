@@ -100,7 +100,7 @@ def test_a_design_that_keeps_failing_is_dropped_quickly(rule, failure_rate):
     assert result.best == 1
     assert result.counts[0] <= 15
     assert np.isnan(result.means[0])
-    assert "kept failing: 1" in result.message
+    assert f" 1 of the {len(result.designs)} designs kept failing." in result.message
 
 
 def test_a_leader_that_starts_to_fail_is_dropped():

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.constraints import Limits
+from gradless.core.digits import with_error
 from gradless.core.outputs import spread
 
 Estimates = Mapping[str, FloatArray]
@@ -23,8 +24,9 @@ class Reading(NamedTuple):
     margin: float
 
     def __str__(self) -> str:
-        error = f" ± {self.stderr:.2g}" if self.stderr > 0 else ""
-        return f"{self.name} = {self.mean:.4g}{error} against {self.side} {self.end:g}"
+        return (
+            f"{self.name} = {with_error(self.mean, self.stderr)} against {self.side} {self.end:g}"
+        )
 
 
 def readings(limits: Limits, means: Estimates, errors: Estimates, index: int) -> list[Reading]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradless.arrays import FloatArray, IntArray
 from gradless.core.constraints import Limits
+from gradless.core.digits import to_error, with_error
 from gradless.core.history import as_column, beside
 from gradless.core.notebook import html_table, html_tables
 from gradless.core.result import failed_note
@@ -184,9 +185,13 @@ class Selection:
     def describe(self, index: int) -> str:
         """Return a design's mean with its standard error, or its quantile with its interval."""
         if self.quantiles is None:
-            return f"{self.means[index]:.6g} ± {self.stderr[index]:.2g}"
+            return with_error(self.means[index], self.stderr[index])
         low, high = self.intervals[index]
-        return f"{self.quantiles[index]:.6g} (95%: {low:.6g} to {high:.6g})"
+        value = self.quantiles[index]
+        # An end of a 95% interval, if it is finite, lies about two standard errors off.
+        error = max((gap for gap in (value - low, high - value) if gap < np.inf), default=0) / 2
+        value, low, high = (to_error(each, error) for each in (value, low, high))
+        return f"{value} (95%: {low} to {high})"
 
     def _facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"best": brief(self.best)}

@@ -120,7 +120,7 @@ class SelectionSearch(Generations[Selection]):
         return {"counted": self._counted() if self._plan.workers else None}
 
     def progress(self) -> str:
-        return f"pcs {self._selector.pcs:.3f}"
+        return f"pcs {np.floor(self._selector.pcs * 1000) / 1000:.3f}"
 
     def result(self, status: str) -> Selection:
         if self._has_gaps and self._selector.spent < self.archive.nfev:

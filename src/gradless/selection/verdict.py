@@ -47,7 +47,7 @@ def verdict(
             _shortfall(search, found) + message if is_short else message + _undecided(search, found)
         )
     if search.set_aside:
-        message += f" Designs set aside because they kept failing: {search.set_aside:,}."
+        message += f" {search.set_aside:,} of the {len(search.counts):,} designs kept failing."
     return {
         "success": bool(reached and not is_short),
         "status": INFEASIBLE if reached and is_short else str(status),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gradless.api.load import LoggedRun, LoggedSelection
-from gradless.core.digits import in_full, to_error, with_error
+from gradless.core.digits import in_full, with_error
 from gradless.core.fit import Fit
 from gradless.core.front import Front
 from gradless.core.notebook import as_text
@@ -143,15 +143,9 @@ def _choice(run: LoggedRun, result: LoggedSelection) -> Section:
 
 
 def _estimate(result: LoggedSelection, index: int) -> str:
-    if math.isnan(value := result.estimates[index]):
+    if math.isnan(result.estimates[index]):
         return "failed" if result.counts[index] else "not yet run"
-    if result.quantiles is None:
-        return with_error(value, result.stderr[index])
-    low, high = result.intervals[index]
-    # An end of a 95% interval, if it is finite, lies about two standard errors off.
-    error = max((gap for gap in (value - low, high - value) if gap < math.inf), default=0) / 2
-    value, low, high = (to_error(each, error) for each in (value, low, high))
-    return f"{value} (95%: {low} to {high})"
+    return result.describe(index)
 
 
 def chance_text(chance: float) -> str:
