@@ -1,7 +1,7 @@
 """From a day's call counts to the cheapest shifts that meet a service level in every hour.
 
-Run `python plan.py`, or `python plan.py your_calls.csv`. The file has the calls of each half hour
-from opening to closing. Those in calls.csv are made up. Times are in minutes.
+Run `python plan.py`, or `python plan.py your_calls.csv`. The file has a header, and then the start
+and the calls of each half hour. Those in calls.csv are made up. Times are in minutes.
 """
 
 import csv
@@ -23,15 +23,21 @@ DAYS = 8000  # simulated in each step of the search
 
 def read_calls(path):
     """Return the name of each hour, and the calls of each half hour."""
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if any(row.values())]
-    try:
-        starts, counts = zip(*((row["start"], float(row["calls"])) for row in rows), strict=True)
-    except (KeyError, TypeError, ValueError) as error:
-        sys.exit(f"{path} needs the columns start,calls with a number of calls: {error!r}")
-    if len(rows) % 2:
-        sys.exit(f"{path} has {len(rows)} rows. It needs two for each hour.")
-    return starts[::2], np.array(counts)
+    with open(path, encoding="utf-8-sig", errors="replace", newline="") as file:
+        lines = [row for row in csv.reader(file) if any(row)]
+    starts, counts = [], []
+    for row in lines[1:]:
+        try:
+            hour, minute = map(int, row[0].split(":")[:2])
+            starts.append(60 * hour + minute)
+            counts.append(float(row[1]))
+        except (IndexError, ValueError):
+            sys.exit(f"{path}: {row} must be a time and a count, parted by a comma: 08:30,61")
+    if len(starts) % 2 or len(starts) < 2 * min(PAY) or (np.diff(starts) % 1440 != 30).any():
+        sys.exit(f"{path} needs a header, then each half hour of {min(PAY)} or more whole hours.")
+    if min(counts) < 0 or not any(counts):
+        sys.exit(f"{path} needs some calls, and no count below zero.")
+    return [row[0] for row in lines[1::2]], np.array(counts)
 
 
 hours, calls = read_calls(sys.argv[1] if sys.argv[1:] else Path(__file__).with_name("calls.csv"))

@@ -164,3 +164,12 @@ def test_steps_that_do_not_fit_together_are_refused_with_their_time(rng):
         gl.mdp.solve(moves, lambda time: rewards)
     with pytest.raises(TypeError, match=r"gl\.mdp\.explore"):
         gl.mdp.solve(lambda state, action: [], horizon=3)
+
+
+def test_a_policy_by_time_is_not_read_as_probabilities_where_the_shapes_agree():
+    moves, rewards = [np.eye(2), np.eye(2)[::-1]], [[[0, 9], [9, 0]], [[3, 0], [0, 2]]].__getitem__
+    best = gl.mdp.solve(moves, rewards, horizon=2)
+    followed = gl.mdp.evaluate(moves, rewards, best.policy, horizon=2)
+    assert followed.values[0] == pytest.approx([11, 11])
+    with pytest.raises(IndexError, match="outside the horizon"):
+        best.action(0, time=2)

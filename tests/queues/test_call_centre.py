@@ -2,6 +2,7 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -13,13 +14,14 @@ def test_selection_by_simulation_agrees_with_erlang_a(capsys):
 
 
 def test_the_shift_plan_gets_cheaper_and_still_meets_the_level(tmp_path, monkeypatch):
-    counts = [10, 20, 60, 60, 30, 20, 25, 30, 15, 5]
+    counts = [10, 20, 60, 60, 0, 0, 25, 30, 15, 5]
+    rows = enumerate(counts)
     file = tmp_path / "calls.csv"
-    file.write_text("start,calls\n" + "".join(f"{k / 2},{n}\n" for k, n in enumerate(counts)))
+    file.write_text("start,calls\n" + "".join(f"{k // 2}:{k % 2 * 30},{n}\n" for k, n in rows))
     monkeypatch.setattr("sys.argv", ["plan.py", str(file)])
     example = runpy.run_path(Path(__file__).parents[2] / "examples" / "shift_plan" / "plan.py")
     example["improved"].__globals__["DAYS"] = 1200
     lavish, cover = example["repaired"](example["erlang_needs"]()) + 1, example["cover"]
     plan = cover(example["improved"](lavish))
     assert example["prices"] @ plan < example["prices"] @ cover(lavish)
-    assert (example["simulate"](plan, replications=500, seed=9).service_level.high > 0.8).all()
+    assert np.nanmin(example["simulate"](plan, replications=500, seed=9).service_level.high) > 0.8

@@ -143,3 +143,26 @@ def test_the_table_the_notebook_and_the_plot_show_the_same_figures():
 def test_bad_intervals_are_refused(make, complaint):
     with pytest.raises((ValueError, TypeError, AttributeError), match=complaint):
         make()
+
+
+@pytest.mark.parametrize("replications", [1, 40])
+def test_a_day_that_ends_busy_counts_the_waits_of_its_last_customers(replications):
+    rush = {"arrival_rate": Schedule([0.5, 2, 0], 60), "service_rate": 0.5, "abandon_rate": 0.01}
+    run = {"horizon": 120, "replications": replications, "seed": 0}
+    day = q.simulate("M/M/3", **rush, **run)
+    hours = q.simulate("M/M/3", **rush, **run, interval=60, within=5).by_interval
+    visits = q.simulate("M/M/3", **rush, **run | {"horizon": 179}, records=True).records
+    assert day.present > 5 * replications
+    assert day.Wq.mean == pytest.approx(hours.Wq.mean @ hours.arrivals / day.arrivals)
+    assert day.Wq.mean == pytest.approx(np.nanmean(visits["wait"]), rel=0.01)
+    assert day.p_abandon.mean == pytest.approx(hours.abandoned.sum() / day.arrivals)
+    in_time = hours.in_time.sum() / day.arrivals
+    assert day.service_level(5).mean == pytest.approx(in_time, abs=0.01)
+    assert day.throughput.mean == pytest.approx(day.served / 120 / replications)
+
+
+def test_an_hour_without_arrivals_has_no_service_level_at_either_end():
+    lunch = Schedule([1, 0, 1], 60)
+    run = {"horizon": 180, "interval": 60, "within": 1, "replications": 20, "seed": 0}
+    level = q.simulate("M/M/3", arrival_rate=lunch, service_rate=1, **run).by_interval.service_level
+    assert np.isnan([level.mean[1], level.low[1], level.high[1]]).all()

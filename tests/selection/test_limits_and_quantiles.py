@@ -75,14 +75,15 @@ def test_any_of_several_equal_costs_will_do_and_an_exact_limit_holds():
     assert [reading.name for reading in result.readings(result.index)] == ["late[1]", "heads"]
 
 
-def test_a_run_without_events_proves_a_rate_only_as_far_as_the_binomial_law_allows():
+@pytest.mark.parametrize(("rate", "unit"), [(0.001, 1), (0.01, 100)])
+def test_a_run_without_events_proves_a_rate_only_as_the_binomial_law_allows(rate, unit):
     def simulate(design, rng):
         return {"cost": rng.random(), "failed": False}
 
-    limit = {"objective": "cost", "constraints": {"failed": (None, 0.001)}}
+    limit = {"objective": "cost", "constraints": {"failed": (None, rate * unit)}}
     result = gl.select(simulate, 1, **limit, seed=0)
     assert result.success
-    assert 0.005 < 0.999**result.nfev < 0.05
+    assert 0.005 < (1 - rate) ** result.nfev < 0.05
 
 
 def test_a_rare_loss_in_a_limited_output_is_not_missed():
@@ -120,6 +121,29 @@ def test_common_random_numbers_sharpen_the_means_of_limited_outputs():
     errors = result.output_means["wait"] - truth
     assert np.ptp(errors) < 0.1 < 1 / np.sqrt(result.counts.min())
     assert (abs(errors) < 4 * result.output_stderr["wait"]).all()
+
+
+def test_one_shared_event_does_not_give_a_design_the_mean_of_another():
+    search = gl.Selector(
+        2, objective="cost", constraints={"lost": (None, 0.02)}, common_random_numbers=True
+    )
+    lost = 2.0 * (np.arange(2000) % 50 == 0)
+    lost[1:100] = 0
+    rows = np.r_[np.c_[np.zeros(2000), lost], np.c_[np.ones(100), lost[:100]]]
+    search.take(np.repeat([0, 1], [2000, 100]), search.outputs.costs(rows))
+    assert search.p_feasible[0] < 0.05
+    assert search.p_feasible[1] > 0.2
+
+
+def test_the_failures_of_the_choice_are_named_and_left_out():
+    def simulate(staff, rng):
+        wait = rng.exponential(3 / staff)
+        return {"cost": staff, "wait": wait if wait < 5 else np.inf}
+
+    result = gl.select(simulate, [1, 2], **LATE, first_stage=400, seed=0)
+    assert "The choice failed in" in result.message
+    truncated_mean = 3 - 5 / np.expm1(5 / 3)
+    assert result.outputs["wait"] == pytest.approx(truncated_mean, abs=0.3)
 
 
 def test_a_quantile_chooses_against_the_mean():
@@ -180,7 +204,9 @@ def test_a_log_resumes_and_loads_with_limits_and_a_quantile(tmp_path):
     result = gl.select(day, [10, 20, 30, 40], constraints=limits, budget=400, **options)
     assert (result.best, result.nfev) == (30, 400)
     assert repr(gl.load(options["log"])) == repr(result)
-    with pytest.raises(gl.LogError):
+    with pytest.raises(gl.LogError, match=r"'quantile'. is 0.9, not None"):
+        gl.select(day, [10, 20, 30, 40], constraints=limits, **options | {"quantile": None})
+    with pytest.raises(gl.LogError, match=r"900.0, not 700.0"):
         gl.select(day, [10, 20, 30, 40], constraints=limits | {"cost": (None, 700)}, **options)
 
 

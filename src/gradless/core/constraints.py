@@ -93,7 +93,7 @@ def read_ends(label: str, pair: Any) -> tuple[FloatArray, FloatArray]:
     except (TypeError, ValueError):
         raise TypeError(
             f"{label} = {pair!r} must be a pair (low, high), such as (None, 250) for at most 250, "
-            "or (250, 250) for exactly 250."
+            "or (250, None) for at least 250."
         ) from None
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise ValueError(f"{label} = {pair!r} holds no value. Give the low end first.")

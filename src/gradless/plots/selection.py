@@ -90,7 +90,9 @@ def _limits(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
     means, errors, ends = np.transpose(rows)
     _points(result, ax, shown, means, student_intervals(means, errors, result.counts[shown]))
     ax.plot(ends, range(len(shown)), "|", color=BLACK, ms=12, label="limit")
-    ax.set_xlabel(label(f"mean {list(result.constraints)[place]}, with 95% interval", 44, lines=2))
+    names = {each[place].name for each in found if each}
+    name = names.pop() if len(names) == 1 else f"{list(result.constraints)[place]} at its tightest"
+    ax.set_xlabel(label(f"mean {name}, with 95% interval", 44, lines=2))
 
 
 def _points(

@@ -1,5 +1,6 @@
 """Whether the means of each design's outputs are within their limits."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from gradless.selection.record import LARGEST_VALUE, Record
 from gradless.selection.tally import Tally
 
 MOST_LEVELS = 10**7
+# An event is reported as one of these, and its absence as 0: a share, or a percentage.
+_EVENTS = (100.0, 1.0)
 
 
 class Feasibility(NamedTuple):
@@ -78,10 +81,12 @@ class Levels:
             return Feasibility(among, nothing, nothing + 1, nothing, unknown, unknown)
         shape = len(self._values), self._size
         plain, extremes = tally.means.reshape(shape), tally.extremes.reshape(*shape, 2)
+        # A design's failures may be on its worst streams, so no other shows what its mean is.
+        paired = record.paired and not record.failures[among].any()
         means, stderr, scores, own = _score_levels(
             record.rows[0], self._values, record.counts,
             plain, tally.squares.reshape(shape), tally.skews.reshape(shape), extremes,
-            among, record.paired, risk, _coin_faces(outputs, extremes[:, among]),
+            among, paired, risk, _coin_faces(outputs, extremes[:, among]),
         )  # fmt: skip
         broken, odds = means > 0, odds_of(scores)
         feasible = among & ~broken.any(axis=0)
@@ -98,10 +103,14 @@ class Levels:
 
 
 def _coin_faces(outputs: Outputs, extremes: FloatArray) -> FloatArray:
-    """Return the two values of each level whose output has been 0 or 1, and NaN for the others."""
-    faces = np.sort(outputs.costs(np.outer([0.0, 1.0], np.ones(outputs.width)))[:, 1:].T)
-    is_coin = (extremes[..., None] == faces[:, None, None]).any(axis=-1).all(axis=(1, 2))
-    return np.where((is_coin & (faces[:, 0] < 0) & (faces[:, 1] > 0))[:, None], faces, np.nan)
+    """Return the two values of each level whose output is an event or not, and NaN for others."""
+    found = np.full((len(extremes), 2), np.nan)
+    for event in _EVENTS:
+        faces = np.sort(outputs.costs(np.outer([0, event], np.ones(outputs.width)))[:, 1:].T)
+        is_coin = (extremes[..., None] == faces[:, None, None]).any(axis=-1).all(axis=(1, 2))
+        is_coin &= (faces[:, 0] < 0) & (faces[:, 1] > 0)
+        found[is_coin] = faces[is_coin]
+    return found
 
 
 @compiled
@@ -119,7 +128,7 @@ def _score_levels(
     faces: FloatArray,
 ) -> FloatArray:
     """Return each level's means, their errors, their scores against zero, and the own parts."""
-    table, anchor_count = np.ones((4, len(means), len(counts))), (counts * among).max()
+    table, anchor = np.ones((4, len(means), len(counts))), (counts * among).argmax()
     for j in range(len(means)):
         width = faces[j, 1] - faces[j, 0]
         found = estimate(
@@ -128,21 +137,25 @@ def _score_levels(
         )  # fmt: skip
         events = _crossing_events(counts * among, means[j], squares[j], skews[j], extremes[j])
         for i, count in enumerate(counts):
-            mean, score, own = found.means[i], 0.0, 1.0
+            mean, score, own, event = found.means[i], 0.0, 1.0, 0.0
             if not among[i]:
                 pass
             elif width > 0:
                 # A run without events has no variance, and yet it proves little.
                 hits = round(count * (mean - faces[j, 0]) / width)
                 score = binomial_score(hits, count, -faces[j, 0] / width)
+                event = width * (hits in (0, count))
             elif not squares[j, i] and means[j, i] == 0:
                 mean, score = 0.0, np.inf
             else:
                 borrowed = events[0] if mean > 0 else events[1]
                 if squares[j, i]:  # Its own values say how far its tail reaches.
                     borrowed = min(borrowed, abs(mean) / RAREST_BORROWED)
-                score, own = _score_mean(found, i, borrowed, count, anchor_count)
-            table[0, j, i], table[1, j, i] = mean, found.stderr[i]
+                # What has so far struck this design and the anchor alike may yet strike one alone.
+                event = abs(found.slopes[i] * skews[j, anchor]) * (count < counts[anchor])
+                score, own = _score_mean(found, i, max(borrowed, event), count, counts[anchor])
+                event = event if squares[j, i] else max(event, borrowed)
+            table[0, j, i], table[1, j, i] = mean, math.hypot(found.stderr[i], event / count)
             table[2, j, i], table[3, j, i] = score, own
     return table
 

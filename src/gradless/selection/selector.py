@@ -252,8 +252,8 @@ class Selector:
         """Return each design's next replications: about `n` in all, or none if the run is over."""
         record, standing = self._record, self.standing
         if self.confidence is not None and self.method != "kn":
-            (leader, chosen), (for_chosen, for_rivals) = standing.sides(), self.least_counts
-            growth = record.counts[leader if chosen.any() else record.counts.argmax()] / for_chosen
+            (longest, chosen), (for_chosen, for_rivals) = standing.sides(), self.least_counts
+            growth = record.counts[longest] / for_chosen
             if standing.odds() <= tolerable_odds(self._aim.risk, growth):
                 # The values agree. What is left is to look for events that they have not shown.
                 least = np.where(chosen, for_chosen, for_rivals)
@@ -335,6 +335,11 @@ class Selector:
     def counts(self) -> IntArray:
         """The replications of each design, failed ones included."""
         return self._record.attempts.copy()
+
+    @property
+    def failures(self) -> IntArray:
+        """The failed replications of each design."""
+        return self._record.failures.copy()
 
     @property
     def spent(self) -> int:

@@ -77,7 +77,7 @@ class Standing:
         return Contest(partners, chosen, doubted, paired, gaps, own, shared, freedom)
 
     def sides(self) -> tuple[int, BoolArray]:
-        """Return the last of the chosen designs, and which they are."""
+        """Return the design whose count measures the length of the run, and which are chosen."""
         return self.comparison.leader, self.comparison.chosen
 
     def odds(self) -> float:
@@ -107,10 +107,14 @@ class ScoredStanding(Standing):
 
     def _safest_of_equals(self, feasibility: Feasibility) -> BoolArray:
         """Where costs have no noise, any that is near enough is right, so prefer the surest."""
-        costs, aim = np.where(feasibility.feasible, self.record.means, np.inf), self.aim
-        last = np.partition(costs, aim.top - 1)[aim.top - 1]
-        equals = np.flatnonzero((costs >= last) & (costs <= last + aim.tolerance))
-        safety = np.minimum(feasibility.scores[equals], -2 * np.log(_SAFE_SHARE * aim.risk))
+        record, aim = self.record, self.aim
+        safe = -2 * np.log(_SAFE_SHARE * aim.risk)
+        costs = np.where(feasibility.feasible, record.means, np.inf)
+        # "Near" is to the cheapest that may yet prove feasible, which then needs no verdict.
+        hopes = np.where(record.has_value & (feasibility.scores < safe), record.means, costs)
+        last, hoped = (np.partition(each, aim.top - 1)[aim.top - 1] for each in (costs, hopes))
+        equals = np.flatnonzero((costs >= last) & (costs <= max(last, hoped + aim.tolerance)))
+        safety = np.minimum(feasibility.scores[equals], safe)
         wanted = aim.top - np.count_nonzero(costs < last)
         costs[equals[np.lexsort((costs[equals], -safety))[wanted:]]] = np.inf
         return costs < np.inf
@@ -192,7 +196,7 @@ class ScoredStanding(Standing):
         return spare
 
     def sides(self) -> tuple[int, BoolArray]:
-        return self.doubts.leader, self.doubts.chosen
+        return int(self.record.counts.argmax()), self.doubts.chosen
 
     def odds(self) -> float:
         return float(odds_of(self.doubts.scores).sum())

@@ -48,6 +48,7 @@ def verdict(
         )
     if search.set_aside:
         message += f" {search.set_aside:,} of the {len(search.counts):,} designs kept failing."
+    message += _what_the_choice_lacks(search, found)
     return {
         "success": bool(reached and not is_short),
         "status": INFEASIBLE if reached and is_short else str(status),
@@ -89,6 +90,7 @@ def _shortfall(search: Selector, found: dict[str, Any]) -> str:
     """Say that too few designs are feasible, and which comes nearest."""
     count, is_sure = len(found["top"]), found["pcs"] >= (search.confidence or DEFAULT_CONFIDENCE)
     subject = f"Only {count} of the {search.top} designs wanted" if count else "No design"
+    subject += " that works" * bool(search.set_aside and not count)
     verb = (
         ("meet" if count > 1 else "meets") if is_sure else "seem" + "s" * (count < 2) + " to meet"
     )
@@ -132,6 +134,17 @@ def _with_limit(found: dict[str, Any], index: int) -> str:
     estimates = found["output_means"], found["output_stderr"]
     limit = tightest(readings(found["constraints"], *estimates, index))
     return f"{brief(found['designs'][index], 80)}, with {limit}"
+
+
+def _what_the_choice_lacks(search: Selector, found: dict[str, Any]) -> str:
+    if (index := found["index"]) is None:
+        return ""
+    count, failed, words = found["counts"][index], search.failures[index], ""
+    if failed:
+        words = f" The choice failed in {failed:,} of {count:,} replications, which are left out."
+    if search.quantile and np.isinf(found["quantile_intervals"][index]).any():
+        words += f" {count - failed:,} values are too few to bound the choice's quantile."
+    return words
 
 
 def _what_was_unseen(search: Selector, working: int) -> str:

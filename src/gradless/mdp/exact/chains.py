@@ -38,7 +38,7 @@ def evaluate(
     """Find what `policy` earns, with a proven bound on the error.
 
     `policy` is an action's number for each state, `(S, A)` probabilities, or a function from your
-    own state to your own action. With a horizon H it may also be `(H, S)`, as `solve` returns it.
+    own state to your own action. With a horizon H it may be `(H, S)` integers, as from `solve`.
     Without one, `transitions` is a chain `(S, S)` and `rewards` is `(S,)` or `(S, S)`. The other
     arguments are those of `solve`.
 
@@ -59,7 +59,9 @@ def evaluate(
     stages = as_stages(transitions, rewards, layout, minimize)
     last = stages(horizon - 1)
     count = len(last.states)
-    timed = shape_of(policy) == (horizon, count) != (count, last.rewards.shape[1])
+    timed = shape_of(policy) == (horizon, count)
+    if timed and (horizon, count) == (count, last.rewards.shape[1]):  # Or it holds probabilities.
+        timed = np.asarray(policy).dtype.kind in "iu"
     # A model and a policy that stay the same are followed only once.
     follow = lru_cache(1)(lambda model, row: _follow(model, policy[row] if timed else policy))
 

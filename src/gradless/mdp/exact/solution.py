@@ -52,18 +52,24 @@ class Solution:
 
     def value(self, state: Hashable, time: int = 0) -> float:
         """Return the value of one of your own states."""
-        values = self.values[time] if self.values.ndim == 2 else self.values
+        values = _at(self.values, time) if self.values.ndim == 2 else self.values
         return float(values[self.model.index(state)])
 
     def action(self, state: Hashable, time: int = 0) -> Any:
         """Return which of your own actions to take in one of your own states."""
-        policy = self.policy[time] if self.values.ndim == 2 else self.policy
+        policy = _at(self.policy, time) if self.values.ndim == 2 else self.policy
         index = self.model.index(state)
         return self.model.actions(index)[policy[index]]
 
     def __repr__(self) -> str:
         names = ["values", "policy"] if self.gain is None else ["gain", "policy", "values"]
         return describe(self, *names, "error_bound", "converged", "message")
+
+
+def _at(rows: Any, time: int) -> Any:
+    if not -len(rows) <= time < len(rows):
+        raise IndexError(f"time = {time} is outside the horizon. Give 0 to {len(rows) - 1}.")
+    return rows[time]
 
 
 def describe(result: object, *names: str) -> str:

@@ -46,16 +46,20 @@ def run(network: Network, state: State) -> State:
             before = now if state.run["alive"][0] < _EVENTS_BETWEEN_PAUSES else math.nan
 
 
-def follow(network: Network, state: State) -> None:
-    """Run on until all who are in the diary have left. Only its ledger is written to."""
+def follow(network: Network, state: State, counted: bool) -> None:
+    """Run on until all who are in the diary have left.
+
+    Its ledger takes them in. If they are `counted`, so do the waits of the whole run.
+    """
     if state.diary["unfinished"][0]:
-        state.diary["following"], state.run["section"], state.run["group"] = 1, 0, 0
+        state.diary["following"], state.run["section"] = 1, 0
+        state.run["group"] = layout.GROUPS if counted else 0
         sequel = state._replace(
             cells=_copy(state.cells),
             end_times=np.array([math.inf]),
             end_arrivals=np.array([layout.UNLIMITED]),
             visits=state.visits[:0],
-            wait_range=state.wait_range.copy(),
+            wait_range=state.wait_range if counted else state.wait_range.copy(),
         )
         run(network, sequel)
 

@@ -220,6 +220,8 @@ def _estimate(
 ) -> Estimate:
     """Estimate the ratio in one interval."""
     totals, bases, batches = totals[:, index], bases[:, index], seen.verdict.batches()
+    if not bases.any():
+        return Estimate(math.nan, math.nan, math.nan, math.nan)
     if np.count_nonzero(bases) < 2:  # Only one day reached this interval, or had anyone in it.
         batches = 0
     estimate = ratio(totals, bases, seen.confidence, batches, most, rare and seen.random)

@@ -76,6 +76,7 @@ class Measures(Figures[Estimate]):
         """Estimate the share of all arrivals who are served after waiting at most `time`."""
         in_time = self._waits[:, 0] @ self._share_within(time)
         ended = sum(self._tally(name) for name in ("served", "lost", "abandoned"))
+        ended += self._seen.late[:, self._row, self._classes].sum(axis=-1)
         # Sections are grouped in runs, and replications in turn.
         order, groups = np.arange(len(self._times)), len(in_time)
         group = order % groups if self._seen.replications > 1 else order * groups // len(order)

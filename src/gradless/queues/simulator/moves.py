@@ -176,8 +176,7 @@ def _leave(state: State, customer: int, outcome: int) -> None:
         _stop_waiting(state, customer, cell)
     wait = who.waited
     who.total_wait += wait
-    count_leaver(state, index, outcome, wait, run.now - who.joined)
-    note_leaver(state, who.visit_page, index, outcome, wait, run.now - who.joined)
+    _count(state, who.visit_page, index, outcome, wait, run.now - who.joined)
     if len(state.visits):
         state.visits[who.row].wait = wait
         state.visits[who.row].departure = run.now
@@ -189,6 +188,16 @@ def _leave(state: State, customer: int, outcome: int) -> None:
         run.blocked -= 1
         step_out(state, state.lines[at(who.target), -1], customer)
     _pass_server_on(state, who.station)
+
+
+@inlined
+def _count(
+    state: State, page: int, index: np.uint64, outcome: int, wait: float, stay: float
+) -> None:
+    # Those who come after the horizon are there only to compete with those who came before.
+    if page != NOBODY or not state.diary[0].following:
+        count_leaver(state, index, outcome, wait, stay)
+    note_leaver(state, page, index, outcome, wait, stay)
 
 
 @inlined
@@ -227,8 +236,7 @@ def _exit(state: State, customer: int, outcome: int) -> None:
         note_loss(state, who.trip_page, index, who.station == OUTSIDE)
     if who.station != OUTSIDE:
         stay = state.run[0].now - who.entered
-        count_leaver(state, index, outcome, who.total_wait, stay)
-        note_leaver(state, who.trip_page, index, outcome, who.total_wait, stay)
+        _count(state, who.trip_page, index, outcome, who.total_wait, stay)
     retire(state, customer)
     if state.sources[at(who.source)].mode == layout.RETURNING:
         send(state, who.source)

@@ -17,6 +17,9 @@ from gradless.queues.simulator.layout import State
 
 COLUMNS = {name: column for column, name in enumerate(layout.TALLY.names or ())}
 
+# What a customer who is still present at the end adds on leaving.
+_LATE_COLUMNS = [COLUMNS[name] for name in ("left", "abandoned", "waited", "wait", "stay")]
+
 _SHORTEST_RUN = 40  # In relaxation times.
 
 
@@ -49,11 +52,19 @@ class Observations:
         self.traffic, self.day = load.traffic(network), day
         self._grid = (len(network.stations) + 1, len(network.paths))
         self._added = 0
+        # Those who left after the end without giving up, whom no other tally of outcomes holds.
+        batches = min(replications, layout.SECTIONS) if replications > 1 else layout.SECTIONS
+        self.late = np.zeros((batches, *self._grid))
 
-    def add(self, state: State) -> None:
-        """Take in one finished run."""
+    def add(self, state: State, followed: bool) -> None:
+        """Take in one finished run. Those present at its end may have been `followed` out."""
         snapshots = state.snapshots.view(float).reshape(-1, *self._grid, len(COLUMNS))
         sections = snapshots[1:] - snapshots[:-1]
+        if followed:
+            late = state.tallies.view(float).reshape(snapshots.shape[1:]) - snapshots[-1]
+            sections[-1][..., _LATE_COLUMNS] += late[..., _LATE_COLUMNS]
+            batch = self._added % layout.SECTIONS if self.replications > 1 else -1
+            self.late[batch] += late[..., COLUMNS["left"]] - late[..., COLUMNS["abandoned"]]
         waits = state.waits[1:].reshape(layout.GROUPS, *self._grid, -1, layout.BINS)
         wait_range = state.wait_range.reshape(*self._grid, layout.BINS, 2)
         present = state.cells["present"].reshape(self._grid)[:-1]

@@ -111,6 +111,11 @@ def simulate(
         within = None if within is None else amount("within", within, zero=True)
         day = Day(network, edges, warmup, float(ends[0][-1]), within, replications)
     seen = Observations(network, probability("confidence", confidence), replications, day)
+    # The last to come are often the longest to wait, so a fixed stretch must not leave them out.
+    is_stretch = horizon is not None and not warmup
+    if is_stretch and day is None:
+        end = float(ends[0][-1])
+        day = Day(network, np.array([0.0, end]), 0.0, end, None, replications)
     if warmup:
         way_out = " To watch it fill from empty, pass warmup=0."
         load.require_stable_network(network, seen.traffic, way_out)
@@ -119,11 +124,11 @@ def simulate(
         key = tables.stream_key((seed, replication))
         state = engine.empty(network, written, ends, day, replication, key, bool(records))
         state = engine.run(network, state)
-        seen.add(state)
         if records:
             visits.append(state.visits[: state.run["visits"][0]])
             require_memory(4 * replications * visits[0].nbytes, "records=True", "Shorten the run.")
-        engine.follow(network, state)
+        engine.follow(network, state, is_stretch)
+        seen.add(state, is_stretch)
     return Simulation(seen, None, slice(None), seed, _columns(network, visits) if records else None)
 
 

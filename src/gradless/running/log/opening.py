@@ -10,6 +10,7 @@ import numpy as np
 
 from gradless.core.trials import Outcomes
 from gradless.running.log.contents import Contents, read_log
+from gradless.running.log.description import decode
 from gradless.running.log.file import LogError, PathLike
 from gradless.running.log.fingerprint import digest, fingerprint
 from gradless.running.log.lock import writer_lock
@@ -99,10 +100,13 @@ def _unseen(known: Known, writer: LogWriter) -> Known | None:
 def _first_difference(where: str, old: Any, new: Any) -> tuple[str, Any, Any]:
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old, new = _by_name(old), _by_name(new)
-    if isinstance(old, dict) and isinstance(new, dict) and list(old) == list(new):
-        key = next(key for key in old if old[key] != new[key])
-        return _first_difference(f"{where}[{key!r}]", old[key], new[key])
-    return where, old, new
+    if isinstance(old, dict) and isinstance(new, dict):
+        # Options that were left out are not written. Elsewhere, other names are the difference.
+        is_alike = list(old) == list(new) or where == "options"
+        for key in old | new:
+            if is_alike and old.get(key) != new.get(key) and key != "$float":
+                return _first_difference(f"{where}[{key!r}]", old.get(key), new.get(key))
+    return where, decode(old), decode(new)
 
 
 def _by_name(items: list[Any]) -> dict[Any, Any]:

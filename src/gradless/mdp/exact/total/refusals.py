@@ -39,8 +39,9 @@ class Refusals:
             raise EndlessError(
                 f"With discount = 1 there is no total from {self.name(state)}: no episode ever "
                 f"ends from there, and the {self._noun}s never stop. If episodes should end there, "
-                f"let it stay put with {self._noun} 0, or mark the move as done. Otherwise "
-                + _OTHER_AIMS
+                f"let it stay put with {self._noun} 0, or mark the move as done. If it is a "
+                "trap, end the episode there with a penalty, or forbid the actions that lead to "
+                "it. Otherwise " + _OTHER_AIMS
             )
 
     def check_gain(self, bellman: Bellman) -> None:
