@@ -59,6 +59,30 @@ def own_times(designs, budget):
     return [*own, own[0] / max(own[1:])] if with_peer else ["", *own, ""]
 
 
+def aim_times(designs, budget):
+    """Return microseconds a replication by a quantile, under one limit, and under 24."""
+    hours = np.linspace(-1, 0, 24)
+
+    def limited(design, rng, shape=0.0):
+        return {"cost": design, "wait": 5.5 - simulate(design) + shape}
+
+    limits = {"objective": "cost", "constraints": {"wait": (None, 0)}}
+    cases = (
+        (simulate_with_rng, {"quantile": 0.9}),
+        (limited, limits),
+        (partial(limited, shape=hours), limits),
+    )
+    own = []
+    for function, options in cases:
+        bare, whole = race(
+            partial(seconds, lambda f=function: [f(1, RNG) for _ in range(budget)]),
+            partial(seconds, partial(gl.select, function, designs, budget=budget, **options)),
+            rounds=3,
+        )
+        own.append(1e6 * (whole - bare) / budget)
+    return own
+
+
 def draw_rates(outcomes, draws):
     weights = RNG.random(outcomes)
     with warnings.catch_warnings(action="ignore"):  # SciPy warns of rounding in large tables.
@@ -81,6 +105,12 @@ if __name__ == "__main__":
         "20. The last column sets it against the slowest of ours.",
         ["Designs", "Budget", "sim-tools", "ocba", "auto", "auto with `rng`", "ask/tell", "Ratio"],
         [(*size, *own_times(*size)) for size in sizes],
+    )
+    table(
+        "Own time under limits and by a quantile",
+        "Microseconds a replication, less the simulation's, with common random numbers.",
+        ["Designs", "Budget", "a quantile", "one limit", "24 limits"],
+        [(*size, *aim_times(*size)) for size in ((10, 300), (100, 5000), (10_000, 100_000))],
     )
     table(
         "Alias draws",

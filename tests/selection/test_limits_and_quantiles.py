@@ -25,7 +25,7 @@ def test_the_cheapest_design_that_meets_the_limit_is_chosen():
     assert result.pcs >= 0.999
     assert result.outputs == {"cost": 750, "wait": pytest.approx(2, abs=0.2)}
     assert result.p_feasible[2] < 0.01 < 0.99 < result.p_feasible[3]
-    assert result.counts.argmax() == 3
+    assert result.counts[3] > 2 * result.counts[-1]
     assert list(result.table()) == ["design", "mean", "stderr", "count", "p_feasible", "wait"]
 
 

@@ -30,6 +30,8 @@ NO_NOISE = "no_noise"
 
 # Equal values may be exact, or may be one draw over and over. The run cannot tell which.
 _PCS_WITHOUT_NOISE = 0.5
+# Costs of 0.3 and 0.4 are within an indifference of 0.1, although their floats are not.
+_ROUNDING = 1e-12
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -124,7 +126,7 @@ class Selector:
 
     def _make_aim(self) -> Aim:
         # Kim and Nelson's guarantee is for the very best design, and `pcs` follows it.
-        tolerance = 0.0 if self.method == "kn" else self.indifference
+        tolerance = 0.0 if self.method == "kn" else self.indifference * (1 + _ROUNDING)
         level = self.quantile and (1 - self.quantile if self.maximize else self.quantile)
         risk = 1 - (self.confidence or DEFAULT_CONFIDENCE)
         return Aim(self.top, tolerance, self.confidence, risk, level)

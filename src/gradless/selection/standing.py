@@ -113,7 +113,8 @@ class ScoredStanding(Standing):
         # "Near" is to the cheapest that may yet prove feasible, which then needs no verdict.
         hopes = np.where(record.has_value & (feasibility.scores < safe), record.means, costs)
         last, hoped = (np.partition(each, aim.top - 1)[aim.top - 1] for each in (costs, hopes))
-        equals = np.flatnonzero((costs >= last) & (costs <= max(last, hoped + aim.tolerance)))
+        is_near = (costs == last) | (aim.tolerance + (hoped - costs) >= 0)
+        equals = np.flatnonzero((costs >= last) & is_near)
         safety = np.minimum(feasibility.scores[equals], safe)
         wanted = aim.top - np.count_nonzero(costs < last)
         costs[equals[np.lexsort((costs[equals], -safety))[wanted:]]] = np.inf
