@@ -109,3 +109,9 @@ def test_labels_keep_to_their_room_and_to_what_differs():
     labels = distinct_labels([f"{LONG}{i}{LONG}" for i in range(30)], 20)
     assert len(set(labels)) == 30
     assert max(map(len, labels)) <= 20
+
+
+def test_long_ticks_do_not_overprint_in_a_narrow_panel(monkeypatch):
+    space = {name: gl.Real(1550.0001, 1550.0009) for name in "abc"}
+    result = gl.minimize(lambda p: 1e6 + 1e3 * (p["a"] - p["b"]), space=space, budget=20, seed=0)
+    assert "a" in drawn_texts(result.plot("variables")[0], monkeypatch)

@@ -275,3 +275,21 @@ def test_the_readme_picture_is_made_by_its_script(tmp_path):
     script = Path(__file__).parents[2] / "scripts" / "readme_picture.py"
     subprocess.run([sys.executable, script, tmp_path / "picture.png"], check=True)
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("wave", "noise"), [(0.4, 0.02), (0, 0.02), (0, 0)])
+def test_a_fit_has_a_warning_just_if_its_residuals_follow_a_pattern(log, report, wave, noise):
+    t = np.linspace(0, 10, 40)
+    seen = 5 * np.exp(-0.4 * t) + wave * np.sin(t) + np.random.default_rng(0).normal(0, noise, 40)
+    gl.least_squares(lambda p: p[0] * np.exp(-p[1] * t) - seen, [1, 1], seed=0, log=log)
+    text = report().text
+    assert ("follow a pattern" in text) == ("with caution" in text) == bool(wave)
+
+
+def test_a_printed_answer_has_the_digits_to_place_it_in_a_narrow_range():
+    low, high = 1550.0001, 1550.0009
+    named = gl.minimize(
+        lambda p: (p["w"] - 1550.0004) ** 2, space={"w": gl.Real(low, high)}, seed=0
+    )
+    assert "x: w=1550.0004\n" in repr(named)
+    assert "x: [1.0000001e+08]" in repr(gl.minimize(lambda x: -x[0], bounds=[(1e8, 1e8 + 10)]))

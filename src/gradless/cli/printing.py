@@ -20,6 +20,7 @@ from gradless.core.notebook import printable
 from gradless.core.resolution import variable_rows
 from gradless.core.result import Result, output_text
 from gradless.plots.failures import causes_in
+from gradless.plots.labels import what_differs, without_middle
 
 Outcome = Result | Front | LoggedSelection
 
@@ -37,9 +38,12 @@ def as_text(result: Outcome) -> str:
         lines = _point_lines(result) if isinstance(result, Result) else _design_lines(result)
     failed = f", of which {result.failures:,} failed" if result.failures else ""
     lines += ["", f"{result.nfev:,} evaluations{failed}. Seed {result.seed}."]
-    for cause in causes_in(result.history)[:_SHOWN_CAUSES]:
+    causes = causes_in(result.history)
+    for cause in causes[:_SHOWN_CAUSES]:
         first, *rest = (line[:_LINE_CHARACTERS] for line in cause.summary.split("\n"))
         lines += [f"  {cause.count:,} x {first}", *(f"      {line}" for line in rest)]
+    if rarer := sum(cause.count for cause in causes[_SHOWN_CAUSES:]):
+        lines.append(f"  {rarer:,} x rarer causes, which gradless show --csv lists")
     lines.append(f"Status: {result.status}. {result.message}")
     return printable("\n".join(lines))
 
@@ -110,11 +114,16 @@ def _design_lines(result: LoggedSelection) -> list[str]:
         return ["No design has given a value."]
     best = "none" if result.index is None else f"{result.best!r:.200}"
     lines = [f"Best design: {best} (pcs {math.floor(result.pcs * 1000) / 1000})"]
-    for i in result.ranking[:_SHOWN_DESIGNS].tolist():
+    shown = result.ranking[:_SHOWN_DESIGNS].tolist()
+    names, _ = what_differs([result.designs[i] for i in shown])
+    for i, name in zip(shown, names, strict=True):
         limits = "".join(f"; {reading}" for reading in result.readings(i))
         line = f"{result.describe(i)} from {result.counts[i]:,} replications"
-        lines.append(f"  {line}: {result.designs[i]!r:.60}{limits}".replace(" ± ", " +/- "))
-    return lines
+        lines.append(
+            f"  {line}: {without_middle(name, _LINE_CHARACTERS)}{limits}".replace(" ± ", " +/- ")
+        )
+    more = len(result.counts) - len(shown)
+    return lines + [f"  and {more:,} more, which gradless show --json lists"] * bool(more)
 
 
 def as_json(result: Outcome) -> str:

@@ -18,7 +18,7 @@ from gradless.core.history import History, beside
 from gradless.core.notebook import as_text, html_table, html_tables
 from gradless.core.objectives import Goals, Objectives
 from gradless.core.resolution import among
-from gradless.core.result import describe, failed_note, output_text
+from gradless.core.result import describe, describe_point, failed_note, output_text
 
 _TABLE_ROWS = 30
 # Of designs that give up equally much in their worst objective, the best in the rest is suggested.
@@ -249,7 +249,7 @@ class Front:
                 ends = values.argmin(), values.argmax(), self.compromise_index
                 least, most, middle = (self.objective_text(row, column) for row in ends)
                 facts[f"{name} ({goal})"] = f"{least} to {most}, and {middle} at the compromise"
-            facts["compromise"] = describe(compromise.x)
+            facts["compromise"] = describe_point(compromise.x, self.history.space)
         ending = {"success": self.success, "status": self.status, "message": self.message}
         return facts | {"nfev": f"{self.nfev:,}{failed_note(self.failures)}"} | ending
 

@@ -8,6 +8,7 @@ from gradless.arrays import FloatArray
 from gradless.core.digits import DIGITS, in_full, to_resolution
 from gradless.core.history import History
 from gradless.core.notebook import as_text
+from gradless.core.space import Space
 
 # Digits beyond the usual are shown only to tell this share of a range.
 _SHARE_OF_RANGE = 1e-3
@@ -40,6 +41,14 @@ def variable_rows(history: History, x: Any, most: int | None = None) -> list[tup
             shown = _within(value, resolutions[i], space.low[i], space.high[i])
         rows.append((name, shown, whole * (whole != shown)))
     return rows
+
+
+@np.errstate(all="ignore")
+def digits_for(values: list[Any], space: Space) -> list[int]:
+    """Return the significant digits that place each value of a point within its range."""
+    sizes = np.array([abs(each) if isinstance(each, float) else 1.0 for each in values])
+    digits = np.ceil(np.log10(sizes / _finest(sizes, space.high - space.low)) - 1e-9) + 1
+    return np.fmax(digits, DIGITS).astype(int).tolist()
 
 
 @np.errstate(over="ignore")

@@ -14,7 +14,8 @@ from gradless.core.digits import with_error
 from gradless.core.history import History
 from gradless.core.importance import Importance
 from gradless.core.notebook import as_text, html_table, html_tables
-from gradless.core.resolution import variable_rows
+from gradless.core.resolution import digits_for, variable_rows
+from gradless.core.space import Space
 
 _TABLE_ROWS = 100
 _OUTPUT_CHARACTERS = 80
@@ -223,7 +224,7 @@ class Result:
         }
 
     def __repr__(self) -> str:
-        facts = {"x": describe(self.x)} | self._facts()
+        facts = {"x": describe_point(self.x, self.history.space)} | self._facts()
         lines = "".join(f"  {name}: {fact}\n" for name, fact in facts.items())
         return f"Result(\n{lines})"
 
@@ -241,6 +242,17 @@ def failed_note(failures: int) -> str:
 def plus_minus(error: Any, sign: str = "±") -> str:
     """Return what follows a value with this standard error, or with the largest of these."""
     return f" {sign} {np.max(error):.2g}" if np.max(error, initial=0) > 0 else ""
+
+
+def describe_point(x: Any, space: Space) -> str:
+    """Return a point with enough digits to tell where in each range it lies, however narrow."""
+    digits = digits_for(list(x.values()) if isinstance(x, dict) else x.tolist(), space)
+    if not isinstance(x, dict):
+        return np.array2string(x, precision=max(digits, default=0), threshold=20, prefix="  x: ")
+    return ", ".join(
+        f"{name}={value:.{count}g}" if isinstance(value, float) else describe({name: value})
+        for (name, value), count in zip(x.items(), digits, strict=True)
+    )
 
 
 def describe(x: Any, errors: dict[str, Any] | None = None) -> str:

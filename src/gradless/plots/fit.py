@@ -50,7 +50,7 @@ def plot_residuals(fit: Fit, ax: AnyAxes | None, style: dict[str, Any]) -> AnyAx
     from matplotlib.cbook import normalize_kwargs
     from matplotlib.lines import Line2D
 
-    ax, series = axes_or_new(ax), _series(fit.residuals)
+    ax, series = axes_or_new(ax), residual_series(fit.residuals)
     ax.set(xlabel="observation", ylabel="residual")
     count_along(ax.xaxis)
     values_along(ax.yaxis)
@@ -76,11 +76,11 @@ def plot_residuals(fit: Fit, ax: AnyAxes | None, style: dict[str, Any]) -> AnyAx
         names = [str(style.get("label", "")), name]
         look |= style | {"label": ": ".join(filter(None, names))}
         ax.plot(places[shown], values[shown], **look)
-    _name_series(ax, many)
+    _nameresidual_series(ax, many)
     return ax
 
 
-def _series(residuals: Any) -> dict[str, FloatArray]:
+def residual_series(residuals: Any) -> dict[str, FloatArray]:
     """Return each series flat, with NaN for a missing observation."""
     if residuals is None:
         return {}
@@ -92,7 +92,7 @@ def _residual_lines(ax: AnyAxes) -> list[Any]:
     return [line for line in ax.lines if line.get_gid() == "residuals"]
 
 
-def _name_series(ax: AnyAxes, small_markers: bool) -> None:
+def _nameresidual_series(ax: AnyAxes, small_markers: bool) -> None:
     # Matplotlib calls a line without a label _child0, and would itself drop any name with a "_".
     named = [line for line in _residual_lines(ax) if not line.get_label().startswith("_child")]
     if shown := named[:_MOST_IN_LEGEND]:

@@ -21,7 +21,7 @@ _AHEAD, _BEHIND = 0.06, 0.2
 # Designs that are better by a hair and far worse otherwise are left out, if they would stretch an
 # axis by more than this.
 _MOST_STRETCH = 3
-# The ends of a parallel axis are written to one part in this many of its range.
+# The ends of a parallel axis are written to one part in this many of its range, or their size.
 _ENDS_RESOLVED = 100
 _FRONT = "gradless-front"
 _BETTER = {"minimize": "lower is better", "maximize": "higher is better"}
@@ -129,7 +129,9 @@ def _parallel(front: Front, ax: AnyAxes, columns: list[int], style: dict[str, An
     for place, top, bottom in zip(across.tolist(), best, worst, strict=True):
         ax.plot([place, place], [0, 1], color=BLACK, lw=0.8)
         for value, height, side in ((top, 1.04, "bottom"), (bottom, -0.04, "top")):
-            text = to_resolution(value, (abs(top - bottom) or abs(value)) / _ENDS_RESOLVED)
+            text = to_resolution(
+                value, min(abs(top - bottom) or np.inf, abs(value)) / _ENDS_RESOLVED
+            )
             ax.text(place, height, text, ha="center", va=side, fontsize="small")
     ax.set_xticks(across, [label(names[column], 56 // len(columns), lines=4) for column in columns])
     ax.set_yticks([0, 1], ["worst", "best"])

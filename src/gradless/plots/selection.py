@@ -18,7 +18,7 @@ from gradless.plots.axes import (
 from gradless.plots.labels import distinct_labels, label
 from gradless.plots.palette import BLACK, BLUE, GREY, ORANGE
 from gradless.selection.curves import PerformanceCurve
-from gradless.selection.limits import tightest
+from gradless.selection.limits import Reading, tightest
 from gradless.selection.result import Selection, student_intervals
 from gradless.selection.screening import Screening
 
@@ -83,9 +83,7 @@ def _estimates(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
 
 def _limits(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
     found = [result.readings(i) for i in shown]
-    # The output that binds is the one that the most designs come closest to breaking.
-    binding = np.bincount([each.index(tightest(each)) for each in found if each], minlength=1)
-    place, blank = int(binding.argmax()), (np.nan,) * 3
+    place, blank = _deciding_output(found), (np.nan,) * 3
     rows = [(r[place].mean, r[place].stderr, r[place].end) if r else blank for r in found]
     means, errors, ends = np.transpose(rows)
     _points(result, ax, shown, means, student_intervals(means, errors, result.counts[shown]))
@@ -93,6 +91,13 @@ def _limits(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
     names = {each[place].name for each in found if each}
     name = names.pop() if len(names) == 1 else f"{list(result.constraints)[place]} at its tightest"
     ax.set_xlabel(label(f"mean {name}, with 95% interval", 44, lines=2))
+
+
+def _deciding_output(found: list[list[Reading]]) -> int:
+    """Return the output that the first infeasible design breaks, or else the first's tightest."""
+    known = [each for each in found if each]
+    barred = (each for each in known if tightest(each).margin < 0)
+    return next((each.index(tightest(each)) for each in (*barred, *known)), 0)
 
 
 def _points(

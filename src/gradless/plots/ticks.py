@@ -31,6 +31,11 @@ class RoomyLocator(MaxNLocator):
             room = _CHARACTERS_A_SPACE * space * (ticks[1] - ticks[0]) / (high - low)
             if widest + _GAP_CHARACTERS <= room:
                 break
+        else:  # Even one bin may round to several ticks.
+            inside = ticks[(ticks >= low) & (ticks <= high)]
+            if len(inside) > 2 and widest > room:
+                stride = int(np.ceil((widest + _GAP_CHARACTERS) / max(room, 1)))
+                return inside[(len(inside) - 1) % stride // 2 :: stride]
         return ticks
 
 

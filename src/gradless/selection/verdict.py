@@ -151,14 +151,14 @@ def _what_was_unseen(search: Selector, working: int) -> str:
     if working < search.top + (not search.outputs.limits):
         return ""
     places = [
-        f"under {_percent(chance)} in {where}"
+        f"under {_percent(chance)} of the replications of {where}"
         for chance, where in (
             (search.unseen_loss, "the choice"),
             (search.unseen_gain, "another design" if len(search.chosen) else "any design"),
         )
         if chance
     ]
-    missed = f" The run could have missed an event with a chance {', or '.join(places)}."
+    missed = f" An event could have gone unseen if it strikes {', or '.join(places)}."
     return missed * search.seeks_rare_events + _CONSTANT * search.constant
 
 

@@ -20,7 +20,8 @@ _OF_FRONT = 15
 # The columns of a front that fit the page, in characters.
 _ROW_CHARACTERS, _HEADING_CHARACTERS, _GAP_CHARACTERS = 90, 28, 2
 _WHOLE_FRONT = (
-    "The first table is an extract. The command “gradless show --front” prints all of it."
+    "The first table is an extract, with only the designs and the columns that fit. The command "
+    "“gradless show --front” prints all of it."
 )
 _DIGITS_NOTE = (
     "Values are rounded to what the run resolved. To repeat the result, copy them in full."

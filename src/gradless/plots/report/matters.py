@@ -36,15 +36,19 @@ def matters(run: LoggedRun, shares: dict[str, Importance]) -> Section:
         return Section(["There are no results to tell that from."])
     if isinstance(result, Fit):
         return Section([_tied_parameters(result)])
-    return Section([_leaders(name, found) for name, found in shares.items()])
+    space = result.history.space
+    where = (
+        "Over the ranges" if np.isfinite(space.high - space.low).all() else "Among the points tried"
+    )
+    return Section([_leaders(where, name, found) for name, found in shares.items()])
 
 
-def _leaders(objective: str, found: Importance) -> str:
+def _leaders(where: str, objective: str, found: Importance) -> str:
     if not found.reliable:
         return f"For the {objective}, this cannot be told. {found.message}"
     count = np.searchsorted(np.cumsum(list(found.values())), _MOST_OF_IT) + 1
     names = [f"{name} ({share:.0%})" for name, share in found.items()][:count]
-    return f"Over the ranges, the {objective} depends most on {listed(names)}. {found.message}"
+    return f"{where}, the {objective} depends most on {listed(names)}. {found.message}"
 
 
 def _tied_parameters(fit: Fit) -> str:

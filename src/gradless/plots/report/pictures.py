@@ -79,9 +79,10 @@ def _front_figures(result: Front) -> Drawn:
 
 def _search_figures(result: Result, section: str) -> Drawn:
     if not np.isnan(result.history.best[-1]):
-        yield "trust", "Best so far", _drawn(lambda ax: search.plot_best(result, ax, {}))
+        caption = "The luckiest single result so far" if result.stderr else "Best so far"
+        yield "trust", caption, _drawn(lambda ax: search.plot_best(result, ax, {}))
     if len(search.known_step_sizes(result)) > 1:
-        caption = "Step size, which shrinks as a search settles"
+        caption = "The size of the search's steps"
         yield "trust", caption, _drawn(lambda ax: search.plot_step_size(result, ax, {}))
     space, columns = result.history.space, search.chosen_columns(result, None)
     count, free = len(columns), np.count_nonzero(space.low < space.high)
@@ -105,7 +106,9 @@ def _fit_figures(result: Fit) -> Drawn:
 
 def _design_figures(result: LoggedSelection) -> Drawn:
     kinds = [("answer", "The designs compared", "means")]
-    kinds += [("trust", "The tightest constraint", "limits")] * bool(result.constraints)
+    kinds += [("trust", "The constraint that decides the choice", "limits")] * bool(
+        result.constraints
+    )
     kinds += [("trust", "Where the budget went", "budget")]
     for section, caption, kind in kinds:
         draw = functools.partial(selection.plot, result, kind)

@@ -14,6 +14,7 @@ from gradless.core.resolution import among
 from gradless.core.result import Limit, Result
 from gradless.core.search import Stop
 from gradless.core.variables import Choice
+from gradless.plots.fit import residual_series
 from gradless.plots.labels import what_differs
 from gradless.plots.report.answer import chance_text
 from gradless.plots.report.constraints import Standing, constraint_check
@@ -31,6 +32,11 @@ from gradless.selection.selector import DEFAULT_CONFIDENCE
 _ON_BOUND = 1e-4
 # If so large a share of the evaluations failed, the banner says so.
 _MANY_FAILURES = 0.5
+# Residuals follow a pattern if they change sign this many standard errors too seldom. Chance
+# does that to one series in 2,000.
+_PATTERN_ERRORS = 3.3
+# What is left of the first misfit after an exact fit is rounding, whose pattern means nothing.
+_EXACT = 1e-12
 # What a banner without a warning has to say.
 _ALWAYS_TOLD, _TOLD_IF_NOTED = ("Constraints", "Confidence", "Convergence"), ("Bounds", "Failures")
 _ENDINGS: dict[str, str] = {
@@ -61,7 +67,7 @@ def checks(run: LoggedRun, limits: list[Standing]) -> list[Check]:
         found += _confidence(run, result) if has_values(run) else []
     elif has_answer(run):
         found += [*_bounds(result), *_noise(run, result)]
-        found += _determination(result) if isinstance(result, Fit) else []
+        found += [*_pattern(result), *_determination(result)] if isinstance(result, Fit) else []
     return [*found, _ending(run), *_failures(run)]
 
 
@@ -188,6 +194,30 @@ def _noise(run: LoggedRun, result: Result | Front) -> Iterator[Check]:
         yield Check("Noise", Level.NOTE, text)
 
 
+def _pattern(fit: Fit) -> Iterator[Check]:
+    """Apply Wald and Wolfowitz's runs test to each series, in the order that it was given."""
+    misfits = fit.history.fun[np.isfinite(fit.history.fun)]
+    if fit.fun <= _EXACT * misfits[0]:
+        return
+    found = []
+    for name, values in residual_series(fit.residuals).items():
+        above = values[np.abs(values) > 0] > 0
+        count, pairs = len(above), 2.0 * above.sum() * (~above).sum()
+        changes, expected = int(np.diff(above).sum()), pairs / max(count, 1)
+        error = math.sqrt(max(expected * (expected - 1), 0) / max(count - 1, 1))
+        if changes < expected - _PATTERN_ERRORS * error and error:
+            whose = f"those of {name}" if name else "they"
+            found.append(
+                f"{whose} change sign {counted(changes, 'time')}, not about {expected:.0f}"
+            )
+    if found:
+        text = (
+            f"The residuals follow a pattern: {listed(found)}. So the model misses something, or "
+            "the errors of neighbours are linked. Either way, the standard errors are too small."
+        )
+        yield Check("Residuals", Level.WARNING, text)
+
+
 def _determination(fit: Fit) -> Iterator[Check]:
     if fit.undetermined:
         text = f"The data cannot determine {listed(fit.undetermined)}: other values fit as well."
@@ -197,7 +227,7 @@ def _determination(fit: Fit) -> Iterator[Check]:
     else:
         text = (
             "The data determine the parameters. If the model is right, each true value is within "
-            "about two standard errors. A pattern in the residuals is a sign that it is not."
+            "about two standard errors."
         )
         yield Check("Parameters", Level.GOOD, text)
 
