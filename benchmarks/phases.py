@@ -32,7 +32,7 @@ LARGE = {
     ),
     "the scan": patch.object(Auto, "_scan", skipped),
     "inheriting": patch.object(Local, "learned_root", return_value=None),
-    "the quadratic model in CMA-ES": patch.object(auto, "_MOST_FOR_SURROGATE", 0),
+    "the quadratic model in CMA-ES": patch.object(auto, "with_surrogate", lambda plain, _: plain),
     "restarts of BFGS": patch.object(Auto, "_regimes", RestartLoop._regimes),
     "polishing": patch.object(Auto, "_polish", skipped),
 }
