@@ -126,7 +126,24 @@ def constrained():
     def ours(f, p, x0, seed):
         gl.minimize(f, x0, bounds=p.bounds, constraints=p.constraints, budget=20_000, seed=seed)
 
-    def theirs(f, p, x0, seed):
+    def scipys(f, p, x0, seed, method):
+        low, high = np.array(p.bounds).T
+        rng, start = np.random.default_rng(seed), (x0 - low) / (high - low)
+        # A little inside, or a peer would near each limit from the wrong side for ever.
+        limits = scipy.optimize.NonlinearConstraint(
+            lambda u: [g(low + u * (high - low)) for g in p.constraints], -np.inf, -1e-5
+        )
+        while True:
+            scipy.optimize.minimize(
+                lambda u: f(low + u * (high - low)) / p.best_known,
+                start,
+                method=method,
+                bounds=[(0, 1)] * len(x0),
+                constraints=limits,
+            )
+            start = rng.random(len(x0))
+
+    def pycma(f, p, x0, seed):
         low, high = np.array(p.bounds).T
         options = QUIET | {"bounds": [low, high], "CMA_stds": high - low, "seed": seed + 1}
         cma.fmin_con2(
@@ -138,11 +155,11 @@ def constrained():
             restarts=9,
         )
 
-    rows = []
+    rows, local = [], ("SLSQP", "COBYQA")
     for p in engineering.PROBLEMS:
         starts = np.random.default_rng(100).uniform(*np.array(p.bounds).T, (5, len(p.bounds)))
         rows.append([p.name])
-        for solver in (ours, theirs):
+        for solver in (ours, *(functools.partial(scipys, method=m) for m in local), pycma):
             counts = [
                 evaluations_to(
                     1.001 * p.best_known,
@@ -156,10 +173,11 @@ def constrained():
             rows[-1].append(np.median(counts))
     method = (
         "Median evaluations, from five random starts, to a feasible point within 0.1% of the "
-        "best known value."
+        "best known value. SLSQP and COBYQA work in shares of each range and of that value, and "
+        "restart at random."
     )
     harness.table(
-        "Constraints", method, ["problem", "`auto`", "pycma's augmented Lagrangian"], rows
+        "Constraints", method, ["problem", "`auto`", *local, "pycma's augmented Lagrangian"], rows
     )
 
 

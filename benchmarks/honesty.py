@@ -4,6 +4,7 @@ import harness  # isort: skip
 
 import warnings
 
+import cma
 import numpy as np
 import scipy.optimize
 from honesty_problems import HELD_OUT, TREATMENTS, TUNED, problem
@@ -13,6 +14,8 @@ import gradless as gl
 
 # Seeds up to 120 were used for tuning.
 SEEDS = {"tuned": [200], "held out": [200, 201, 202]}
+# Peers aim this far inside a constraint, so that their own tolerance does not count against them.
+MARGIN = 2e-6
 
 
 def ours(method):
@@ -26,7 +29,8 @@ def ours(method):
 def scipys(method):
     def solve(arguments, seed):
         limits = [
-            scipy.optimize.NonlinearConstraint(g, -np.inf, 0) for g in arguments["constraints"]
+            scipy.optimize.NonlinearConstraint(g, -np.inf, -MARGIN)
+            for g in arguments["constraints"]
         ]
         result = scipy.optimize.minimize(
             arguments["f"],
@@ -40,12 +44,22 @@ def scipys(method):
     return solve
 
 
-SOLVERS = {
-    "`auto`": ours("auto"),
-    "`cmaes`": ours("cmaes"),
-    "`bfgs`": ours("bfgs"),
-    "SciPy's SLSQP": scipys("SLSQP"),
-}
+def pycma(arguments, seed):
+    f, x0, bounds, limits = (arguments[key] for key in ("f", "x0", "bounds", "constraints"))
+    options = {"verbose": -9, "seed": seed, "maxfevals": 10_000 * len(x0)}
+    options["bounds"] = np.transpose(bounds).tolist() if bounds else [None, None]
+    sigma = np.abs(x0).max() / 2 or 1
+    if limits:
+        _, search = cma.fmin_con2(
+            f, x0, sigma, lambda x: [g(x) + MARGIN for g in limits], options=options
+        )
+    else:
+        _, search = cma.fmin2(f, x0, sigma, options)
+    return search.result.xfavorite, bool({"tolfun", "tolfunhist", "tolx"} & set(search.stop()))
+
+
+PEERS = {"SciPy's SLSQP": scipys("SLSQP"), "SciPy's COBYQA": scipys("COBYQA"), "pycma": pycma}
+SOLVERS = {f"`{method}`": ours(method) for method in ("auto", "cmaes", "bfgs")} | PEERS
 
 
 def outcome(solve, family, treatment, seed):
@@ -60,15 +74,17 @@ def claims():
     rows = []
     for kind, families in (("tuned", TUNED), ("held out", HELD_OUT)):
         cases = [(f, t, seed) for f in families for t in TREATMENTS for seed in SEEDS[kind]]
-        for name, solve in SOLVERS.items():
-            shares = 100 * np.mean([outcome(solve, *case) for case in cases], axis=0)
-            rows.append([kind, name, len(cases), *shares])
+        found = {name: [outcome(solve, *case) for case in cases] for name, solve in SOLVERS.items()}
+        rows += [[kind, name, len(cases), *100 * np.mean(found[name], axis=0)] for name in SOLVERS]
+        by_any = np.any([found[name] for name in PEERS], axis=0)[:, 0]
+        rows.append([kind, "the best peer on each", len(cases), 100 * by_any.mean(), ""])
     method = (
         f"{len(TUNED | HELD_OUT)} families, each posed in {len(TREATMENTS)} ways: "
         f"{'; '.join(TREATMENTS)}. Default settings and no budget. Solved is within 1e-4 of the "
         "least value, plus five times any error that was added. A false success is one from which "
-        "COBYQA, given the clean function, gains more than that close by. The held-out families "
-        "were written after the tuning."
+        "COBYQA, given the clean function, gains more than that close by. pycma's first step is "
+        "half the largest number in the start, or 1, and it succeeds if a tolerance stops it. The "
+        "held-out families were written after the tuning."
     )
     header = ["families", "solver", "runs", "percent solved", "percent false successes"]
     harness.table("Claims of success", method, header, rows)
@@ -112,6 +128,6 @@ def noisy_limits(runs=40):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    harness.setting("scipy")
+    harness.setting("scipy", "cma")
     for part in (claims, slight_noise, noisy_limits):
         part()

@@ -117,18 +117,22 @@ def days():
         assert result.by_interval.service_level.mean.shape == (intervals,)
 
     for count, intervals in (1, 12), (1, 96), (1, 672), (200, 12):
-        ours, theirs = harness.race(
-            partial(harness.seconds, partial(by_interval, count, intervals)),
+        once = partial(harness.seconds, partial(by_interval, count, intervals))
+        first, later, theirs = harness.race(
+            once,
+            lambda once=once: sum(once() for _ in range(5)) / 5,
             partial(seconds_a_customer, run_simpy, shifts, 5000),
             rounds=15,
         )
         theirs *= 180 * count * 0.9 * shifts().stations["queue"].mean_servers
-        rows.append([count, intervals, ours * 1e3, theirs * 1e3, theirs / ours])
+        rows.append([count, intervals, later * 1e3, theirs * 1e3, theirs / later, theirs / first])
     harness.table(
         "Queue simulation: days of 5,000 calls, in shifts",
         "Best of 15, with building the model and reading each interval's service level. SimPy "
-        "measures only the stay, and its time for one day is multiplied by the days.",
-        ["Days", "Intervals", "gradless, ms", "SimPy, ms", "Times SimPy"],
+        "measures only the stay, and its time for one day is multiplied by the days. Calls in a "
+        "row are as `select` makes them. A lone call follows SimPy's, and finds the processor's "
+        "caches cold.",
+        ["Days", "Intervals", "gradless, ms", "SimPy, ms", "Times SimPy, in a row", "A lone call"],
         rows,
     )
 
