@@ -146,6 +146,14 @@ def test_the_rate_of_an_event_is_kept_within_its_limit(deviation):
     assert all(run.outputs_stderr["g0"] > 0 for run in runs)
 
 
+def test_a_named_objective_has_its_error_among_the_outputs():
+    result = gl.minimize(
+        lambda x, rng: {"cost": rng.normal(x @ x)}, bounds=SQUARE, objective="cost", budget=200
+    )
+    assert result.outputs_stderr == {"cost": result.stderr}
+    assert result.stderr > 0
+
+
 def test_too_few_evaluations_to_show_a_rate_are_no_success():
     def limit(x, rng):
         return float(x.sum() - 1 + rng.normal() > 0) - 0.001

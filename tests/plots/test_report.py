@@ -194,14 +194,26 @@ def test_a_selection_that_nothing_meets_shows_the_nearest(log, report):
     assert row_of(page, "wait")[3].startswith("Broken")
 
 
-@pytest.mark.parametrize(("most", "banner"), [(6, "good"), (0, "bad")])
-def test_a_front_is_reported_whether_or_not_it_is_empty(log, report, most, banner):
+@pytest.mark.parametrize("most", [6, 0])
+def test_a_front_is_reported_whether_or_not_it_is_empty(log, report, most):
     goals, limits = {"cost": "minimize", "volume": "maximize"}, {"sag": (None, most)}
     gl.pareto(tank, space=TANK["space"], objectives=goals, constraints=limits, budget=30, log=log)
     page = report()
     assert "trade-offs between low cost and high volume" in page.text
-    assert page.banner == banner
+    assert (page.banner == "bad") == (most == 0)
     assert row_of(page, "sag[1]")[3].startswith("Holds" if most else "Broken")
+
+
+@pytest.mark.parametrize(
+    ("gain", "share", "banner"), [(0, "0.0%", "good"), (0.5, "54.3%", "warning")]
+)
+def test_a_front_that_was_still_advancing_is_not_called_finished(log, report, gain, share, banner):
+    # The ends enclose 0.21, and (0.5, 0.5) adds 0.25 to that.
+    script = iter([(0, 1), (1, 0), *[(2, 2)] * 17, (1 - gain, 1 - gain)])
+    gl.pareto(lambda x: next(script), bounds=[(0, 1)] * 3, budget=20, noisy=False, log=log)
+    page = report()
+    assert page.banner == banner
+    assert f"gave {share} of the front's hypervolume" in page.text
 
 
 def test_a_study_by_hand_is_reported_before_its_first_result(log, report):

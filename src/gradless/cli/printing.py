@@ -11,7 +11,7 @@ import numpy as np
 from gradless.api.load import LoggedSelection
 from gradless.api.study import Trial
 from gradless.cli.csv_text import csv_text
-from gradless.core.digits import with_error
+from gradless.core.digits import counted, with_error
 from gradless.core.fit import Fit
 from gradless.core.front import Design, Front
 from gradless.core.history import beside
@@ -37,7 +37,7 @@ def as_text(result: Outcome) -> str:
     else:
         lines = _point_lines(result) if isinstance(result, Result) else _design_lines(result)
     failed = f", of which {result.failures:,} failed" if result.failures else ""
-    lines += ["", f"{result.nfev:,} evaluations{failed}. Seed {result.seed}."]
+    lines += ["", f"{counted(result.nfev, 'evaluation')}{failed}. Seed {result.seed}."]
     causes = causes_in(result.history)
     for cause in causes[:_SHOWN_CAUSES]:
         first, *rest = (line[:_LINE_CHARACTERS] for line in cause.summary.split("\n"))

@@ -53,6 +53,10 @@ def in_full(value: float) -> str:
     return _written(number.normalize()) if number.is_finite() else str(float(value))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _first_place(value: float) -> int:
     return Decimal(repr(float(value))).adjusted()
 

@@ -97,13 +97,13 @@ def answer(archive: Archive, estimate: Estimate | None) -> dict[str, Any]:
     return vars(snapshot(archive, estimate)) | {
         "stderr": estimate.stderr if estimate else 0.0,
         "outputs": archive.outputs_of(rows),
-        "outputs_stderr": _errors(archive, rows) if estimate else {},
+        "outputs_stderr": _errors(archive, rows, estimate) if estimate else {},
     }
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _errors(archive: Archive, rows: Any) -> dict[str, Any]:
-    """Return the standard error of each limited output's mean over these rows."""
+def _errors(archive: Archive, rows: Any, estimate: Estimate) -> dict[str, Any]:
+    """Return the standard errors of a named objective, and of each limited output in these rows."""
     errors: dict[str, Any] = {}
     for name, whole in archive.outputs.named(archive.values).items():
         if name in archive.outputs.limits and (count := len(rows)):
@@ -114,6 +114,8 @@ def _errors(archive: Archive, rows: Any) -> dict[str, Any]:
             error = np.maximum(error, is_coin * (high - low) / count)
             error *= widening(count - 1) if count >= LEAST_FOR_STDERR else math.nan
             errors[name] = error if error.ndim else float(error)
+        elif name == archive.outputs.objective:
+            errors[name] = estimate.stderr
     return errors
 
 
@@ -133,7 +135,7 @@ class Result:
         What `f` returned at `x`, if that was a dict, and the value of each constraint function.
         Under noise, numbers are means, as `fun` is.
     outputs_stderr : dict
-        Under noise, the standard error of each output that has limits.
+        Under noise, the standard error of the objective, if named, and of each output with limits.
     nfev, failures : int
         The evaluations made, and how many of those failed.
     success : bool

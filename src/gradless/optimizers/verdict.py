@@ -153,7 +153,7 @@ def _estimates(archive: Archive, estimate: Estimate) -> str:
     texts = [
         f"{name} = {fields['outputs'][name]:.4g}{plus_minus(error)}"
         for name, error in fields["outputs_stderr"].items()
-        if np.ndim(error) == 0
+        if np.ndim(error) == 0 and name in archive.outputs.limits
     ]
     return f" At x, {named(texts)}." if texts else ""
 

@@ -5,20 +5,20 @@ import math
 import numpy as np
 
 from gradless.api.load import LoggedRun, LoggedSelection
-from gradless.core.digits import in_full, with_error
+from gradless.core.digits import counted, in_full, with_error
 from gradless.core.fit import Fit
 from gradless.core.front import Front
 from gradless.core.notebook import as_text
 from gradless.core.resolution import among, variable_rows
 from gradless.core.result import Result, output_text
 from gradless.plots.labels import brief, what_differs
-from gradless.plots.report.parts import MOST_ROWS, Section, Table, counted, listed
+from gradless.plots.report.parts import LONGEST_WORD, MOST_ROWS, Section, Table, listed
 from gradless.plots.report.subject import has_answer, has_values, objective_name
 from gradless.plots.selection import MOST_DESIGNS
 
 _OF_FRONT = 15
 # The columns of a front that fit the page, in characters.
-_ROW_CHARACTERS, _HEADING_CHARACTERS, _GAP_CHARACTERS = 90, 28, 2
+_ROW_CHARACTERS, _BROKEN_WORD_CHARACTERS, _GAP_CHARACTERS = 90, 20, 2
 _WHOLE_FRONT = (
     "The first table is an extract, with only the designs and the columns that fit. The command "
     "“gradless show --front” prints all of it."
@@ -116,7 +116,9 @@ def _front(front: Front) -> Section:
 
 def _width(texts: list[str]) -> int:
     """Return the characters that a column takes. Its heading can wrap."""
-    return max(min(len(texts[0]), _HEADING_CHARACTERS), *map(len, texts[1:])) + _GAP_CHARACTERS
+    word = max(map(len, texts[0].split()), default=0)
+    heading = _BROKEN_WORD_CHARACTERS if word > LONGEST_WORD else word
+    return max(heading, *map(len, texts[1:])) + _GAP_CHARACTERS
 
 
 def _choice(run: LoggedRun, result: LoggedSelection) -> Section:

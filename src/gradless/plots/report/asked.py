@@ -3,14 +3,14 @@
 import math
 
 from gradless.api.load import LoggedRun, LoggedSelection
-from gradless.core.digits import in_full
+from gradless.core.digits import counted, in_full
 from gradless.core.fit import Fit
 from gradless.core.front import Front
 from gradless.core.space import Space
 from gradless.core.variables import Choice, Integer
 from gradless.plots.labels import brief
 from gradless.plots.report.constraints import given_limits, range_text, requirement
-from gradless.plots.report.parts import MOST_ROWS, Section, Table, counted, listed
+from gradless.plots.report.parts import MOST_ROWS, Section, Table, listed
 from gradless.plots.report.subject import objective_name, trial_noun
 
 _MOST_OPTIONS = 20

@@ -8,14 +8,14 @@ import numpy as np
 from gradless.api.load import LoggedRun, LoggedSelection
 from gradless.arrays import FloatArray
 from gradless.core.constraints import Limits
-from gradless.core.digits import in_full, to_resolution, with_error
+from gradless.core.digits import counted, in_full, to_resolution, with_error
 from gradless.core.front import Front
 from gradless.core.history import History
 from gradless.core.objectives import Objectives
 from gradless.core.outputs import spread
 from gradless.core.resolution import among
 from gradless.core.space import Space
-from gradless.plots.report.parts import MOST_ROWS, Check, Level, Table, counted, listed
+from gradless.plots.report.parts import MOST_ROWS, Check, Level, Table, listed
 from gradless.plots.report.subject import has_answer, has_values
 from gradless.selection.limits import Reading, readings
 

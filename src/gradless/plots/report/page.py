@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from gradless.api.load import LoggedRun, LoggedSelection
-from gradless.core.digits import in_full
+from gradless.core.digits import counted, in_full
 from gradless.core.notebook import as_text, printable
 from gradless.plots.failures import Cause, causes_in
 from gradless.plots.labels import brief
@@ -15,7 +15,6 @@ from gradless.plots.report.answer import answer
 from gradless.plots.report.asked import asked
 from gradless.plots.report.constraints import constraint_table, standings
 from gradless.plots.report.matters import importances, matters
-from gradless.plots.report.parts import counted
 from gradless.plots.report.pictures import pictures
 from gradless.plots.report.subject import is_unfinished, trial_noun
 from gradless.plots.report.timing import timing

@@ -9,7 +9,7 @@ from gradless.plots.labels import brief, without_middle
 
 MOST_ROWS = 100
 _MOST_NAMED, _NAME_CHARACTERS = 5, 120
-_LONGEST_WORD, _LONGEST_NUMBER = 28, 60
+LONGEST_WORD, _LONGEST_NUMBER = 28, 60
 
 
 class Level(IntEnum):
@@ -43,7 +43,7 @@ class Table:
         """Return the style of a cell, which breaks a word only if that could widen the page."""
         if column in self.numbers and len(text) < _LONGEST_NUMBER:
             return "whole"
-        return "long" if max(map(len, text.split()), default=0) > _LONGEST_WORD else "words"
+        return "long" if max(map(len, text.split()), default=0) > LONGEST_WORD else "words"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,3 @@ def listed(names: Sequence[object]) -> str:
     texts = [without_middle(brief(name), _NAME_CHARACTERS) for name in names[:_MOST_NAMED]]
     texts += [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import moocore
 import numpy as np
 
 from gradless.api.load import LoggedRun, LoggedSelection
-from gradless.core.digits import in_full
+from gradless.core.digits import counted, in_full
+from gradless.core.dominance import corners, in_ranges, leading
 from gradless.core.fit import Fit
 from gradless.core.front import Front
 from gradless.core.resolution import among
@@ -18,7 +20,7 @@ from gradless.plots.fit import residual_series
 from gradless.plots.labels import what_differs
 from gradless.plots.report.answer import chance_text
 from gradless.plots.report.constraints import Standing, constraint_check
-from gradless.plots.report.parts import Check, Level, counted, listed
+from gradless.plots.report.parts import Check, Level, listed
 from gradless.plots.report.subject import (
     has_answer,
     has_values,
@@ -37,6 +39,9 @@ _MANY_FAILURES = 0.5
 _PATTERN_ERRORS = 3.3
 # What is left of the first misfit after an exact fit is rounding, whose pattern means nothing.
 _EXACT = 1e-12
+# A front is still advancing if its last quarter of evaluations added this share of its hypervolume,
+# which is measured from a little beyond its worst values.
+_ADVANCING, _BEYOND = 0.05, 1.1
 # What a banner without a warning has to say.
 _ALWAYS_TOLD, _TOLD_IF_NOTED = ("Constraints", "Confidence", "Convergence"), ("Bounds", "Failures")
 _ENDINGS: dict[str, str] = {
@@ -134,6 +139,9 @@ def _prospects(run: LoggedRun) -> Check:
     start = history.fun[0] if history.feasible[0] else math.nan
     if isinstance(result, Result) and not result.stderr and result.fun == start:
         return Check("Convergence", Level.WARNING, "It found nothing better than its start.")
+    if isinstance(result, Front) and _late_share(result) >= _ADVANCING:
+        text = "The front was still advancing, so a longer run should find a better one."
+        return Check("Convergence", Level.WARNING, text + _late_gain(run))
     text = "The answer is the best that it found, and a longer run may improve on it."
     return Check("Convergence", Level.NOTE, text + _late_gain(run))
 
@@ -141,6 +149,11 @@ def _prospects(run: LoggedRun) -> Check:
 def _late_gain(run: LoggedRun) -> str:
     """Under noise, the best single value says nothing of progress."""
     result = run.result
+    if isinstance(result, Front) and not math.isnan(share := _late_share(result)):
+        return (
+            f" The last quarter of the evaluations gave {share:.1%} of the front's "
+            "hypervolume, the size of the region that it beats."
+        )
     if not isinstance(result, Result) or result.stderr or len(best := result.history.best) < 4:
         return ""
     before, after = (among(best[i], result.history.fun) for i in (len(best) * 3 // 4 - 1, -1))
@@ -148,6 +161,21 @@ def _late_gain(run: LoggedRun) -> str:
         return ""
     change = "did not change" if before == after else f"went from {before} to {after}"
     return f" In the last quarter of the evaluations, the best {objective_name(run)} {change}."
+
+
+def _late_share(front: Front) -> float:
+    """Return the share of the hypervolume that came in the last quarter, or NaN under noise."""
+    if not len(front) or front.stderr.any():
+        return math.nan
+    history, final = front.history, front.fun * front.history.signs
+    is_early = history.feasible & (np.arange(len(history)) < len(history) * 3 // 4)
+    early = history.fun[is_early] * history.signs
+    ends, reference = corners(final), np.full(final.shape[1], _BEYOND)
+    before, after = (
+        moocore.hypervolume(in_ranges(costs, *ends).clip(0, _BEYOND), ref=reference)
+        for costs in (early[leading(early)], final)
+    )
+    return max(1 - before / after, 0)
 
 
 def _bounds(result: Result | Front) -> Iterator[Check]:
