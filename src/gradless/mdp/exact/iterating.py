@@ -51,10 +51,12 @@ def iterate(
     target: float,
     max_iterations: int,
     check: Callable[[Bellman], None],
+    largest: float = np.inf,
 ) -> tuple[int, str | None]:
     """Improve the values. Return the count of steps, and the reason if they fell short.
 
     Without a discount there may be no solution. `check` is called now and then, to raise if so.
+    The loop gives up once a value is over the `largest` that is of use.
     """
     average = bellman.discount == 1
     # The spread of the residual at which the bound would meet the target.
@@ -66,6 +68,8 @@ def iterate(
             return iteration, None
         if spread == 0:
             return iteration, ROUNDING
+        if bellman.size > largest:
+            return iteration, _TRAPPED
         if average and iteration >= 8 and iteration.bit_count() == 1:
             check(bellman)
         grain = 8 * EPSILON * bellman.size

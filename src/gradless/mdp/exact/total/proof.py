@@ -24,7 +24,7 @@ _FAR_BEHIND = 1e30
 
 
 class _NoClockError(Exception):
-    """The actions that look best can go on for ever, or for too long."""
+    """The actions that look best can go on for ever."""
 
 
 class Evidence:
@@ -76,16 +76,18 @@ class Evidence:
         pay = 1 + self.over.clip(-_FAR_BEHIND * unit) / unit
         pay[END] = 0
         pay[~model.allowed] = -np.inf
-        bellman = Bellman(self._rows, pay, 1.0)
+        bellman, longest = Bellman(self._rows, pay, 1.0), 4 * most_error / unit
 
         def check(bellman: Bellman) -> None:
-            if bellman.size * self.residual > most_error or richest_class(model, bellman)[1] > 0:
+            if richest_class(model, bellman)[1] > 0:
                 raise _NoClockError
 
         try:
             stepper = Auto(model, bellman, episodic=True)
-            iterate(bellman, stepper, 0.1, _CLOCK_ITERATIONS, check)
+            iterate(bellman, stepper, 0.1, _CLOCK_ITERATIONS, check, longest)
         except _NoClockError:
+            return None
+        if bellman.size > longest:
             return None
         return bellman.values if bellman.base is None else bellman.base + bellman.values
 
