@@ -114,8 +114,8 @@ def test_bad_options_are_refused(arrays, options, message):
 
 
 def test_shapes_that_disagree_are_both_given(arrays):
-    with pytest.raises(ValueError, match=r"\(5, 3, 5\), but rewards has 3 states and 5 actions"):
-        gl.mdp.solve(arrays[0], arrays[1].T)
+    with pytest.raises(ValueError, match=r"\(5, 3, 5\), but rewards has 4 states and 3 actions"):
+        gl.mdp.solve(arrays[0], arrays[1][:4])
 
 
 def test_the_gamblers_bold_play_over_his_own_states():

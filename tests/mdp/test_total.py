@@ -280,14 +280,15 @@ def test_a_fair_walk_lasts_as_long_as_its_closed_form_says():
     assert np.abs(found.values - here * (2000 - here)).max() <= found.error_bound <= 1e-5
 
 
-def test_a_lake_on_which_a_walker_can_dawdle_for_ages_is_still_proven():
-    lake = generate_random_map(28, p=0.92, seed=2)
-    model = gl.mdp.from_gymnasium(gymnasium.make("FrozenLake-v1", desc=lake))
+@pytest.mark.parametrize(("side", "ice", "grip"), [(28, 0.92, 1 / 3), (80, 0.85, 0.9)])
+def test_a_lake_on_which_a_walker_can_dawdle_for_ages_is_still_proven(side, ice, grip):
+    lake = generate_random_map(side, p=ice, seed=2)
+    model = gl.mdp.from_gymnasium(gymnasium.make("FrozenLake-v1", desc=lake, success_rate=grip))
     found = gl.mdp.solve(model, discount=1)
     assert found.converged
     onward = model.chain(np.r_[found.policy, 0])[:-1, :-1]
-    earned = model.rewards[np.arange(28**2), found.policy]
-    totals = spsolve((sparse.eye_array(28**2) - onward).tocsc(), earned)
+    earned = model.rewards[np.arange(side**2), found.policy]
+    totals = spsolve((sparse.eye_array(side**2) - onward).tocsc(), earned)
     assert totals == pytest.approx(found.values, abs=2 * found.error_bound + 1e-9)
     rising = np.r_[totals, 0]
     for _ in range(2000):
@@ -310,3 +311,24 @@ def test_a_ladder_of_free_cycles_is_not_taken_apart_one_rung_a_round(monkeypatch
     best = gl.mdp.solve(gl.mdp.explore(outcomes, (100, 0), ["turn", "bet"]), discount=1)
     assert abs(best.value((100, 0)) - 0.2) <= best.error_bound <= 1e-6
     assert len(rounds) < 12
+
+
+def test_the_default_discount_is_named_and_own_states_can_key_a_policy_or_final_values():
+    def outcomes(state, action):
+        return [(1, "mended", 150, True)] if action == "mend" else [(1, state, 1)]
+
+    model = gl.mdp.explore(outcomes, "broken", ["mend", "wait"], minimize=True)
+    assert "discounted by 0.99" in gl.mdp.solve(model).message
+    assert "discounted" not in gl.mdp.solve(model, discount=0.99).message
+    waiting = gl.mdp.evaluate(model, policy={"broken": "wait"}, discount=0.9)
+    assert waiting.value("broken") == pytest.approx(10)
+    for final in ({"broken": 20}, lambda state: 20):
+        assert gl.mdp.solve(model, horizon=3, terminal_values=final).value("broken") == 23
+    with pytest.raises(ValueError, match="no entry for the state 'broken'"):
+        gl.mdp.solve(model, horizon=3, terminal_values={"mended": 0})
+
+
+@pytest.mark.parametrize(("shape", "words"), [((2, 3), "Transpose"), ((4, 3, 2), "of the time")])
+def test_misshapen_rewards_are_blamed_and_not_the_transitions(shape, words):
+    with pytest.raises(ValueError, match=f"^rewards has shape .*{words}"):
+        gl.mdp.solve(np.full((3, 2, 3), 1 / 3), np.ones(shape), horizon=4)

@@ -129,7 +129,7 @@ def test_the_table_the_notebook_and_the_plot_show_the_same_figures():
     [
         (lambda: q.simulate(interval=5, **DAY), "needs horizon="),
         (lambda: q.simulate(horizon=20, within=5, **DAY), "goes with interval="),
-        (lambda: q.simulate(horizon=20, interval=[5, 0], **DAY), "least of interval"),
+        (lambda: q.simulate(horizon=20, interval=[5, 0], **DAY), "length of each step"),
         (lambda: q.simulate(horizon=20, interval=1e-9, **DAY), "over the limit"),
         (lambda: q.simulate(horizon=20, interval=5, within=-1, **DAY), "within = -1"),
         (lambda: q.simulate(horizon=20, **DAY).by_interval, "interval=60"),

@@ -114,9 +114,19 @@ def _compressed(matrix: Any) -> Sparse:
 
 
 def _misshapen(name: str, shape: tuple[int, ...], states: int, actions: int) -> ValueError:
-    other = "transitions" if name == "rewards" else "rewards"
+    if name == "rewards":
+        return ValueError(
+            f"rewards has shape {shape}, but transitions has {states} states and {actions} "
+            f"actions. Give {(states, actions)}, or the form of transitions if they depend on the "
+            "next state. If they change with time, give a function of the time."
+        )
+    if len(shape) > 1 and sizes_of(np.broadcast_to(0, shape)) == (actions, states):
+        return ValueError(
+            f"rewards has shape {(states, actions)}, but transitions has {actions} states and "
+            f"{states} actions. Transpose rewards, so that it has a row for each state."
+        )
     return ValueError(
-        f"{name} has shape {shape}, but {other} has {states} states and {actions} actions. "
+        f"{name} has shape {shape}, but rewards has {states} states and {actions} actions. "
         f"Give a dense {(states, actions, states)} array, a sparse {(states * actions, states)} "
         f"matrix, or a list of {actions} matrices of shape {(states, states)}."
     )

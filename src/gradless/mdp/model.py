@@ -1,7 +1,7 @@
 """A checked decision process."""
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -129,6 +129,14 @@ class Model:
         if state not in self._places:
             raise KeyError(f"{state!r} is not a state of this model. They are in its .states.")
         return self._places[state]
+
+    def for_each_state(self, name: str, given: Any) -> Any:
+        """Return a list for a function or a dict of your own states, and anything else as it is."""
+        if isinstance(given, Mapping):
+            for state in (state for state in self.states if state not in given):
+                raise ValueError(f"{name} has no entry for the state {state!r}.")
+            return [given[state] for state in self.states]
+        return list(map(given, self.states)) if callable(given) else given
 
     def chain(self, policy: IntArray | FloatArray) -> Sparse:
         """Return the `(S, S)` transitions under an action a state, or `(S, A)` probabilities."""

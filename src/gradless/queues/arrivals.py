@@ -40,11 +40,10 @@ class Schedule:
         rates = amounts("rates", rates)
         if np.ndim(durations) == 0:
             durations = np.full(len(rates), durations)
-        durations = amounts("durations", durations)
-        amount("The least of durations", float(durations.min()))
+        durations = step_lengths("durations", durations)
         if len(durations) != len(rates):
             raise ValueError(
-                f"There are {len(durations)} durations for {len(rates)} rates. "
+                f"There are {len(durations)} durations for {len(rates)} steps. "
                 "Give one each, or one number for all."
             )
         vars(self).update(rates=rates, durations=durations)
@@ -63,6 +62,17 @@ class Schedule:
         """Return the times that bound the steps, and the arrivals expected by each."""
         expected = self.rates * self.durations
         return end_to_end(self.durations), end_to_end(expected)
+
+
+def step_lengths(name: str, given: ArrayLike) -> FloatArray:
+    """Return the checked lengths of some steps that follow each other."""
+    found = amounts(name, given)
+    if not found.all():
+        raise ValueError(
+            f"{name}[{found.argmin()}] is 0, and must be above zero. Give the length of each step, "
+            "and not the time at which it starts."
+        )
+    return found
 
 
 def end_to_end(lengths: FloatArray) -> FloatArray:

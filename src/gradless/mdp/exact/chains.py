@@ -1,6 +1,6 @@
 """What one fixed policy earns, and where it spends its time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -37,10 +37,10 @@ def evaluate(
 ) -> Solution:
     """Find what `policy` earns, with a proven bound on the error.
 
-    `policy` is an action's number for each state, `(S, A)` probabilities, or a function from your
-    own state to your own action. With a horizon H it may be `(H, S)` integers, as from `solve`.
-    Without one, `transitions` is a chain `(S, S)` and `rewards` is `(S,)` or `(S, S)`. The other
-    arguments are those of `solve`.
+    `policy` is an action's number for each state, `(S, A)` probabilities, or a function or dict
+    from your own state to your own action. With a horizon H it may be `(H, S)` integers, as from
+    `solve`. Without one, `transitions` is a chain `(S, S)` and `rewards` is `(S,)` or `(S, S)`. The
+    other arguments are those of `solve`.
 
     Examples
     --------
@@ -241,8 +241,9 @@ def _checked_policy(policy: Any, model: Model) -> Any:
         if choices > 1:
             raise TypeError(f"policy is missing, and there are {choices} actions to choose from.")
         policy = np.zeros(count)
-    elif callable(policy):
-        policy = [_number_of(policy(state), at, model) for at, state in enumerate(model.states)]
+    elif callable(policy) or isinstance(policy, Mapping):
+        actions = model.for_each_state("policy", policy)
+        policy = [_number_of(action, at, model) for at, action in enumerate(actions)]
     table: Any = numbers("policy", policy)
     if table.shape == (count, choices):
         table = np.vstack([distributions("policy", table), np.eye(int(model.ends), choices)])

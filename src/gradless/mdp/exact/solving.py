@@ -1,6 +1,7 @@
 """`solve`: checks what is asked, hands it to the solver for that aim, and reports."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def solve(
     horizon: int | None = None,
     average: bool = False,
     minimize: bool = False,
-    terminal_values: ArrayLike | None = None,
+    terminal_values: Any = None,
     initial_values: ArrayLike | None = None,
     max_iterations: int = 1_000_000,
     layout: str | None = None,
@@ -60,7 +61,7 @@ def solve(
         Maximize the long-run reward a step.
     minimize : bool
         Take `rewards` as costs, and minimize them. Values are then costs too, and `inf` forbids.
-    terminal_values : array_like, optional
+    terminal_values : array_like, dict or callable, optional
         What each state is worth at the horizon. Zero by default.
     initial_values : array_like, optional
         A guess, such as the values of a similar model.
@@ -90,7 +91,7 @@ def solve(
     tol = positive_number("tol", tol)
     max_iterations = whole_number("max_iterations", max_iterations)
     horizon = horizon_of(transitions, horizon)
-    discount = checked_discount(discount, horizon, average)
+    is_default, discount = discount is None, checked_discount(discount, horizon, average)
     if horizon is None:
         if terminal_values is not None:
             raise ValueError("terminal_values needs a horizon, at which they are earned.")
@@ -113,6 +114,8 @@ def solve(
         target = _target(model, tol)
         terminal = _per_state("terminal_values", terminal_values, model)
         answer = induct(stages, model, horizon, discount, terminal)
+    if is_default and discount < 1:
+        answer = replace(answer, note=f"Each step is discounted by {discount}, the default.")
     return _report(answer, model, tol, target)
 
 
@@ -134,14 +137,17 @@ def checked_discount(discount: float | None, horizon: int | None, average: bool)
     return discount
 
 
-def _per_state(name: str, given: ArrayLike | None, model: Model) -> FloatArray | None:
+def _per_state(name: str, given: Any, model: Model) -> FloatArray | None:
     if given is None:
         return None
-    values = numbers(name, given)
+    values = numbers(name, model.for_each_state(name, given))
     if values.shape != (len(model.states),):
         raise ValueError(f"{name} has shape {values.shape}, for {len(model.states)} states.")
     for index in np.flatnonzero(~(abs(values) <= LARGEST_REWARD)):
-        raise ValueError(f"{name} is {values[index]} in {model.name(index)}, and must be finite.")
+        raise ValueError(
+            f"{name} is {values[index]} in {model.name(index)}, and must be finite. For a state "
+            "that is to be avoided, give a large penalty."
+        )
     return np.append(model.signed(values), [0.0] * model.ends)
 
 

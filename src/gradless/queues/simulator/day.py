@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from gradless.arrays import FloatArray
 from gradless.core.checks import require_memory
 from gradless.queues import load
-from gradless.queues.arrivals import end_to_end
-from gradless.queues.distributions import amount, amounts
+from gradless.queues.arrivals import end_to_end, step_lengths
+from gradless.queues.distributions import amount
 from gradless.queues.network import Network
 from gradless.queues.simulator import layout
 from gradless.queues.simulator.layout import NOBODY, TIE, Records
@@ -20,8 +20,7 @@ MAX_INTERVALS = 100_000
 def interval_edges(network: Network, interval: ArrayLike, horizon: float) -> FloatArray:
     """Return the edges of the intervals in one cycle, after which they repeat."""
     if np.ndim(interval):
-        lengths = amounts("interval", interval)
-        amount("The least of interval", float(lengths.min()))
+        lengths = step_lengths("interval", interval)
         _require_few(len(lengths))
         return end_to_end(lengths)
     length, cycle = amount("interval", interval), min(_common_period(network), horizon)

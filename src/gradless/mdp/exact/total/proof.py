@@ -76,7 +76,7 @@ class Evidence:
         pay = 1 + self.over.clip(-_FAR_BEHIND * unit) / unit
         pay[END] = 0
         pay[~model.allowed] = -np.inf
-        bellman, longest = Bellman(self._rows, pay, 1.0), 4 * most_error / unit
+        bellman, longest = Bellman(self._rows, pay, 1.0), 4 * float(most_error) / float(unit)
 
         def check(bellman: Bellman) -> None:
             if richest_class(model, bellman)[1] > 0:

@@ -57,8 +57,9 @@ class Refusals:
 
     def _gain(self, state: int) -> EndlessError:
         total, sign = ("-inf", "negative") if self.minimize else ("inf", "positive")
+        if_costs = "" if self.minimize else " If they are costs, pass minimize=True."
         return EndlessError(
             f"With discount = 1 the total from {self.name(state)} is {total}: the process can come "
             f"back there for ever, at a {sign} {self._noun} on average. Correct the {self._noun}s "
-            f"of that cycle, or end the episode on it. Otherwise " + _OTHER_AIMS
+            f"of that cycle, or end the episode on it.{if_costs} Otherwise {_OTHER_AIMS}"
         )
