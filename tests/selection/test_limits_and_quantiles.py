@@ -75,15 +75,61 @@ def test_any_of_several_equal_costs_will_do_and_an_exact_limit_holds():
     assert [reading.name for reading in result.readings(result.index)] == ["late[1]", "heads"]
 
 
-@pytest.mark.parametrize(("rate", "unit"), [(0.001, 1), (0.01, 100)])
-def test_a_run_without_events_proves_a_rate_only_as_the_binomial_law_allows(rate, unit):
+@pytest.mark.parametrize(
+    ("rate", "unit", "absent"), [(0.001, 1, 0), (0.01, 100, 0), (0.005, 100, 0), (0.2, 1, False)]
+)
+def test_a_run_without_events_proves_a_rate_only_as_the_binomial_law_allows(
+    rate, unit, absent, tmp_path
+):
     def simulate(design, rng):
-        return {"cost": rng.random(), "failed": False}
+        return {"cost": rng.random(), "failed": absent}
 
     limit = {"objective": "cost", "constraints": {"failed": (None, rate * unit)}}
-    result = gl.select(simulate, 1, **limit, seed=0)
+    result = gl.select(simulate, 1, **limit, seed=0, log=tmp_path / "run.db")
     assert result.success
-    assert 0.005 < (1 - rate) ** result.nfev < 0.05
+    assert (1 - rate) ** result.nfev < 0.05
+    assert result.nfev < max(100, 5.3 / rate)
+    assert gl.load(tmp_path / "run.db").pcs == result.pcs
+
+
+def test_an_event_in_one_entry_shows_that_the_zeros_of_another_are_shares():
+    def simulate(design, rng):
+        return {"cost": rng.random(), "full": [0.0, float(rng.random() < 0.1)]}
+
+    limit = {"objective": "cost", "constraints": {"full": (None, 0.5)}}
+    assert gl.select(simulate, 1, **limit, seed=0).nfev < 100
+
+
+def test_an_output_whose_shape_depends_on_the_design_is_refused():
+    def line(stations, rng):
+        return {"cost": stations, "load": rng.random(stations)}
+
+    with pytest.raises(TypeError, match=r"'load' has changed its shape from \(4,\) to \(3,\)"):
+        gl.select(line, [4, 3], objective="cost", constraints={"load": (None, 0.9)}, seed=0)
+
+
+@pytest.mark.parametrize("objective", [None, "days"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_quantile_counts_an_infinite_value_and_leaves_out_a_nan(objective, sign):
+    def parcel(carrier, rng):
+        usual, mishap, chance = carrier
+        days = sign * (mishap if rng.random() < chance else rng.normal(usual, 0.2))
+        return {objective: days} if objective else days
+
+    aim = {"objective": objective, "quantile": 0.5 + sign * 0.45, "maximize": sign < 0}
+    carriers = [(1, np.inf, 0.3), (2, np.inf, 0.3), (3, np.nan, 0.1), (4, np.inf, 0.01)]
+    result = gl.select(parcel, carriers, **aim, budget=600, seed=0)
+    assert (result.index, result.success, result.quantiles[0]) == (2, True, sign * np.inf)
+    hopeless = gl.select(parcel, carriers[:2], **aim, seed=0)
+    assert not hopeless.success
+    assert "infinite" in hopeless.message
+
+
+def test_a_selector_counts_an_infinite_value_towards_a_quantile():
+    search, rng = gl.Selector(2, quantile=0.9, budget=200), np.random.default_rng(0)
+    while search.stop_reason is None:
+        search.tell([i + 1 if i or rng.random() < 0.7 else np.inf for i in search.ask()])
+    assert (search.recommendation, search.quantiles.tolist()) == (1, [np.inf, 2])
 
 
 def test_a_rare_loss_in_a_limited_output_is_not_missed():
@@ -240,3 +286,17 @@ def test_plots_tell_apart_the_designs_that_break_a_limit(kind):
     result = gl.select(day, [5, 40, 50], **LATE, quantile=0.99, budget=90, seed=0)
     ax = result.plot(kind, ax=Figure().add_subplot())
     assert {"chosen", "others", "break a limit"} <= set(ax.get_legend_handles_labels()[1])
+
+
+@pytest.mark.parametrize("unit", [1, 100])
+def test_the_plot_of_a_rate_has_its_exact_interval(unit):
+    from matplotlib.figure import Figure
+
+    def simulate(design, rng):
+        return {"cost": rng.random(), "late": unit * (rng.random() < 0.2)}
+
+    limit = {"objective": "cost", "constraints": {"late": (None, 0.9 * unit)}}
+    result = gl.select(simulate, 1, **limit, budget=30, seed=0)
+    [[bar]] = (each.get_segments() for each in result.plot("limits", ax=Figure().gca()).collections)
+    exact = stats.binomtest(round(30 * result.outputs["late"] / unit), 30).proportion_ci()
+    assert bar[:, 0] == pytest.approx(unit * np.array(exact))

@@ -18,7 +18,8 @@ from gradless.running.log.contents import Contents, read_log
 from gradless.running.log.description import decode, read_problem
 from gradless.running.log.file import LogError, PathLike
 from gradless.running.log.lock import is_live
-from gradless.selection.designs import DESIGN_SPACE, read_outputs
+from gradless.selection.designs import DESIGN_SPACE
+from gradless.selection.replications import read_outputs
 from gradless.selection.result import Selection
 
 _UNFINISHED = {

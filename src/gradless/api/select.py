@@ -10,7 +10,8 @@ from gradless.running.loop import run
 from gradless.running.objective import Objective
 from gradless.running.study import Setup
 from gradless.sampling.streams import Seed, resolve_seed
-from gradless.selection.designs import DESIGN_SPACE, Designs, read_outputs
+from gradless.selection.designs import DESIGN_SPACE, Designs
+from gradless.selection.replications import read_outputs
 from gradless.selection.result import Selection
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def select(
     simulate : callable
         Takes a design, runs one replication and returns a number, or a dict of outputs. If it
         names a parameter `rng`, it gets a NumPy generator. An exception, NaN or infinity is a
-        failed replication.
+        failed replication, but a `quantile` counts an infinite objective as a value.
     designs : iterable or int
         Any objects, the rows of an array or DataFrame, or a count `n` for `range(n)`.
     objective : str, optional
@@ -110,7 +111,7 @@ def select(
     from gradless.selection.search import SelectionSearch
     from gradless.selection.selector import Selector
 
-    domain, outputs = Designs(designs), read_outputs(objective, constraints)
+    domain, outputs = Designs(designs), read_outputs(objective, constraints, quantile)
     function = Objective(simulate, domain, resolve_seed(seed), outputs=outputs)
     if common_random_numbers and not function.takes_rng:
         raise ValueError(

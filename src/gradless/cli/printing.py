@@ -118,10 +118,9 @@ def _design_lines(result: LoggedSelection) -> list[str]:
     names, _ = what_differs([result.designs[i] for i in shown])
     for i, name in zip(shown, names, strict=True):
         limits = "".join(f"; {reading}" for reading in result.readings(i))
-        line = f"{result.describe(i)} from {result.counts[i]:,} replications"
-        lines.append(
-            f"  {line}: {without_middle(name, _LINE_CHARACTERS)}{limits}".replace(" ± ", " +/- ")
-        )
+        found = f"{result.measure} {result.describe(i)} from {result.counts[i]:,} replications"
+        line = f"  {without_middle(name, _LINE_CHARACTERS)}: {found}{limits}"
+        lines.append(line.replace(" ± ", " +/- "))
     more = len(result.counts) - len(shown)
     return lines + [f"  and {more:,} more, which gradless show --json lists"] * bool(more)
 

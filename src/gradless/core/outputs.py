@@ -42,7 +42,11 @@ class Outputs:
         The shape of each limited output, which the first evaluation that works lays down.
     tolerance : array
         How far above zero each level may be. That is 0 but for the two sides of an equality.
+    flags : sequence of str
+        The limited outputs that are known to be given as True or False.
     """
+
+    flags: Sequence[str] = ()
 
     def __init__(
         self, objective: str | None = None, limits: Limits | None = None, maximize: bool = False
@@ -89,6 +93,10 @@ class Outputs:
     def blank(self, count: int) -> FloatArray:
         """Return the values of `count` failed evaluations."""
         return np.full((count, self.width) if self.limits else count, np.nan)
+
+    def bounded(self, values: FloatArray) -> FloatArray:
+        """Return plain values, with a finite stand-in for any infinite one that is no failure."""
+        return values
 
     def reduce(self, columns: Columns, count: int) -> tuple[Columns, FloatArray | None]:
         """Return the columns with any residuals replaced by their cost, and the residuals."""

@@ -19,7 +19,7 @@ from gradless.plots.labels import distinct_labels, label
 from gradless.plots.palette import BLACK, BLUE, GREY, ORANGE
 from gradless.selection.curves import PerformanceCurve
 from gradless.selection.limits import Reading, tightest
-from gradless.selection.result import Selection, student_intervals
+from gradless.selection.result import Selection, rate_intervals, student_intervals
 from gradless.selection.screening import Screening
 
 MOST_DESIGNS = 25
@@ -86,10 +86,15 @@ def _limits(result: Selection, ax: AnyAxes, shown: IntArray) -> None:
     place, blank = _deciding_output(found), (np.nan,) * 3
     rows = [(r[place].mean, r[place].stderr, r[place].end) if r else blank for r in found]
     means, errors, ends = np.transpose(rows)
-    _points(result, ax, shown, means, student_intervals(means, errors, result.counts[shown]))
+    output, counts = list(result.constraints)[place], result.counts[shown]
+    if event := result._events.get(output):
+        intervals = event * rate_intervals(means / event, counts)
+    else:
+        intervals = student_intervals(means, errors, counts)
+    _points(result, ax, shown, means, intervals)
     ax.plot(ends, range(len(shown)), "|", color=BLACK, ms=12, label="limit")
     names = {each[place].name for each in found if each}
-    name = names.pop() if len(names) == 1 else f"{list(result.constraints)[place]} at its tightest"
+    name = names.pop() if len(names) == 1 else f"{output} at its tightest"
     ax.set_xlabel(label(f"mean {name}, with 95% interval", 44, lines=2))
 
 
@@ -103,6 +108,8 @@ def _deciding_output(found: list[list[Reading]]) -> int:
 def _points(
     result: Selection, ax: AnyAxes, shown: IntArray, centres: FloatArray, ends: FloatArray
 ) -> None:
+    is_infinite = np.isinf(centres)
+    centres = np.where(is_infinite, np.nan, centres)
     reach = np.abs(ends.T - centres)
     values_along(ax.xaxis)
     for rows, look in _groups(result, shown):
@@ -116,6 +123,7 @@ def _points(
             ax.annotate("", edge, start, ax.get_yaxis_transform(), "data", arrowprops=arrow)
     for row in np.flatnonzero(np.isnan(centres)).tolist():
         note = "failed" if result.counts[shown[row]] else "not yet run"
+        note = "infinite" if is_infinite[row] else note
         ax.text(0.02, row, note, transform=ax.get_yaxis_transform(), va="center", size="small")
 
 

@@ -69,6 +69,8 @@ class Chunk(NamedTuple):
             failures |= {row: Failure.of(errors[row]) for row in errors if row not in failures}
         elif outputs.limits:
             values = outputs.blank(count)
+        else:
+            values = outputs.bounded(values)
         # For a short chunk, this is a quicker way than NumPy's to see that all is well.
         if math.isfinite(
             sum(values.tolist()) if count < 40 and values.ndim == 1 else np.abs(values).max()

@@ -1,4 +1,4 @@
-"""The user's designs and outputs, as a run needs them."""
+"""The user's designs, as a run needs them."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -10,8 +10,6 @@ import numpy as np
 
 from gradless.arrays import FloatArray
 from gradless.core.checks import whole_number
-from gradless.core.constraints import Constraints
-from gradless.core.outputs import Outputs
 from gradless.core.space import Space
 from gradless.core.variables import Integer
 
@@ -42,25 +40,6 @@ class Designs:
         return list(map(_private, picked)) if self._copied else picked
 
     batch = arguments
-
-
-def read_outputs(objective: str | None, constraints: Any) -> Outputs:
-    """Return the layout of a replication. Its sign is left to the selector."""
-    given = Constraints.read(constraints, objective)
-    if given.functions or given.linear:
-        raise TypeError(
-            "A selection's constraints are limits on the means of outputs, as in "
-            "{'late': (None, 0.2)}. Return each as an output, or leave out the designs that "
-            "break it."
-        )
-    for name, (low, high) in given.limits.items():
-        if (low == high).any():
-            raise ValueError(
-                f"constraints[{name!r}] is an equality, which no replications can show a mean to "
-                "meet. Give it some room, or None for an end that does not matter."
-            )
-    is_limit = {name: np.isfinite(ends).any() for name, ends in given.limits.items()}
-    return Outputs(objective, {name: given.limits[name] for name in is_limit if is_limit[name]})
 
 
 def _private(design: Any) -> Any:

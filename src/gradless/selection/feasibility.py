@@ -18,12 +18,16 @@ from gradless.selection.estimates import (
     surprise,
     variance_of_surprise,
 )
-from gradless.selection.record import LARGEST_VALUE, Record
+from gradless.selection.record import Record
+from gradless.selection.replications import LARGEST_VALUE
 from gradless.selection.tally import Tally
 
 MOST_LEVELS = 10**7
 # An event is reported as one of these, and its absence as 0: a share, or a percentage.
-_EVENTS = (100.0, 1.0)
+_SHARE, _PERCENT = 1.0, 100.0
+# Zeros alone could be either. They are read as the more demanding, a percentage, unless the limit
+# would then be a chance below this, which takes over 4,000 replications to show.
+_RAREST_GUESSED = 1e-3
 
 
 class Feasibility(NamedTuple):
@@ -31,6 +35,7 @@ class Feasibility(NamedTuple):
 
     A part `own` of each doubt is the design's, and the rest that of the most replicated design.
     `luck` is what each sample mean owes to its streams. It and `stderr` have a column a level.
+    `events` has, for each level, the value that marks an event, or NaN if its output is no event.
     """
 
     feasible: BoolArray
@@ -39,6 +44,7 @@ class Feasibility(NamedTuple):
     chances: FloatArray
     luck: FloatArray
     stderr: FloatArray
+    events: FloatArray
 
 
 class Levels:
@@ -78,15 +84,16 @@ class Levels:
         record, tally, among = self._record, self._tally, self._record.has_value
         if not among.any():
             nothing, unknown = np.zeros(self._size), np.full((self._size, 1), np.nan)
-            return Feasibility(among, nothing, nothing + 1, nothing, unknown, unknown)
+            return Feasibility(among, nothing, nothing + 1, nothing, unknown, unknown, unknown[0])
         shape = len(self._values), self._size
         plain, extremes = tally.means.reshape(shape), tally.extremes.reshape(*shape, 2)
         # A design's failures may be on its worst streams, so no other shows what its mean is.
         paired = record.paired and not record.failures[among].any()
+        faces = _coin_faces(outputs, extremes[:, among])
         means, stderr, scores, own = _score_levels(
             record.rows[0], self._values, record.counts,
             plain, tally.squares.reshape(shape), tally.skews.reshape(shape), extremes,
-            among, paired, risk, _coin_faces(outputs, extremes[:, among]),
+            among, paired, risk, faces,
         )  # fmt: skip
         broken, odds = means > 0, odds_of(scores)
         feasible = among & ~broken.any(axis=0)
@@ -99,18 +106,24 @@ class Levels:
         verdicts = scores_of(np.where(feasible, odds.sum(axis=0), if_broken))
         chances = (np.where(broken, odds, 1.0) / (1 + odds)).prod(axis=0) * among
         luck = np.where(among, plain - means, 0)
-        return Feasibility(feasible, verdicts, own[deciding], chances, luck.T, stderr.T)
+        events = faces[:, 1] - faces[:, 0]
+        return Feasibility(feasible, verdicts, own[deciding], chances, luck.T, stderr.T, events)
 
 
 def _coin_faces(outputs: Outputs, extremes: FloatArray) -> FloatArray:
     """Return the two values of each level whose output is an event or not, and NaN for others."""
-    found = np.full((len(extremes), 2), np.nan)
-    for event in _EVENTS:
-        faces = np.sort(outputs.costs(np.outer([0, event], np.ones(outputs.width)))[:, 1:].T)
-        is_coin = (extremes[..., None] == faces[:, None, None]).any(axis=-1).all(axis=(1, 2))
-        is_coin &= (faces[:, 0] < 0) & (faces[:, 1] > 0)
-        found[is_coin] = faces[is_coin]
-    return found
+    absent, *events = outputs.costs(np.outer([0, _SHARE, _PERCENT], np.ones(outputs.width)))[:, 1:]
+    is_absent = extremes == absent[:, None, None]
+    is_share, is_percent = (
+        (is_absent | (extremes == event[:, None, None])).all(axis=(1, 2)) & (absent * event < 0)
+        for event in events
+    )
+    if (is_either := is_share & is_percent & (abs(absent) >= _PERCENT * _RAREST_GUESSED)).any():
+        names = np.array([outputs.name_of_level(level) for level in range(len(absent))])
+        shares = [*outputs.flags, *names[~is_absent.all(axis=(1, 2)) & ~is_percent]]
+        is_share &= ~is_either | np.isin(names, shares)
+    event = np.select([is_share, is_percent], events, np.nan)
+    return np.column_stack([np.minimum(absent, event), np.maximum(absent, event)])
 
 
 @compiled

@@ -42,7 +42,19 @@ def findings(
         "quantile": search.quantile,
         "method": search.method,
         "maximize": search.maximize,
+        "_events": _events(search),
     }
+
+
+def _events(search: Selector) -> dict[str, float]:
+    """Return the value that marks an event, for each output whose every entry is one or not."""
+    if (judged := search.standing.feasibility) is None:
+        return {}
+    found: dict[str, float] = {}
+    for level, event in enumerate(judged.events.round()):
+        name = search.outputs.name_of_level(level)
+        found[name] = np.minimum(found.get(name, event), event)
+    return {name: float(event) for name, event in found.items() if event > 0}
 
 
 def _output_means(search: Selector, archive: Archive) -> tuple[dict[str, FloatArray], ...]:

@@ -4,13 +4,12 @@ import numpy as np
 
 from gradless.arrays import BoolArray, FloatArray, IntArray
 from gradless.jit import compiled
+from gradless.selection.replications import LARGEST_VALUE
 from gradless.selection.tally import Tally
 
 # A design is set aside once it has this many more failures than values, or this many in a row.
 EXCESS_FAILURES = 5
 FAILURES_IN_A_ROW = 12
-# Penalties such as 1e300 are cut down to a size that can be squared.
-LARGEST_VALUE = 1e150
 
 
 class Record(Tally):

@@ -29,6 +29,16 @@ def student_intervals(means: FloatArray, stderr: FloatArray, counts: IntArray) -
     return np.column_stack([means - reach, means + reach])
 
 
+def rate_intervals(rates: FloatArray, counts: IntArray) -> FloatArray:
+    """Return Clopper and Pearson's intervals, which stay between 0 and 1."""
+    from scipy.special import betaincinv
+
+    hits, tail = rates * counts, (1 - INTERVAL_CONFIDENCE) / 2
+    low = np.where(hits <= 0, 0, betaincinv(hits, counts - hits + 1, tail))
+    high = np.where(hits >= counts, 1, betaincinv(hits + 1, counts - hits, 1 - tail))
+    return np.column_stack([low, high])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
     """The answer of `select`.
@@ -104,6 +114,7 @@ class Selection:
     method: str
     maximize: bool
     seed: int
+    _events: dict[str, float]
 
     def table(self) -> dict[str, Any]:
         """Return a row for each design, as columns that are ready for `pandas.DataFrame`."""
@@ -146,7 +157,8 @@ class Selection:
         """
         costs = -self.estimates if self.maximize else self.estimates
         if self.constraints:
-            costs = -self.p_feasible if self.index is None else abs(costs - costs[self.index])
+            with np.errstate(invalid="ignore"):
+                costs = -self.p_feasible if self.index is None else abs(costs - costs[self.index])
         order = np.argsort(costs, kind="stable")
         return np.concatenate([self.top_indices, order[~np.isin(order, self.top_indices)]])
 
@@ -189,7 +201,8 @@ class Selection:
         low, high = self.intervals[index]
         value = self.quantiles[index]
         # An end of a 95% interval, if it is finite, lies about two standard errors off.
-        error = max((gap for gap in (value - low, high - value) if gap < np.inf), default=0) / 2
+        gaps = float(value) - float(low), float(high) - float(value)
+        error = max((gap for gap in gaps if gap < np.inf), default=0) / 2
         value, low, high = (to_error(each, error) for each in (value, low, high))
         return f"{value} (95%: {low} to {high})"
 

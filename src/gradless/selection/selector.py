@@ -13,11 +13,12 @@ from gradless.core.outputs import as_columns
 from gradless.core.result import Limit
 from gradless.core.search import Stop, read_costs
 from gradless.selection.confidence import tolerable_odds
-from gradless.selection.designs import MOST_DESIGNS, read_outputs
+from gradless.selection.designs import MOST_DESIGNS
 from gradless.selection.feasibility import Levels
 from gradless.selection.kim_nelson import KimNelson
 from gradless.selection.rarity import least_counts, missable, no_search, search_scores, unseen_doubt
 from gradless.selection.record import Record, in_turns
+from gradless.selection.replications import read_outputs, unbounded
 from gradless.selection.result import INTERVAL_CONFIDENCE
 from gradless.selection.rules import OCBA, Rule, TopTwo, shortfall
 from gradless.selection.standing import Aim, ScoredStanding, Standing
@@ -96,7 +97,7 @@ class Selector:
             raise ValueError(f"top = {top} is more than the {size} designs.")
         budget = None if budget is None else whole_number("budget", budget)
         self.method = one_of("method", method, METHODS)
-        self.outputs = read_outputs(objective, constraints)
+        self.outputs = read_outputs(objective, constraints, quantile)
         self.quantile = None if quantile is None else probability("quantile", quantile)
         self._record = Record(size, bool(common_random_numbers))
         self._levels = Levels(self._record) if self.outputs.limits else None
@@ -185,7 +186,8 @@ class Selector:
         """Take the values of those replications, in the same order. NaN marks a failure."""
         if self.outputs.objective is not None and self._asked:
             costs = self._read_named(costs)
-        self.take(self._designs, read_costs(costs, self._asked, self._levels is not None))
+        costs = read_costs(costs, self._asked, self._levels is not None)
+        self.take(self._designs, self.outputs.bounded(costs))
 
     def _read_named(self, results: Any) -> FloatArray:
         if len(results) != self._asked or isinstance(results, Mapping):
@@ -317,14 +319,15 @@ class Selector:
         """Each design's sample quantile, or None if the choice is by means."""
         if (samples := self.standing.samples) is None:
             return None
-        return -samples.quantiles(from_above=True) if self.maximize else samples.quantiles()
+        found = unbounded(samples.quantiles(from_above=self.maximize))
+        return -found if self.maximize else found
 
     @property
     def quantile_intervals(self) -> FloatArray | None:
         """A row for each design, with the ends of a 95% interval for its quantile."""
         if (samples := self.standing.samples) is None:
             return None
-        ends = samples.intervals(INTERVAL_CONFIDENCE)
+        ends = unbounded(samples.intervals(INTERVAL_CONFIDENCE))
         return -ends[:, ::-1] if self.maximize else ends
 
     @property

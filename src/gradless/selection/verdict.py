@@ -50,7 +50,7 @@ def verdict(
         message += f" {search.set_aside:,} of the {len(search.counts):,} designs kept failing."
     message += _what_the_choice_lacks(search, found)
     return {
-        "success": bool(reached and not is_short),
+        "success": bool(reached and not is_short and not _is_unbounded(search, found)),
         "status": INFEASIBLE if reached and is_short else str(status),
         "message": message + _what_was_unseen(search, working),
     }
@@ -136,13 +136,22 @@ def _with_limit(found: dict[str, Any], index: int) -> str:
     return f"{brief(found['designs'][index], 80)}, with {limit}"
 
 
+def _is_unbounded(search: Selector, found: dict[str, Any]) -> bool:
+    """Say whether even the best design's quantile is as bad as can be."""
+    if search.quantile is None or found["index"] is None:
+        return False
+    return bool(found["quantiles"][found["index"]] == (-np.inf if search.maximize else np.inf))
+
+
 def _what_the_choice_lacks(search: Selector, found: dict[str, Any]) -> str:
     if (index := found["index"]) is None:
         return ""
     count, failed, words = found["counts"][index], search.failures[index], ""
     if failed:
         words = f" The choice failed in {failed:,} of {count:,} replications, which are left out."
-    if search.quantile and np.isinf(found["quantile_intervals"][index]).any():
+    if _is_unbounded(search, found):
+        words += " So many values are infinite that even the choice's quantile is."
+    elif search.quantile and np.isinf(found["quantile_intervals"][index]).any():
         words += f" {count - failed:,} values are too few to bound the choice's quantile."
     return words
 

@@ -18,6 +18,7 @@ from gradless.core.space import Space
 from gradless.plots.report.parts import MOST_ROWS, Check, Level, Table, listed
 from gradless.plots.report.subject import has_answer, has_values
 from gradless.selection.limits import Reading, readings
+from gradless.selection.selector import DEFAULT_CONFIDENCE
 
 # A constraint binds within this share of how far the early evaluations lay from its limit.
 _BINDS, _EARLY = 1e-3, 100
@@ -91,7 +92,9 @@ def constraint_check(run: LoggedRun, rows: list[Standing]) -> Check:
     worst = listed([row.name for row in rows if row.level == level])
     if not has_answer(run):
         nearest = f" The nearest breaks {worst}." * (level == Level.BAD)
-        return Check("Constraints", Level.BAD, f"Nothing tried meets every constraint.{nearest}")
+        # Under noise, a mean beyond its limit may be bad luck.
+        meets = "seems to meet" if getattr(run.result, "pcs", 1) < DEFAULT_CONFIDENCE else "meets"
+        return Check("Constraints", Level.BAD, f"Nothing tried {meets} every constraint.{nearest}")
     if level == Level.BAD:
         return Check("Constraints", level, f"The answer breaks the limit on {worst}.")
     if level == Level.WARNING:

@@ -287,7 +287,7 @@ def _confidence(run: LoggedRun, result: LoggedSelection) -> Iterator[Check]:
         # Beside the leader, even one design is named by what sets it apart.
         [_, *names], _ = what_differs([result.designs[i] for i in (result.ranking[0], *lost)])
         text = f"{counted(len(lost), 'design')} failed and could not be judged, namely"
-        yield Check("Designs left out", Level.NOTE, f"{text} {listed(names)}.")
+        yield Check("Designs left out", Level.WARNING, f"{text} {listed(names)}.")
 
 
 def _failures(run: LoggedRun) -> Iterator[Check]:
