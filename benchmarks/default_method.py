@@ -129,10 +129,13 @@ def constrained():
     def scipys(f, p, x0, seed, method):
         low, high = np.array(p.bounds).T
         rng, start = np.random.default_rng(seed), (x0 - low) / (high - low)
+
+        def levels(u):
+            return np.array([g(low + u * (high - low)) for g in p.constraints])
+
+        sizes = np.median(np.abs([levels(u) for u in rng.random((20, len(x0)))]), axis=0)
         # A little inside, or a peer would near each limit from the wrong side for ever.
-        limits = scipy.optimize.NonlinearConstraint(
-            lambda u: [g(low + u * (high - low)) for g in p.constraints], -np.inf, -1e-5
-        )
+        limits = scipy.optimize.NonlinearConstraint(lambda u: levels(u) / sizes, -np.inf, -1e-5)
         while True:
             scipy.optimize.minimize(
                 lambda u: f(low + u * (high - low)) / p.best_known,
@@ -173,8 +176,8 @@ def constrained():
             rows[-1].append(np.median(counts))
     method = (
         "Median evaluations, from five random starts, to a feasible point within 0.1% of the "
-        "best known value. SLSQP and COBYQA work in shares of each range and of that value, and "
-        "restart at random."
+        "best known value. SLSQP and COBYQA restart at random. They are given, free of charge, "
+        "shares of each range, of that value and of each constraint's typical size."
     )
     harness.table(
         "Constraints", method, ["problem", "`auto`", *local, "pycma's augmented Lagrangian"], rows

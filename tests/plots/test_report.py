@@ -84,6 +84,7 @@ def test_a_selection_is_reported_with_the_design_that_failed(log, report):
     page = report()
     assert "The choice is 9, whose mean" in page.text
     assert "1 design failed and could not be judged, namely 0." in page.text
+    assert page.banner == "warning"
     assert "ZeroDivisionError" in page.rows[-1][2]
     assert {"mean, with 95% interval", "replications", "failed"} <= set(picture_text(page))
 
@@ -192,6 +193,15 @@ def test_a_selection_that_nothing_meets_shows_the_nearest(log, report):
     assert "the lowest 0.9 quantile of cost, within 1 constraint." in page.text
     assert "All the designs below have site=A." in page.text
     assert row_of(page, "wait")[3].startswith("Broken")
+    assert "Nothing tried meets" in page.text
+
+
+def test_a_few_replications_beyond_a_limit_only_seem_to_break_it(log, report):
+    def simulate(design, rng):
+        return {"cost": design, "wait": rng.normal(100)}
+
+    gl.select(simulate, 2, objective="cost", constraints={"wait": (None, 1)}, budget=6, log=log)
+    assert "Nothing tried seems to meet" in report().text
 
 
 @pytest.mark.parametrize("most", [6, 0])
