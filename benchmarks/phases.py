@@ -11,7 +11,7 @@ from default_method import bbob_score
 from frugal_problems import HELD_OUT, instance
 
 import gradless as gl
-from gradless.optimizers import minimization
+from gradless.optimizers import launching
 from gradless.optimizers.bayes import search
 from gradless.optimizers.bayes.scouting import Scouting
 from gradless.optimizers.bayes.views import Surroundings
@@ -38,7 +38,7 @@ LARGE = {
 }
 SMALL = {
     "nothing": contextlib.nullcontext(),
-    "the whole model-based search": patch.object(minimization, "model_share", return_value=0),
+    "the whole model-based search": patch.object(launching, "model_share", return_value=0),
     "its opening": patch.object(search, "opening_moves", return_value=[]),
     "its near model": patch.object(Surroundings, "near", return_value=None),
     "its scouts": patch.object(Scouting, "moves_on", return_value=False),
