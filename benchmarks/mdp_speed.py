@@ -191,6 +191,21 @@ def scaling():
     )
 
 
+def slippery_lakes():
+    rows = []
+    for side in (100, 170, 300):
+        maps = [lake(side, holes, slip) for holes in (0.05, 0.1, 0.2) for slip in (0.2, 2 / 3)]
+        seconds = [timed(gl.mdp.solve, *model, 1)() for model in maps]
+        rows.append([side**2, min(seconds), np.median(seconds), max(seconds)])
+    table(
+        "Slippery lakes",
+        "Seconds for the total reward, on six maps of each size: 5%, 10% or 20% of the squares are "
+        "holes, and a move slips one time in five or two in three. Moves are free.",
+        ["States", "Least", "Median", "Most"],
+        rows,
+    )
+
+
 def small_models():
     taxi = max(name for name in gymnasium.registry if name.startswith("Taxi"))
     models = {
@@ -219,4 +234,5 @@ if __name__ == "__main__":
     against_peers()
     undiscounted()
     scaling()
+    slippery_lakes()
     small_models()
