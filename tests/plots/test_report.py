@@ -204,6 +204,21 @@ def test_a_few_replications_beyond_a_limit_only_seem_to_break_it(log, report):
     assert "Nothing tried seems to meet" in report().text
 
 
+def test_one_event_in_a_few_replications_does_not_show_that_a_rate_is_low(log, report):
+    # At a rate of 5%, 70 replications show one event or none 13 times in 100.
+    calls = itertools.count()
+
+    def simulate(design, rng):
+        return {"cost": 1, "late": next(calls) == 3}
+
+    limits = {"late": (None, 0.05)}
+    gl.select(simulate, 1, objective="cost", constraints=limits, budget=70, log=log)
+    page = report()
+    assert "It is not certain that the limit on late holds." in page.text
+    assert row_of(page, "late")[3].endswith("too few repeats to be sure")
+    assert "tied" not in page.text
+
+
 @pytest.mark.parametrize("most", [6, 0])
 def test_a_front_is_reported_whether_or_not_it_is_empty(log, report, most):
     goals, limits = {"cost": "minimize", "volume": "maximize"}, {"sag": (None, most)}

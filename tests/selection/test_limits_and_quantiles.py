@@ -300,3 +300,29 @@ def test_the_plot_of_a_rate_has_its_exact_interval(unit):
     [[bar]] = (each.get_segments() for each in result.plot("limits", ax=Figure().gca()).collections)
     exact = stats.binomtest(round(30 * result.outputs["late"] / unit), 30).proportion_ci()
     assert bar[:, 0] == pytest.approx(unit * np.array(exact))
+
+
+@pytest.mark.parametrize("confidence", [0.9, 0.99])
+def test_never_is_no_surer_than_the_search_for_rare_events(confidence):
+    def simulate(design, rng):
+        return {"cost": rng.normal(), "leak": False, "staff": 10}
+
+    def check(limits):
+        return gl.select(simulate, 1, objective="cost", constraints=limits, confidence=confidence)
+
+    never = check({"leak": (None, 0)})
+    assert never.success
+    assert never.p_feasible[0] == pytest.approx(1 - 0.96**never.nfev)
+    assert check({"staff": (None, 10)}).p_feasible[0] == 1
+
+
+@pytest.mark.parametrize(("fails", "status"), [(False, "converged"), (True, "infeasible")])
+def test_a_rate_is_judged_although_no_replication_differs(fails, status):
+    def check(simulate):
+        return gl.select(simulate, 2, objective="cost", constraints={"fails": (None, 0.05)})
+
+    result = check(lambda design, rng: {"cost": design, "fails": fails})
+    assert (result.status, result.best) == (status, None if fails else 0)
+    assert result.pcs >= 0.95
+    # Without `rng`, the simulation may be setting its own seed.
+    assert check(lambda design: {"cost": design, "fails": fails}).status == "no_noise"

@@ -18,6 +18,7 @@ from gradless.selection.estimates import (
     surprise,
     variance_of_surprise,
 )
+from gradless.selection.rarity import loss_doubt
 from gradless.selection.record import Record
 from gradless.selection.replications import LARGEST_VALUE
 from gradless.selection.tally import Tally
@@ -105,14 +106,22 @@ class Levels:
         if_broken = np.minimum(np.where(broken, odds, 1.0).min(axis=0) * near, 1.0)
         verdicts = scores_of(np.where(feasible, odds.sum(axis=0), if_broken))
         chances = (np.where(broken, odds, 1.0) / (1 + odds)).prod(axis=0) * among
+        # Against a limit of 0, any event is one too many, and only the count speaks against it.
+        is_never = (_levels_at(outputs, 0.0) == 0)[:, None] & ~extremes.any(axis=2)
+        chances *= 1 - is_never.any(axis=0) * loss_doubt(record.counts)
         luck = np.where(among, plain - means, 0)
         events = faces[:, 1] - faces[:, 0]
         return Feasibility(feasible, verdicts, own[deciding], chances, luck.T, stderr.T, events)
 
 
+def _levels_at(outputs: Outputs, value: float) -> FloatArray:
+    """Return the levels of a replication whose every output has this value."""
+    return outputs.costs(np.full((1, outputs.width), value))[0, 1:]
+
+
 def _coin_faces(outputs: Outputs, extremes: FloatArray) -> FloatArray:
     """Return the two values of each level whose output is an event or not, and NaN for others."""
-    absent, *events = outputs.costs(np.outer([0, _SHARE, _PERCENT], np.ones(outputs.width)))[:, 1:]
+    absent, *events = (_levels_at(outputs, value) for value in (0.0, _SHARE, _PERCENT))
     is_absent = extremes == absent[:, None, None]
     is_share, is_percent = (
         (is_absent | (extremes == event[:, None, None])).all(axis=(1, 2)) & (absent * event < 0)

@@ -7,6 +7,7 @@ miss an event of chance p with probability (1 - p)ⁿ.
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gradless.arrays import FloatArray
 
@@ -41,9 +42,14 @@ def missable(count: float, risk: float) -> float:
     return float(1 - risk ** (1 / count)) if count else 1.0
 
 
+def loss_doubt(counts: ArrayLike) -> FloatArray:
+    """Return the doubt that so many replications leave that a design hides a rare loss."""
+    return np.minimum(np.exp(-_DECAY * np.asarray(counts)), _LOSS_DOUBT)
+
+
 def unseen_doubt(size: int, chosen_count: float, rival_count: float) -> float:
     """Return the doubt that is left by the least replicated chosen design, and by such a rival."""
-    loss = min(math.exp(-_DECAY * chosen_count), _LOSS_DOUBT)
+    loss = float(loss_doubt(chosen_count))
     return max(loss, min(math.exp(-_DECAY * _crowding(size) * rival_count), _GAIN_DOUBT))
 
 

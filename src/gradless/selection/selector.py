@@ -364,8 +364,12 @@ class Selector:
 
     @property
     def constant(self) -> bool:
-        """Whether no replication has differed from another of the same design."""
-        return self._record.constant and (self._levels is None or self._levels.constant)
+        """Whether no replication has differed from another of the same design, as one should."""
+        if not self._record.constant or (self._levels and not self._levels.constant):
+            return False
+        # On streams that are known to differ, an event that never strikes has a low rate.
+        judged = self.standing.feasibility if self._levels and self._record.paired else None
+        return judged is None or bool(np.isnan(judged.events).all())
 
     @property
     def unseen_loss(self) -> float:

@@ -64,13 +64,21 @@ def standings(run: LoggedRun) -> list[Standing]:
     if not has_values(run) or (found := _at_the_answer(run)) is None:
         return []
     (point, means, errors), history, limits = found, run.result.history, _output_limits(run)
-    rows = []
+    rows, margins = [], []
     for name, ends in limits.items():
         mean = np.asarray(means[name], float)[None]
         error = np.broadcast_to(errors.get(name, 0.0), mean.shape)
         [reading] = readings({name: ends}, {name: mean}, {name: error}, 0)
         seen = np.asarray(history.outputs[name][:_EARLY], float)
         rows.append(_standing(reading, ends, mean, seen, _tolerance(run, name)))
+        margins.append(reading.margin)
+    if _is_in_doubt(run) and all(row.level == Level.GOOD for row in rows):
+        tightest = int(np.argmin(margins))
+        rows[tightest] = rows[tightest]._replace(
+            verdict="Holds on average, but in too few repeats to be sure",
+            level=Level.WARNING,
+            binds=False,
+        )
     for name, (weights, ends) in _linear(history.space).items():
         mean, slack = (point @ weights)[None], _ROUNDING * (np.abs(point) @ np.abs(weights))
         [reading] = readings({name: ends}, {name: mean}, {name: 0 * mean}, 0)
@@ -111,6 +119,15 @@ def constraint_check(run: LoggedRun, rows: list[Standing]) -> Check:
             "easing a limit may improve it."
         )
     return Check("Constraints", Level.GOOD, text)
+
+
+def _is_in_doubt(run: LoggedRun) -> bool:
+    """Say whether a selection doubts its choice: it allows for more than the standard errors."""
+    result = run.result
+    if not isinstance(result, LoggedSelection) or result.index is None or not result.constraints:
+        return False
+    aim = run.options.get("confidence") or DEFAULT_CONFIDENCE
+    return bool(result.p_feasible[result.index] < aim)
 
 
 def _output_limits(run: LoggedRun) -> Limits:

@@ -281,7 +281,9 @@ def _confidence(run: LoggedRun, result: LoggedSelection) -> Iterator[Check]:
         yield Check("Confidence", Level.GOOD, f"{text}.")
     else:
         text += f", below the {100 * aim:g}% {'that was asked for' if wanted else 'that is usual'}."
-        text += " The leading designs may be tied, or need more replications."
+        causes = ["The leading designs may be tied"] * (len(result.counts) > 1)
+        causes += ["A design may lie close to a limit"] * bool(result.constraints)
+        text += f" {', or '.join([*causes, 'more replications are needed']).capitalize()}."
         yield Check("Confidence", Level.WARNING, text)
     if len(lost := np.flatnonzero(np.isnan(result.means) & (result.counts > 0))):
         # Beside the leader, even one design is named by what sets it apart.
