@@ -96,6 +96,20 @@ class Tab:
             [figure, list(map(float, point))],
         )
 
+    def watch_width(self, figure):
+        """Return a handle on the list of each width that `figure` takes from now on."""
+        return self.page.evaluate_handle(
+            f"""name => {{
+                const plot = ({MODEL})(name), widths = []
+                plot.properties.inner_width.change.connect(() => widths.push(plot.inner_width))
+                return widths
+            }}""",
+            figure,
+        )
+
+    def is_shown(self, figure):
+        return self.page.evaluate(f"name => ({MODEL})(name).visible", figure)
+
     def tick_labels(self, figure):
         """Return the labels of the x axis and of the y axis."""
         return self.page.evaluate(

@@ -75,6 +75,7 @@ def test_smoothing_steps_from_the_dragged_mean_by_softmax_or_elite(open_tab):
 def test_the_arena_runs_from_a_click_and_draws_the_values_that_it_states(open_tab):
     tab = open_tab("arena")
     tab.wait_for("CMA-ES: ")
+    widths = tab.watch_width("map")
     tab.choose("Terrain", "Narrow valley")
     tab.wait_for("terrains.valley", "code")
     tab.page.mouse.click(*tab.pixel("map", (-4, 3)))
@@ -85,6 +86,9 @@ def test_the_arena_runs_from_a_click_and_draws_the_values_that_it_states(open_ta
     assert tab.columns("start", "x", "y").ravel().tolist() == [-4, 3]
     assert valley(tab.columns("lowest", "x", "y").T) == 0
     assert tab.columns("trail", "x", "y")[:, -1] == pytest.approx([1.5, 1], abs=0.05)
+    # The chart's scale changed on the way, which must not move the map under the pointer.
+    assert (tab.is_shown("log"), tab.is_shown("linear")) == (True, False)
+    assert widths.json_value() == []
 
 
 def test_a_paused_robot_answers_sliders_and_drags_and_then_goes_on(open_tab):

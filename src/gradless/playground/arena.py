@@ -106,8 +106,8 @@ class Arena(Scene):
             self.pause_button(),
         ]
         self._scoreboard = Scoreboard(METHODS, BUDGET)
-        self.figures = [self._map_chart("optimum" if own is None else "lowest cell")]
-        self.figures += self._scoreboard.figures
+        lowest = "optimum" if own is None else "lowest cell"
+        self.figures = [self._map_chart(lowest), self._scoreboard.figure]
 
     def _map_chart(self, lowest: str) -> Any:
         across, up = zip(self._space.low, self._space.high, strict=True)
