@@ -70,7 +70,7 @@ def test_a_users_objective_may_fail_in_places_and_go_below_zero(model, player):
     assert "failed" in frame.status
     assert frame.failures.count("ValueError: no good") == frame.failures.count("returned nan") == 1
     assert "line 6" in frame.failures
-    assert not sources["log"]["visible"]
+    assert sources["linear"]["visible"]
     assert [*sources["lowest"]["x"], *sources["lowest"]["y"]] == pytest.approx([1, 2], abs=0.2)
     [image] = sources["ground"]["image"]
     assert np.isnan(image).mean() == pytest.approx(7 / 16, abs=0.05)

@@ -86,8 +86,12 @@ def test_the_arena_runs_from_a_click_and_draws_the_values_that_it_states(open_ta
     assert tab.columns("start", "x", "y").ravel().tolist() == [-4, 3]
     assert valley(tab.columns("lowest", "x", "y").T) == 0
     assert tab.columns("trail", "x", "y")[:, -1] == pytest.approx([1.5, 1], abs=0.05)
-    # The chart's scale changed on the way, which must not move the map under the pointer.
     assert (tab.is_shown("log"), tab.is_shown("linear")) == (True, False)
+    tab.choose("Terrain", "Rastrigin")
+    tab.choose("Method", "gradient descent")
+    tab.wait_for("gradient descent: (?!running)")
+    assert (tab.is_shown("log"), tab.is_shown("linear")) == (False, True)
+    # A change of scale must not move the map under the pointer.
     assert widths.json_value() == []
 
 

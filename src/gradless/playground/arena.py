@@ -107,7 +107,7 @@ class Arena(Scene):
         ]
         self._scoreboard = Scoreboard(METHODS, BUDGET)
         lowest = "optimum" if own is None else "lowest cell"
-        self.figures = [self._map_chart(lowest), self._scoreboard.figure]
+        self.figures = [self._map_chart(lowest), widgets.stack(*self._scoreboard.figures)]
 
     def _map_chart(self, lowest: str) -> Any:
         across, up = zip(self._space.low, self._space.high, strict=True)

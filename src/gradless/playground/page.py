@@ -23,11 +23,14 @@ _CONTROLS_WIDTH = 230
 
 # Text goes straight into the page, where it cannot be read as HTML.
 _SHOW = """
-const {number, texts, sources} = JSON.parse(readout.frame)
+const {number, texts, sources, properties} = JSON.parse(readout.frame)
 const numbers = column => column.map(value => Array.isArray(value) ? numbers(value) : value ?? NaN)
 for (const [id, data] of Object.entries(sources)) {
     for (const name in data) data[name] = numbers(data[name])
     readout.document.get_model_by_id(id).setv({data}, {sync: false, check_eq: false})
+}
+for (const [id, values] of Object.entries(properties)) {
+    readout.document.get_model_by_id(id).setv(values, {sync: false})
 }
 for (const [id, text] of Object.entries(texts)) {
     const element = document.getElementById(id)
@@ -44,10 +47,10 @@ document.getElementById("error").textContent =
 class Readout(DataModel):
     """The latest frame as JSON, and the number of the last that the browser drew.
 
-    Bokeh would send each source in messages of its own, and the browser would repaint between them.
+    Bokeh would send each change in messages of its own, and the browser would repaint between them.
     """
 
-    frame = String('{"number": 0, "texts": {}, "sources": {}}')
+    frame = String('{"number": 0, "texts": {}, "sources": {}, "properties": {}}')
     # Nothing is sent until the page has loaded and set this.
     drawn = Int(-_MOST_UNDRAWN_FRAMES)
 
@@ -103,15 +106,18 @@ def show(build: Callable[[], Scene], pages: dict[str, str], here: str, document:
 
 
 def _apply(frame: Frame, number: int) -> str:
-    """Set the properties that `frame` changes, and return the rest of it as JSON."""
-    sources = {}
+    """Set the images in `frame`, which Bokeh sends as bytes, and return the rest of it as JSON."""
+    sources, properties = {}, {}
     for model, values in frame.changes.items():
-        if isinstance(model, ColumnDataSource) and "image" not in values:
-            sources[model.id] = {name: _plain(column) for name, column in values.items()}
+        if not isinstance(model, ColumnDataSource):
+            properties[model.id] = values
+        elif "image" in values:
+            model.data = values
         else:
-            model.update(**{"data": values} if isinstance(model, ColumnDataSource) else values)
+            sources[model.id] = {name: _plain(column) for name, column in values.items()}
     texts = {name: getattr(frame, name) for name in ("status", "code", "failures", "error")}
-    return json.dumps({"number": number, "texts": texts, "sources": sources})
+    parts = {"number": number, "texts": texts, "sources": sources, "properties": properties}
+    return json.dumps(parts)
 
 
 def _plain(column: Any) -> Any:

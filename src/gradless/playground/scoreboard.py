@@ -32,11 +32,10 @@ class Scoreboard:
         self._budget = budget
         self._runs: dict[str, _Run] = {}
         self._curves = {name: widgets.source(name=name) for name in methods}
-        self._log = self._chart("log")
-        self.figure = widgets.either(self._log, self._chart("linear"))
+        self.figures = [self._chart("log"), self._chart("linear")]
 
     def _chart(self, scale: str) -> Any:
-        options = {"x_range": (0, self._budget), "y_axis_type": scale}
+        options = {"x_range": (0, self._budget), "y_axis_type": scale, "visible": scale == "linear"}
         plot = widgets.chart(scale, "evaluations", "best value so far", 340, **options)
         for index, (name, curve) in enumerate(self._curves.items()):
             plot.line(source=curve, legend_label=name, **widgets.series_style(index))
@@ -67,7 +66,8 @@ class Scoreboard:
         changes: dict[Any, dict[str, Any]] = {c: widgets.xy([]) for c in self._curves.values()}
         for name, run in self._runs.items():
             changes[self._curves[name]] = {"x": run.counts, "y": np.maximum(run.bests, floor)}
-        return changes | {self._log: {"visible": is_log}}
+        log, linear = self.figures
+        return changes | {log: {"visible": is_log}, linear: {"visible": not is_log}}
 
     def ranking(self) -> str:
         """Return the finished runs from best to worst, once there are two."""

@@ -127,15 +127,6 @@ def stack(*plots: Any) -> Any:
     return column(*plots, sizing_mode="stretch_width")
 
 
-def either(plot: Any, other: Any) -> Any:
-    """Return one place that shows `other`, except while `plot` is made visible."""
-    plot.visible = False
-    # Sent as two changes, there would be a moment with both or neither, and the page would jump.
-    code = "other.setv({visible: !cb_obj.visible}, {sync: false})"
-    plot.js_on_change("visible", CustomJS(args={"other": other}, code=code))
-    return stack(plot, other)
-
-
 def move_legend(plot: Any, columns: int | None = None) -> None:
     """Move the legend above the frame, so that it hides nothing. By default it has one row."""
     legend = plot.legend[0]
